@@ -1,0 +1,1 @@
+"""From words to units: normalisation, the encodings, and the mapping transducer."""

@@ -1,0 +1,106 @@
+"""Byte-pair encoding with `</w>` as its own symbol. Characters are BPE with no merges."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import pairwise
+
+from fstlm.encoding.table import SpellingTable, by_frequency
+from fstlm.encoding.units import END_OF_WORD, literal
+
+Pair = tuple[str, str]
+
+
+class Merges:
+    """Spells a token by merging its lowest-ranked pair wherever it stands, again and again."""
+
+    def __init__(self, pairs: Iterable[Pair]) -> None:
+        self.ranks = {pair: rank for rank, pair in enumerate(dict.fromkeys(pairs))}
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[Sequence[str]]) -> "Merges":
+        return cls((left, right) for left, right in rows)
+
+    def rows(self) -> list[Pair]:
+        return list(self.ranks)
+
+    def spell(self, token: str) -> list[str]:
+        symbols = _characters(token)
+        while known := [pair for pair in pairwise(symbols) if pair in self.ranks]:
+            symbols = _merge(symbols, *min(known, key=self.ranks.__getitem__))
+        return symbols
+
+    def units(self, tokens: Iterable[str]) -> list[str]:
+        """The characters of `tokens`, and what each merge makes."""
+        alphabet = map(literal, sorted(set("".join(tokens))))
+        return list(dict.fromkeys([END_OF_WORD, *alphabet, *map("".join, self.ranks)]))
+
+
+def learn_bpe(counts: Counter[str], size: int) -> Merges:
+    """Merge the most frequent pair `size` times, or until none occurs twice.
+
+    A tie goes to the lexicographically largest pair, as in subword-nmt. A merge visits only the
+    words that hold its pair.
+    """
+    words = [_characters(token) for token in counts]
+    frequencies = list(counts.values())
+    tally: defaultdict[Pair, int] = defaultdict(int)
+    holders: defaultdict[Pair, list[int]] = defaultdict(list)  # may list a word that lost the pair
+    for word, symbols in enumerate(words):
+        for pair in pairwise(symbols):
+            tally[pair] += frequencies[word]
+            holders[pair].append(word)
+
+    @cache
+    def descending(symbol: str) -> tuple[int, ...]:
+        return (*(-ord(character) for character in symbol), 1)
+
+    def entry(pair: Pair) -> tuple[int, tuple[int, ...], tuple[int, ...], Pair]:
+        return -tally[pair], descending(pair[0]), descending(pair[1]), pair
+
+    queue = sorted(map(entry, tally))  # a pair's entry may overstate its count, never understate it
+    merges: list[Pair] = []
+    while queue and len(merges) < size:
+        stated, _, _, best = heapq.heappop(queue)
+        if -stated != tally[best]:
+            heapq.heappush(queue, entry(best))
+            continue
+        if tally[best] < 2:
+            break
+        merges.append(best)
+        joined, grown = "".join(best), set()
+        for word in set(holders.pop(best)):
+            before, after = words[word], _merge(words[word], *best)
+            words[word] = after
+            for pair in pairwise(before):
+                tally[pair] -= frequencies[word]
+            for pair in pairwise(after):
+                tally[pair] += frequencies[word]
+                if joined in pair:
+                    holders[pair].append(word)
+                    grown.add(pair)
+        for pair in grown:
+            heapq.heappush(queue, entry(pair))
+    return Merges(merges)
+
+
+def learn_bpe_unk(counts: Counter[str], size: int, keep: int) -> SpellingTable:
+    """Split the `keep` most frequent tokens by the merges of the whole text, and no others."""
+    merges = learn_bpe(counts, size)
+    return SpellingTable({token: merges.spell(token) for token in by_frequency(counts)[:keep]})
+
+
+def _characters(token: str) -> list[str]:
+    return [*map(literal, token), END_OF_WORD]
+
+
+def _merge(symbols: list[str], left: str, right: str) -> list[str]:
+    """Join each `left right`, from the left and without overlap."""
+    merged: list[str] = []
+    for symbol in symbols:
+        if symbol == right and merged and merged[-1] == left:
+            merged[-1] = left + right
+        else:
+            merged.append(symbol)
+    return merged

@@ -1,0 +1,145 @@
+"""An encoding: normalisation, then tokens to units. It is stored as a folder of plain files."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+from fstlm.encoding.bpe import Merges
+from fstlm.encoding.normalisation import Normaliser
+from fstlm.encoding.table import SpellingTable
+from fstlm.encoding.units import UNKNOWN, Speller
+from fstlm.errors import InputError
+from fstlm.files import PathLike, json_bytes, read_json, read_lines, write_folder
+
+VERSION = 1
+SPELLERS: dict[str, type[Merges | SpellingTable]] = {
+    "unk": SpellingTable,
+    "huffman": SpellingTable,
+    "bpe": Merges,
+    "char": Merges,
+    "bpe-unk": SpellingTable,
+}
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How well an encoding suits a text."""
+
+    words: int = 0
+    units: int = 0
+    unknown_words: int = 0
+
+    @classmethod
+    def of(cls, spellings: Iterable[tuple[Sequence[int], int]]) -> "Fit":
+        """From each word's units and the number of times it occurs."""
+        words = units = unknown_words = 0
+        for spelling, count in spellings:
+            words += count
+            units += count * len(spelling)
+            unknown_words += count * (UNKNOWN in spelling)
+        return cls(words, units, unknown_words)
+
+    @property
+    def units_per_word(self) -> float:
+        return self.units / max(self.words, 1)
+
+    @property
+    def unknown_rate(self) -> float:
+        return self.unknown_words / max(self.words, 1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Encoding:
+    """Spells any word in a fixed set of units. Get one from `fstlm.learn` or `Encoding.load`.
+
+    Attributes:
+        kind: `unk`, `huffman`, `bpe`, `char` or `bpe-unk`.
+        units: the units' names, by number. The first three are `<s>`, `</s>` and `<unk>`.
+    """
+
+    kind: str
+    units: Sequence[str]
+    normaliser: Normaliser
+    speller: Speller
+    fit: Fit  # on the text that it was learned from
+
+    def __repr__(self) -> str:
+        return f"<Encoding {self.kind}, {len(self.units)} units, {self.normaliser.name}>"
+
+    def spell(self, word: str) -> list[str]:
+        """The names of a word's units."""
+        return [self.units[unit] for unit in self.encode([word])[0]]
+
+    def encode(self, words: Sequence[str]) -> list[list[int]]:
+        """The numbers of each word's units."""
+        return [self.encode_tokens(tokens) for tokens in self.normaliser.tokens(words)]
+
+    def encode_tokens(self, tokens: Iterable[str]) -> list[int]:
+        """The numbers of the units of tokens that are normalised already."""
+        names = (name for token in tokens for name in self.speller.spell(token))
+        return [self._numbers.get(name, UNKNOWN) for name in names]
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.units)}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of all that decides how words are spelled."""
+        digest = hashlib.sha256(self.normaliser.name.encode())
+        for name, content in sorted(self._tables().items()):
+            digest.update(b"\0%s\0%s" % (name.encode(), content))
+        return digest.hexdigest()[:16]
+
+    def _tables(self) -> dict[str, bytes]:
+        tables = {
+            "units.txt": [[unit] for unit in self.units],
+            "spelling.tsv": self.speller.rows(),
+            **self.normaliser.files(),
+        }
+        return {
+            name: "".join("\t".join(row) + "\n" for row in rows).encode()
+            for name, rows in tables.items()
+        }
+
+    def files(self) -> dict[str, bytes]:
+        """The content of the encoding's folder."""
+        settings = {
+            "version": VERSION,
+            "kind": self.kind,
+            "normalisation": self.normaliser.name,
+            "fingerprint": self.fingerprint,
+            "text": asdict(self.fit),
+        }
+        return {"encoding.json": json_bytes(settings), **self._tables()}
+
+    def save(self, folder: PathLike) -> None:
+        """Write the encoding into a folder, which must not hold a model."""
+        if Path(folder, "model.json").exists():
+            raise InputError(f"{folder}: holds a model, which needs its own encoding")
+        write_folder(folder, self.files())
+
+    @classmethod
+    def load(cls, folder: PathLike) -> "Encoding":
+        """Open the folder of an encoding or of a model."""
+        path = Path(folder, "encoding.json")
+        if not path.is_file():
+            raise InputError(f"{folder}: not an encoding or model: it has no {path.name}")
+        settings = read_json(path, VERSION)
+        try:
+            rows = filter(None, map(str.split, read_lines(path.with_name("spelling.tsv"))))
+            encoding = cls(
+                settings["kind"],
+                " ".join(read_lines(path.with_name("units.txt"))).split(),
+                Normaliser.load(settings["normalisation"], path.parent),
+                SPELLERS[settings["kind"]].from_rows(rows),
+                Fit(**{name: int(count) for name, count in dict(settings["text"]).items()}),
+            )
+            intact = encoding.fingerprint == settings["fingerprint"]
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{folder}: the encoding is damaged: {error!r}") from error
+        if not intact:
+            raise InputError(f"{folder}: the encoding's tables were changed after it was saved")
+        return encoding

@@ -1,0 +1,69 @@
+"""Learning an encoding from text."""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import chain
+
+from fstlm.encoding.bpe import Merges, learn_bpe, learn_bpe_unk
+from fstlm.encoding.encoding import Encoding, Fit
+from fstlm.encoding.huffman import learn_huffman
+from fstlm.encoding.normalisation import Normaliser
+from fstlm.encoding.table import SpellingTable, learn_unk
+from fstlm.encoding.text import read_sentences
+from fstlm.encoding.units import SPECIAL_UNITS
+from fstlm.errors import InputError
+from fstlm.files import Paths, as_list
+from collections.abc import Callable
+
+# Each encoding's learner, with the settings it takes and their defaults.
+LEARNERS: dict[str, tuple[Callable[..., Merges | SpellingTable], dict[str, int]]] = {
+    "unk": (learn_unk, {"size": 10_000}),
+    "huffman": (learn_huffman, {"size": 500, "keep": 10_000}),
+    "bpe": (learn_bpe, {"size": 4000}),
+    "char": (lambda counts: Merges([]), {}),
+    "bpe-unk": (learn_bpe_unk, {"size": 4000, "keep": 10_000}),
+}
+
+
+def learn(
+    texts: Paths,
+    encoding: str = "bpe",
+    *,
+    size: int | None = None,
+    keep: int | None = None,
+    normalise: str = "fold",
+) -> Encoding:
+    """Learn an encoding from files with one tokenised sentence a line.
+
+    Args:
+        encoding: `unk`, `huffman`, `bpe`, `char` or `bpe-unk`.
+        size: how many merges, pseudo-words or, for `unk`, words to learn.
+        keep: how many frequent words `huffman` keeps whole and `bpe-unk` spells.
+        normalise: `none`, `fold` or `thesis`.
+    """
+    if encoding not in LEARNERS:
+        raise InputError(f"no encoding is called {encoding!r}; choose {', '.join(LEARNERS)}")
+    learner, defaults = LEARNERS[encoding]
+    given = {name: n for name, n in {"size": size, "keep": keep}.items() if n is not None}
+    for name, number in given.items():
+        if name not in defaults:
+            raise InputError(f"the {encoding} encoding has no use for --{name}")
+        if number < 0:
+            raise InputError(f"--{name} must not be negative")
+
+    normaliser = Normaliser.load(normalise)
+    texts = as_list(texts)
+    words = Counter(chain.from_iterable(read_sentences(texts)))
+    if not words:
+        raise InputError(f"{', '.join(map(str, texts))}: no words to learn from")
+    normalised = list(zip(normaliser.tokens(list(words)), words.values(), strict=True))
+    counts: Counter[str] = Counter()
+    for tokens, count in normalised:
+        for token in tokens:
+            counts[token] += count
+
+    speller = learner(counts, **defaults | given)
+    units = speller.units(counts) if isinstance(speller, Merges) else speller.units()
+    learned = Encoding(encoding, [*SPECIAL_UNITS, *units], normaliser, speller, Fit())
+    fit = Fit.of((learned.encode_tokens(tokens), count) for tokens, count in normalised)
+    return replace(learned, fit=fit)

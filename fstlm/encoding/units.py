@@ -1,0 +1,27 @@
+"""The names of units, and what every encoding must be able to do."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+START, END, UNKNOWN = range(3)
+SPECIAL_UNITS = ("<s>", "</s>", "<unk>")
+UNKNOWN_NAME = SPECIAL_UNITS[UNKNOWN]
+END_OF_WORD = "</w>"
+
+
+def literal(text: str) -> str:
+    """The name of the unit that stands for `text`.
+
+    Only fstlm's own units have a bare `<`, so no word can be mistaken for one of them.
+    """
+    return text.replace("\\", "\\\\").replace("<", "\\<")
+
+
+class Speller(Protocol):
+    """Turns normalised tokens into units."""
+
+    def spell(self, token: str) -> Sequence[str]:
+        """The names of a token's units. A name that the encoding lacks becomes `<unk>`."""
+
+    def rows(self) -> Sequence[Sequence[str]]:
+        """What was learned, as the rows of a table."""

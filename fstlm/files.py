@@ -1,0 +1,122 @@
+"""Reading files that may be compressed, and writing files that appear only when complete."""
+
+import json
+import lzma
+import os
+import sys
+import unicodedata
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from xopen import xopen
+
+from fstlm.errors import InputError
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
+
+READ_ERRORS = (OSError, EOFError, lzma.LZMAError, zlib.error)
+
+
+def as_list(paths: Paths) -> list[PathLike]:
+    """One path or several, as a list."""
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def cause_of(error: Exception) -> str:
+    """What went wrong, without the path that the system repeats."""
+    return getattr(error, "strerror", None) or str(error)
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[BinaryIO]:
+    """The decompressed bytes of a file, or of standard input for `-`."""
+    try:
+        with xopen(os.fspath(path), "rb", threads=0) as stream:
+            yield stream
+    except READ_ERRORS as error:
+        raise InputError(f"{path}: cannot be read: {cause_of(error)}") from error
+
+
+def decode_line(line: bytes, origin: PathLike, number: int) -> str:
+    """A line of UTF-8 with composed accents, and no byte-order mark or line end."""
+    try:
+        text = line.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(f"{origin}, line {number}: not UTF-8 text; save the file as UTF-8")
+    return unicodedata.normalize("NFC", text.rstrip("\r\n"))
+
+
+def read_lines(path: PathLike) -> Iterator[str]:
+    """The lines of a text file. Only a newline ends a line."""
+    with reading(path) as stream:
+        for number, line in enumerate(stream, 1):
+            yield decode_line(line, path, number)
+
+
+def read_json(path: PathLike, version: int) -> dict[str, Any]:
+    """The object in a JSON file, less its `version`, which may be at most the one given."""
+    try:
+        content = json.loads("\n".join(read_lines(path)))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not JSON: {error.msg}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected a JSON object, as in {{\"name\": 1}}")
+    found = content.pop("version", 1)
+    if found not in range(1, version + 1):
+        raise InputError(
+            f"{path}: has format version {found}, and this fstlm reads up to {version}; "
+            "upgrade fstlm"
+        )
+    return content
+
+
+def json_bytes(content: Mapping[str, Any]) -> bytes:
+    """An object as an indented JSON file."""
+    return (json.dumps(content, indent=2, ensure_ascii=False) + "\n").encode()
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A scratch path to write, which takes the place of `path` if the block ends well."""
+    final = Path(path).resolve()
+    scratch = final.with_name(f".{os.getpid()}.partial.{final.name}")
+    try:
+        final.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        scratch.replace(final)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {cause_of(error)}") from error
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[BinaryIO]:
+    """A stream to a file, compressed as its name says, or to standard output for `-`."""
+    if os.fspath(path) == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif Path(path).exists() and not Path(path).is_file():  # a pipe or device stays what it is
+        with Path(path).open("wb") as device:
+            yield device
+    else:
+        with replacing(path) as scratch, xopen(scratch, "wb", threads=0) as stream:
+            yield stream
+
+
+def write_folder(folder: PathLike, files: Mapping[str, bytes]) -> None:
+    """Write files into a folder and leave its other files alone.
+
+    None is put in place before all are written, and the first comes last, so a folder that has
+    its first file is complete.
+    """
+    with ExitStack() as stack:
+        for name, content in files.items():
+            stack.enter_context(replacing(Path(folder, name))).write_bytes(content)

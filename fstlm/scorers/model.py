@@ -1,0 +1,101 @@
+"""A trained model, stored as a folder that holds its encoding, its shape and its parameters."""
+
+import io
+import zipfile
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fstlm.encoding.encoding import Encoding
+from fstlm.errors import InputError
+from fstlm.files import READ_ERRORS, PathLike, cause_of, json_bytes, read_json, write_folder
+from fstlm.networks.shape import LSTMShape
+from fstlm.scorers.protocol import Scorer
+
+VERSION = 1
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A language model over an encoding's units. Get one from `fstlm.train` or `Model.load`.
+
+    Attributes:
+        encoding: how the model spells words.
+        training: the settings and perplexities of its training.
+    """
+
+    encoding: Encoding
+    shape: LSTMShape
+    parameters: Arrays
+    training: Mapping[str, Any]
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.shape.layers} × {self.shape.cells} LSTM over {self.encoding!r}>"
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """The network, ready to search with. The first use imports TensorFlow."""
+        from fstlm.scorers.lstm import LSTMScorer
+
+        return LSTMScorer(self.shape, self.parameters)
+
+    def save(self, folder: PathLike, *, float16: bool = False) -> None:
+        """Write the model into a folder; with `float16`, at half the size."""
+        settings = {
+            "version": VERSION,
+            "kind": "lstm",
+            "encoding": self.encoding.fingerprint,
+            "shape": asdict(self.shape),
+            "training": self.training,
+        }
+        precision = np.float16 if float16 else np.float32
+        stored = {name: array.astype(precision) for name, array in self.parameters.items()}
+        files = {"model.json": json_bytes(settings), "parameters.npz": arrays_to_bytes(stored)}
+        write_folder(folder, files | self.encoding.files())
+
+    @classmethod
+    def load(cls, folder: PathLike) -> "Model":
+        """Open a model's folder. Nothing in it is run as code."""
+        path = Path(folder, "model.json")
+        if not path.is_file():
+            raise InputError(f"{folder}: not a model: it has no {path.name}; `fstlm train` makes one")
+        settings = read_json(path, VERSION)
+        encoding = Encoding.load(folder)
+        parameters = read_arrays(path.with_name("parameters.npz"))
+        try:
+            model = cls(encoding, LSTMShape(**settings["shape"]), parameters, settings["training"])
+            expected = model.shape.arrays()
+            if settings["encoding"] != encoding.fingerprint:
+                raise InputError(f"{folder}: the model was trained with another encoding")
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{path}: the settings are damaged: {error!r}") from error
+        for name, size in expected.items():
+            array = parameters.get(name)
+            if array is None or array.shape != size or array.dtype.kind != "f":
+                raise InputError(f"{folder}: parameters.npz lacks an array {name} of shape {size}")
+            if not np.isfinite(array).all():
+                raise InputError(f"{folder}: parameters.npz has NaN or infinity in {name}")
+        return model
+
+
+def arrays_to_bytes(arrays: Arrays) -> bytes:
+    """Named arrays as an `.npz` file."""
+    stream = io.BytesIO()
+    np.savez(stream, allow_pickle=False, **arrays)
+    return stream.getvalue()
+
+
+def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
+    """The arrays of an `.npz` file. Pickled objects are refused."""
+    try:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except (*READ_ERRORS, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path}: cannot be read: {cause_of(error)}") from error

@@ -1,0 +1,32 @@
+"""All that a search knows about a model."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+States = NDArray[np.int64]
+Units = NDArray[np.int64]
+
+
+class Scorer(Protocol):
+    """A batched language model with no cursor: a state's handle stands for a history.
+
+    A sentence ends with the unit `</s>`, so the cost of ending is the cost of that unit.
+    """
+
+    @property
+    def state_bytes(self) -> int:
+        """The memory that one state holds until it is released."""
+
+    def start(self) -> int:
+        """A new handle for the empty history."""
+
+    def advance(self, states: States, units: Units) -> States:
+        """New handles for each history followed by its unit. The old ones stay valid."""
+
+    def cost(self, states: States, units: Units) -> NDArray[np.float64]:
+        """-ln P(unit | history) for each pair."""
+
+    def release(self, states: States) -> None:
+        """Give back handles that will not be used again."""

@@ -1,0 +1,26 @@
+"""What a word costs that the encoding cannot spell."""
+
+import math
+from typing import Literal
+
+from fstlm.errors import InputError
+
+# Added to the model's own cost for each `<unk>`. As a probability it is 1 in 485 million, less
+# than that of a word seen once in any corpus that `train` is made for.
+UNKNOWN_COST = 20.0
+
+# A cost to add, or "free" for the thesis's rule: the model passes over `<unk>`, at no cost.
+UnknownRule = float | Literal["free"]
+
+
+def check_unknown_rule(rule: object) -> UnknownRule:
+    """The rule that a number or its text names."""
+    if rule == "free":
+        return "free"
+    try:
+        cost = float(str(rule))
+    except ValueError:
+        cost = math.nan
+    if not 0 <= cost < math.inf:
+        raise InputError(f"--unknown takes a cost of 0 or more, or 'free', not {rule!r}")
+    return cost

@@ -1,0 +1,1 @@
+"""Training a model: its settings, the corpus, the optimisation and its checkpoints."""

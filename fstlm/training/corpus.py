@@ -1,0 +1,94 @@
+"""An encoded text on disk, and the windows of it that the network trains on."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fstlm.encoding.encoding import Encoding
+from fstlm.encoding.text import read_sentences
+from fstlm.encoding.units import END, START, UNKNOWN
+from fstlm.errors import InputError
+from fstlm.files import Paths, as_list, replacing
+
+SENTENCES_AT_ONCE = 20_000
+PADDING = -1
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Sentences as units, each closed by `</s>`, in a memory-mapped file.
+
+    Attributes:
+        bounds: [sentences + 1], where each sentence starts, and the last one ends.
+        words: their number, with one more for the end of each sentence.
+        unknown: the number of `<unk>` units.
+    """
+
+    units: NDArray[np.int32]
+    bounds: NDArray[np.int64]
+    words: int
+    unknown: int
+    digest: str
+
+    @classmethod
+    def encode(cls, texts: Paths, encoding: Encoding, path: Path) -> "Corpus":
+        """Stream texts into the file at `path`. Blank lines are left out."""
+        texts = as_list(texts)
+        sentences = filter(None, read_sentences(texts))
+        spellings: dict[str, list[int]] = {"</s>": [END]}
+        ends, digest = [np.zeros(1, np.int64)], hashlib.sha256()
+        words = unknown = 0
+        with replacing(path) as scratch, scratch.open("wb") as stream:
+            while block := [w for s in islice(sentences, SENTENCES_AT_ONCE) for w in (*s, "</s>")]:
+                new = list({word for word in block if word not in spellings})
+                spellings.update(zip(new, encoding.encode(new), strict=True))
+                units = np.fromiter(chain.from_iterable(map(spellings.__getitem__, block)), "i4")
+                ends.append(ends[-1][-1] + 1 + np.flatnonzero(units == END))
+                words += len(block)
+                unknown += int(np.count_nonzero(units == UNKNOWN))
+                digest.update(units.data)
+                stream.write(units.data)
+        if not words:
+            raise InputError(f"{', '.join(map(str, texts))}: holds no sentence")
+        mapped = np.memmap(path, np.int32, "r")
+        return cls(mapped, np.concatenate(ends), words, unknown, digest.hexdigest())
+
+    def count_windows(self, batch: int, steps: int) -> int:
+        return -(-len(self.units) // (batch * steps))
+
+    def windows(
+        self, batch: int, steps: int, random: np.random.Generator, skip: int = 0
+    ) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int32]]]:
+        """Inputs and targets, [steps, batch], that hold each unit as a target once.
+
+        The sentences are shuffled, joined, and cut into `batch` rows; each window goes on where
+        the last one stopped. Targets past the end of the text are `PADDING`.
+        """
+        order = random.permutation(len(self.bounds) - 1)
+        ends = np.cumsum(np.diff(self.bounds)[order])
+        shift = self.bounds[order + 1] - ends  # from a place in the shuffled text to the file
+        count = self.count_windows(batch, steps)
+        grid = np.arange(-1, steps)[:, None] + np.arange(batch) * count * steps
+        for window in range(skip, count):
+            wanted = grid + window * steps
+            places = wanted % len(self.units)
+            units = self.units[places + shift[np.searchsorted(ends, places, "right")]]
+            inputs = np.where(units[:-1] == END, START, units[:-1])
+            yield inputs, np.where(wanted[1:] < len(self.units), units[1:], PADDING)
+
+    def sentence_windows(
+        self, batch: int, steps: int
+    ) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int32]]]:
+        """As `windows`, but no sentence is cut between rows, so the costs are exact."""
+        shares = np.linspace(0, len(self.units), batch + 1)
+        cuts = self.bounds[np.searchsorted(self.bounds, shares)]
+        for first in range(0, np.diff(cuts).max(), steps):
+            wanted = np.arange(first - 1, first + steps)[:, None] + cuts[:-1]
+            units = self.units[wanted % len(self.units)]
+            inputs = np.where(units[:-1] == END, START, units[:-1])
+            yield inputs, np.where(wanted[1:] < cuts[1:], units[1:], PADDING)

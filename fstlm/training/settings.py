@@ -1,0 +1,74 @@
+"""What can be chosen about a training run."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
+
+from fstlm.errors import InputError
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The network's size and how it is optimised. The defaults are the `small` preset.
+
+    Attributes:
+        steps: how many units back-propagation goes back through.
+        clip: the largest norm of the gradient of one row's cost over those steps.
+        decay: whether the rate rises for the first 2% of the run, then falls linearly to 0.
+    """
+
+    layers: int = 1
+    cells: int = 512
+    embedding: int = 256
+    tied: bool = True
+    dropout: float = 0.15
+    optimiser: Literal["adam", "adagrad"] = "adam"
+    rate: float = 0.004
+    decay: bool = True
+    clip: float = 5.0
+    batch: int = 128
+    steps: int = 16
+    epochs: int = 4
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("layers", "cells", "embedding", "rate", "clip", "batch", "steps", "epochs"):
+            if not getattr(self, name) > 0:
+                raise InputError(f"{name} must be above 0, not {getattr(self, name)}")
+        if not 0 <= self.dropout < 1:
+            raise InputError(f"dropout must be at least 0 and below 1, not {self.dropout}")
+        if not 0 <= self.seed < 2**31:
+            raise InputError(f"seed must be from 0 to {2**31 - 1}, not {self.seed}")
+        if self.optimiser not in ("adam", "adagrad"):
+            raise InputError(f"optimiser must be adam or adagrad, not {self.optimiser!r}")
+
+    def rate_at(self, progress: float) -> float:
+        """The learning rate when a share of the run, between 0 and 1, is done."""
+        return self.rate * (min(progress / 0.02, 1 - progress) if self.decay else 1)
+
+
+PRESETS = {
+    "small": Settings(),
+    "thesis": Settings(
+        layers=3,
+        cells=1024,
+        embedding=1024,
+        tied=False,
+        dropout=0.5,
+        optimiser="adagrad",
+        rate=0.2,
+        decay=False,
+        clip=1.0,
+        batch=256,
+        steps=20,
+    ),
+}
+
+
+def preset_settings(preset: str, changes: dict[str, Any]) -> Settings:
+    """A preset with some of its settings changed."""
+    if preset not in PRESETS:
+        raise InputError(f"no preset is called {preset!r}; choose {', '.join(PRESETS)}")
+    names = [field.name for field in fields(Settings)]
+    for name in changes.keys() - names:
+        raise InputError(f"no setting is called {name!r}; choose from {', '.join(names)}")
+    return replace(PRESETS[preset], **changes)

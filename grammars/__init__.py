@@ -1,0 +1,1 @@
+"""The normalisation tables, installed as `fstlm.grammars`."""
