@@ -1,0 +1,53 @@
+"""Rescore word lattices with subword neural language models.
+
+These names are the whole public API. Each is imported when it is first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fstlm.encoding.encoding import Encoding as Encoding
+    from fstlm.encoding.learning import learn as learn
+    from fstlm.errors import InputError as InputError
+    from fstlm.formats.reading import read_lattices as read_lattices
+    from fstlm.formats.writing import write_lattices as write_lattices
+    from fstlm.lattice.graph import Lattice as Lattice
+    from fstlm.lattice.hypothesis import Hypothesis as Hypothesis
+    from fstlm.lattice.hypothesis import Result as Result
+    from fstlm.pictures.drawing import draw as draw
+    from fstlm.pipeline.evaluation import evaluate as evaluate
+    from fstlm.pipeline.rescoring import Rescorer as Rescorer
+    from fstlm.pipeline.scoring import score as score
+    from fstlm.pipeline.tuning import tune as tune
+    from fstlm.scorers.model import Model as Model
+    from fstlm.training.loop import train as train
+
+_HOMES = {
+    "Encoding": "encoding.encoding",
+    "Hypothesis": "lattice.hypothesis",
+    "InputError": "errors",
+    "Lattice": "lattice.graph",
+    "Model": "scorers.model",
+    "Rescorer": "pipeline.rescoring",
+    "Result": "lattice.hypothesis",
+    "draw": "pictures.drawing",
+    "evaluate": "pipeline.evaluation",
+    "learn": "encoding.learning",
+    "read_lattices": "formats.reading",
+    "score": "pipeline.scoring",
+    "train": "training.loop",
+    "tune": "pipeline.tuning",
+    "write_lattices": "formats.writing",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fstlm' has no attribute {name!r}")
+    return getattr(import_module(f"fstlm.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

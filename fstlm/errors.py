@@ -1,5 +1,22 @@
 """The one error that users can cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(Exception):
     """A file, lattice or setting cannot be used. The message gives the place and the cause."""
+
+
+@contextmanager
+def within(place: object) -> Iterator[None]:
+    """Put a place before the message of any `InputError` from the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+def cause_of(error: Exception) -> str:
+    """What went wrong, without the path that the system repeats."""
+    return getattr(error, "strerror", None) or str(error)

@@ -1,11 +1,9 @@
 """Reading files that may be compressed, and writing files that appear only when complete."""
 
 import json
-import lzma
 import os
 import sys
 import unicodedata
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,12 +11,11 @@ from typing import Any, BinaryIO
 
 from xopen import xopen
 
-from fstlm.errors import InputError
+from fstlm.errors import InputError, cause_of, within
+from fstlm.stream import Stream
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
-
-READ_ERRORS = (OSError, EOFError, lzma.LZMAError, zlib.error)
 
 
 def as_list(paths: Paths) -> list[PathLike]:
@@ -26,37 +23,45 @@ def as_list(paths: Paths) -> list[PathLike]:
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
-def cause_of(error: Exception) -> str:
-    """What went wrong, without the path that the system repeats."""
-    return getattr(error, "strerror", None) or str(error)
-
-
 @contextmanager
-def reading(path: PathLike) -> Iterator[BinaryIO]:
-    """The decompressed bytes of a file, or of standard input for `-`."""
-    try:
-        with xopen(os.fspath(path), "rb", threads=0) as stream:
-            yield stream
-    except READ_ERRORS as error:
-        raise InputError(f"{path}: cannot be read: {cause_of(error)}") from error
+def reading(path: PathLike) -> Iterator[Stream]:
+    """The decompressed bytes of a file, or of standard input for `-`. Errors get its name."""
+    with within(name_of_file(path)):
+        try:
+            file = xopen(os.fspath(path), "rb", threads=0)
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot be read: {cause_of(error)}") from error
+        with file:
+            yield Stream(file)
 
 
-def decode_line(line: bytes, origin: PathLike, number: int) -> str:
-    """A line of UTF-8 with composed accents, and no byte-order mark or line end."""
+def name_of_file(path: PathLike) -> str:
+    return "standard input" if os.fspath(path) == "-" else os.fspath(path)
+
+
+def decode(text: bytes) -> str:
+    """UTF-8 as text with composed accents."""
     try:
-        text = line.decode("utf-8-sig")
+        if b"\0" not in text:  # as UTF-16 has
+            return unicodedata.normalize("NFC", text.decode())
     except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise InputError(f"{origin}, line {number}: not UTF-8 text; save the file as UTF-8")
-    return unicodedata.normalize("NFC", text.rstrip("\r\n"))
+        pass
+    raise InputError("not UTF-8 text; save the file as UTF-8")
 
 
 def read_lines(path: PathLike) -> Iterator[str]:
-    """The lines of a text file. Only a newline ends a line."""
+    """The lines of a text file, less blanks at either end. Only a newline ends a line."""
     with reading(path) as stream:
-        for number, line in enumerate(stream, 1):
-            yield decode_line(line, path, number)
+        yield from decode_lines(stream)
+
+
+def decode_lines(stream: Stream) -> Iterator[str]:
+    for number, line in enumerate(stream.lines(), 1):
+        try:
+            text = decode(line)
+        except InputError as error:
+            raise InputError(f"line {number}: {error}") from None
+        yield text
 
 
 def read_json(path: PathLike, version: int) -> dict[str, Any]:
@@ -64,9 +69,11 @@ def read_json(path: PathLike, version: int) -> dict[str, Any]:
     try:
         content = json.loads("\n".join(read_lines(path)))
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not JSON: {error.msg}") from error
+        raise InputError(f"{path}: line {error.lineno}: not JSON: {error.msg}") from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{path}: is nested too deeply or has too long a number") from error
     if not isinstance(content, dict):
-        raise InputError(f"{path}: expected a JSON object, as in {{\"name\": 1}}")
+        raise InputError(f'{path}: expected a JSON object, as in {{"name": 1}}')
     found = content.pop("version", 1)
     if found not in range(1, version + 1):
         raise InputError(

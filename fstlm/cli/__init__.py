@@ -1,0 +1,57 @@
+"""The commands. Each parses, calls the library and prints, and imports only what it needs."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+import typer
+
+from fstlm.cli import encodings, lattices, models, rescoring
+from fstlm.cli.console import show_log
+from fstlm.errors import InputError, cause_of
+
+log = logging.getLogger("fstlm")
+
+app = typer.Typer(
+    help="Rescore word lattices with subword neural language models.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+COMMANDS: dict[str, Callable[..., None]] = {
+    "learn": encodings.learn,
+    "compile": encodings.compile_encoding,
+    "compose": encodings.compose,
+    "train": models.train,
+    "score": models.score,
+    "tune": rescoring.tune,
+    "rescore": rescoring.rescore,
+    "best": lattices.best,
+    "nbest": lattices.nbest,
+    "eval": rescoring.evaluate,
+    "info": lattices.info,
+    "convert": lattices.convert,
+    "draw": lattices.draw,
+}
+for name, command in COMMANDS.items():
+    app.command(name)(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 1 if some lattices failed, and 2 if nothing could be done."""
+    show_log()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so as to clean up
+    try:
+        app(arguments, prog_name="fstlm")
+    except InputError as error:
+        log.error("%s", error)
+    except MemoryError:
+        log.error("out of memory")
+    except OSError as error:
+        log.error("%s: %s", error.filename or "the output", cause_of(error))
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try to write it again
+    sys.exit(2)

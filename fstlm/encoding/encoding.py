@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -40,6 +40,9 @@ class Fit:
             units += count * len(spelling)
             unknown_words += count * (UNKNOWN in spelling)
         return cls(words, units, unknown_words)
+
+    def __add__(self, other: "Fit") -> "Fit":
+        return Fit(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
     @property
     def units_per_word(self) -> float:

@@ -1,6 +1,7 @@
 """Learning an encoding from text."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
 
@@ -13,7 +14,6 @@ from fstlm.encoding.text import read_sentences
 from fstlm.encoding.units import SPECIAL_UNITS
 from fstlm.errors import InputError
 from fstlm.files import Paths, as_list
-from collections.abc import Callable
 
 # Each encoding's learner, with the settings it takes and their defaults.
 LEARNERS: dict[str, tuple[Callable[..., Merges | SpellingTable], dict[str, int]]] = {

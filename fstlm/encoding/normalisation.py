@@ -10,7 +10,7 @@ from importlib import resources
 from pathlib import Path
 
 import pynini
-from pynini.lib import byte
+from pynini.lib import byte, utf8
 
 from fstlm.errors import InputError
 from fstlm.files import read_lines
@@ -23,6 +23,7 @@ RULES = {
 }
 COLUMNS = {"case": 2, "ascii": 2, "digits": 2, "punctuation": 1}
 WORDS_PER_COMPOSITION = 2000
+ANY_TEXT = pynini.closure(byte.BYTE).optimize()
 
 Table = Sequence[Sequence[str]]
 
@@ -49,21 +50,21 @@ class Normaliser:
 
     @cached_property
     def grammar(self) -> pynini.Fst:
-        """The transducer from any bytes to their normal form, with spaces between tokens."""
-        anything = pynini.closure(byte.BYTE).optimize()
-        grammar = anything
+        """The transducer from any text to its normal form, with spaces between tokens."""
+        grammar = ANY_TEXT
         for rule in RULES[self.name]:
-            grammar = (grammar @ self._rewrite(rule, anything)).optimize()
+            grammar @= self._rewrite(rule)
         return grammar.arcsort("ilabel")
 
-    def _rewrite(self, rule: str, anything: pynini.Fst) -> pynini.Fst:
+    def _rewrite(self, rule: str) -> pynini.Fst:
         if rule == "numbers":  # a digit after a digit goes, with any point or comma between them
             further_digit = pynini.union(".", ",").ques + "0"
-            return pynini.cdrewrite(pynini.cross(further_digit, ""), "0", "", anything)
+            return pynini.cdrewrite(pynini.cross(further_digit, ""), "0", "", ANY_TEXT)
         rows = self.tables[rule]
         pairs = [(mark, f" {mark} ") for (mark,) in rows] if rule == "punctuation" else rows
         change = pynini.string_map([tuple(map(pynini.escape, pair)) for pair in pairs])
-        return pynini.cdrewrite(change.optimize(), "", "", anything)
+        named = pynini.string_map([pynini.escape(row[0]) for row in rows]).optimize()
+        return pynini.union(change, utf8.VALID_UTF8_CHAR - named).optimize().closure().optimize()
 
     def tokens(self, words: Sequence[str]) -> list[list[str]]:
         """Each word's tokens. Many words at once cost far less than each alone."""
@@ -82,7 +83,8 @@ def _read_table(path: Path, columns: int) -> Table:
         row = line.split()
         if not row or (row[0] == "#" and len(row) > columns):
             continue
-        if len(row) != columns:
-            raise InputError(f"{path}, line {number}: expected {columns} columns, not {len(row)}")
+        if len(row) != columns or len(row[0]) != 1:
+            expected = "one character" + " and what it becomes" * (columns - 1)
+            raise InputError(f"{path}: line {number}: expected {expected}, not {line!r}")
         rows.append(row)
     return rows

@@ -1,0 +1,1 @@
+"""The Lattice, and what can be done with it without a model."""

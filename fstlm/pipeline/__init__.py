@@ -1,0 +1,1 @@
+"""Whole jobs over streams of lattices: rescoring, tuning, scoring and describing."""

@@ -1,0 +1,1 @@
+"""The Scorer protocol, the models behind it, and how they are stored."""

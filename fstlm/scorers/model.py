@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -12,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.encoding.encoding import Encoding
-from fstlm.errors import InputError
-from fstlm.files import READ_ERRORS, PathLike, cause_of, json_bytes, read_json, write_folder
+from fstlm.errors import InputError, cause_of
+from fstlm.files import PathLike, json_bytes, read_json, write_folder
 from fstlm.networks.shape import LSTMShape
 from fstlm.scorers.protocol import Scorer
 
@@ -65,7 +66,9 @@ class Model:
         """Open a model's folder. Nothing in it is run as code."""
         path = Path(folder, "model.json")
         if not path.is_file():
-            raise InputError(f"{folder}: not a model: it has no {path.name}; `fstlm train` makes one")
+            raise InputError(
+                f"{folder}: not a model: it has no {path.name}; `fstlm train` makes one"
+            )
         settings = read_json(path, VERSION)
         encoding = Encoding.load(folder)
         parameters = read_arrays(path.with_name("parameters.npz"))
@@ -97,5 +100,5 @@ def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
             return dict(arrays)
-    except (*READ_ERRORS, ValueError, zipfile.BadZipFile) as error:
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: cannot be read: {cause_of(error)}") from error

@@ -2,11 +2,7 @@
 
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
-States = NDArray[np.int64]
-Units = NDArray[np.int64]
+from fstlm.lattice.arrays import Floats, Ints
 
 
 class Scorer(Protocol):
@@ -22,11 +18,11 @@ class Scorer(Protocol):
     def start(self) -> int:
         """A new handle for the empty history."""
 
-    def advance(self, states: States, units: Units) -> States:
+    def advance(self, states: Ints, units: Ints) -> Ints:
         """New handles for each history followed by its unit. The old ones stay valid."""
 
-    def cost(self, states: States, units: Units) -> NDArray[np.float64]:
+    def cost(self, states: Ints, units: Ints) -> Floats:
         """-ln P(unit | history) for each pair."""
 
-    def release(self, states: States) -> None:
+    def release(self, states: Ints) -> None:
         """Give back handles that will not be used again."""

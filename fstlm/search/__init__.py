@@ -1,0 +1,1 @@
+"""The lattice search, its kernels and the prefix cache."""

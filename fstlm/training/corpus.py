@@ -18,6 +18,8 @@ from fstlm.files import Paths, as_list, replacing
 SENTENCES_AT_ONCE = 20_000
 PADDING = -1
 
+Window = tuple[NDArray[np.int32], NDArray[np.int32]]  # inputs and targets
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -63,7 +65,7 @@ class Corpus:
 
     def windows(
         self, batch: int, steps: int, random: np.random.Generator, skip: int = 0
-    ) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int32]]]:
+    ) -> Iterator[Window]:
         """Inputs and targets, [steps, batch], that hold each unit as a target once.
 
         The sentences are shuffled, joined, and cut into `batch` rows; each window goes on where
@@ -78,17 +80,17 @@ class Corpus:
             wanted = grid + window * steps
             places = wanted % len(self.units)
             units = self.units[places + shift[np.searchsorted(ends, places, "right")]]
-            inputs = np.where(units[:-1] == END, START, units[:-1])
-            yield inputs, np.where(wanted[1:] < len(self.units), units[1:], PADDING)
+            yield _window(units, wanted < len(self.units))
 
-    def sentence_windows(
-        self, batch: int, steps: int
-    ) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int32]]]:
+    def sentence_windows(self, batch: int, steps: int) -> Iterator[Window]:
         """As `windows`, but no sentence is cut between rows, so the costs are exact."""
         shares = np.linspace(0, len(self.units), batch + 1)
         cuts = self.bounds[np.searchsorted(self.bounds, shares)]
         for first in range(0, np.diff(cuts).max(), steps):
             wanted = np.arange(first - 1, first + steps)[:, None] + cuts[:-1]
-            units = self.units[wanted % len(self.units)]
-            inputs = np.where(units[:-1] == END, START, units[:-1])
-            yield inputs, np.where(wanted[1:] < cuts[1:], units[1:], PADDING)
+            yield _window(self.units[wanted % len(self.units)], wanted < cuts[1:])
+
+
+def _window(units: NDArray[np.int32], inside: NDArray[np.bool_]) -> Window:
+    """From [steps + 1, batch] units, and whether each is within its row's share of the text."""
+    return np.where(units[:-1] == END, START, units[:-1]), np.where(inside, units, PADDING)[1:]

@@ -12,10 +12,8 @@ from fstlm.networks.backend import keras, ops, tf
 from fstlm.networks.lstm import LSTMNetwork, Tensor, initial_parameters
 from fstlm.networks.shape import LSTMShape
 from fstlm.scorers.model import Arrays
-from fstlm.training.corpus import PADDING
+from fstlm.training.corpus import PADDING, Window
 from fstlm.training.settings import Settings
-
-Window = tuple[NDArray[np.int32], NDArray[np.int32]]
 
 
 class Learner:

@@ -1,0 +1,61 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FSTLM := $(BIN)/fstlm
+
+SAMPLE := lattices/sample
+LATTICES ?= $(SAMPLE)/sample.far
+SYMBOLS ?= $(if $(filter $(SAMPLE)/sample.far,$(LATTICES)),$(SAMPLE)/words.syms)
+ENCODING ?= models/demo
+DATA ?= ../shared/data/multi30k
+
+.PHONY: install test demo subword-lattices demo-model benchmark
+.DELETE_ON_ERROR:
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+test: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+DEMO := build/demo
+DEMO_INPUT := $(SAMPLE)/sample.far --symbols $(SAMPLE)/words.syms
+DEMO_MODEL := --model models/demo --weights models/demo/weights.json
+DEMO_KEY := 0002
+
+demo: install
+	@$(FSTLM) best $(DEMO_INPUT) -o $(DEMO)/before.txt
+	@$(FSTLM) rescore $(DEMO_INPUT) $(DEMO_MODEL) --method both --to far -o $(DEMO)/rescored.far
+	@$(FSTLM) best $(DEMO)/rescored.far -o $(DEMO)/after.txt
+	@printf 'before: ' && $(FSTLM) eval $(DEMO)/before.txt --references $(SAMPLE)/sample.ref.de
+	@printf 'after:  ' && $(FSTLM) eval $(DEMO)/after.txt --references $(SAMPLE)/sample.ref.de
+	@$(FSTLM) draw $(DEMO_INPUT) --key $(DEMO_KEY) -o $(DEMO)/before.svg
+	@$(FSTLM) draw $(DEMO)/rescored.far --key $(DEMO_KEY) -o $(DEMO)/after.svg
+	@echo 'pictures of lattice $(DEMO_KEY): $(DEMO)/before.svg $(DEMO)/after.svg'
+
+NAME = $(firstword $(subst ., ,$(notdir $(abspath $(firstword $(LATTICES))))))
+TRANSDUCER = grammars/$(notdir $(abspath $(ENCODING))).fst
+
+subword-lattices: install
+	$(if $(SYMBOLS),$(FSTLM) compile $(ENCODING) --symbols $(SYMBOLS) -o $(TRANSDUCER))
+	$(FSTLM) compose $(LATTICES) --encoding $(ENCODING) -o lattices/$(NAME).subword.far \
+		$(if $(SYMBOLS),--symbols $(SYMBOLS) --transducer $(TRANSDUCER))
+
+DEMO_TEXT = $(DATA)/mono.de.gz $(DATA)/train.de.gz
+
+demo-model: install
+	$(FSTLM) learn $(DEMO_TEXT) --encoding bpe --size 4000 -o build/bpe
+	$(FSTLM) train $(DEMO_TEXT) --encoding build/bpe --valid $(DATA)/val.ref.de --float16 -o models/demo
+	$(FSTLM) tune $(DATA)/val.far.xz --symbols $(DATA)/words.syms --model models/demo \
+		--references $(DATA)/val.ref.de -o models/demo/weights.json
+
+benchmark: install
+	$(BIN)/python -m recipes.search $(DATA)
+	$(BIN)/python -m recipes.scale $(DATA)

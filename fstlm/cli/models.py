@@ -1,0 +1,73 @@
+"""Commands that train a language model and score text with it."""
+
+from itertools import tee
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import fstlm
+from fstlm.cli import options
+from fstlm.cli.console import counted, log, progress_bar
+from fstlm.scorers.unknown import UNKNOWN_COST
+
+Size = Annotated[int | None, Option(metavar="N", help="In place of the preset's.")]
+Share = Annotated[float | None, Option(metavar="X", help="In place of the preset's.")]
+
+
+def train(
+    texts: options.Texts,
+    encoding: options.EncodingFolder,
+    output: options.Output,
+    preset: Annotated[str, Option(metavar="NAME", help="small or thesis.")] = "small",
+    valid: Annotated[
+        str | None, Option(metavar="TEXT", help="Measured after each epoch; the best is kept.")
+    ] = None,
+    epochs: Size = None,
+    layers: Size = None,
+    cells: Size = None,
+    embedding: Size = None,
+    batch: Size = None,
+    dropout: Share = None,
+    rate: Share = None,
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
+    float16: Annotated[bool, Option("--float16", help="Store it at half the size.")] = False,
+) -> None:
+    """Train an LSTM language model. After an interrupt, the same command resumes."""
+    sizes = {"epochs": epochs, "layers": layers, "cells": cells, "embedding": embedding}
+    given = {**sizes, "batch": batch, "dropout": dropout, "rate": rate, "seed": seed}
+    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    spelling = fstlm.Encoding.load(encoding)
+    with progress_bar("updates") as show:
+        model = fstlm.train(
+            texts, spelling, output, preset=preset, valid=valid, progress=show, **settings
+        )
+    if float16:
+        model.save(output, float16=True)
+
+
+def score(
+    text: Annotated[str, Argument(metavar="TEXT", help="One tokenised sentence a line.")],
+    model: options.Models,
+    unknown: options.Unknown = f"{UNKNOWN_COST:g}",
+    output: options.Output = "-",
+) -> None:
+    """Print each line's cost, and the perplexity per word on standard error."""
+    from fstlm.encoding.text import split_words
+    from fstlm.files import read_lines, writing
+    from fstlm.metrics.perplexity import perplexity
+    from fstlm.pipeline.rescoring import named_model
+    from fstlm.scorers.unknown import check_unknown_rule
+
+    _, loaded = named_model(options.named_models(model))
+    lines, again = tee(read_lines(text))
+    costs = fstlm.score(lines, loaded, unknown=check_unknown_rule(unknown))
+    total, words, sentences = 0.0, 0, 0
+    with writing(output) as file:
+        for cost, line in zip(counted(costs, "lines", output), again, strict=True):
+            file.write(b"%.4f\n" % cost)
+            total, words, sentences = total + cost, words + len(split_words(line)), sentences + 1
+    if sentences:
+        per_word = perplexity(total, words + sentences)
+        log.info(
+            "perplexity per word: %.2f (%d words, %d sentence ends)", per_word, words, sentences
+        )

@@ -1,0 +1,78 @@
+"""Folders with one lattice a file."""
+
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from fstlm.errors import InputError, cause_of
+from fstlm.lattice.graph import Lattice
+
+log = logging.getLogger(__name__)
+
+COMPRESSED = {".gz", ".xz", ".bz2", ".zst"}
+LATTICE_SUFFIXES = {".fst", ".far", ".lat", ".att"}
+EXTENSIONS = COMPRESSED | LATTICE_SUFFIXES | {".txt", ".text", ".bin"}
+
+
+def key_of(path: Path) -> str:
+    """A file's name without its extensions. Other dots stay, as in `talk.3.fst.gz`."""
+    key = Path(path.name)
+    if key.suffix not in EXTENSIONS and key.suffix[1:].isalpha():
+        return key.stem
+    while key.suffix in EXTENSIONS:
+        key = Path(key.stem)
+    return key.name
+
+
+def lattice_files(folder: Path) -> Iterator[Path | Lattice]:
+    """The files in numeric order, with an unreadable lattice for each number that is missing.
+
+    Where some files are numbered or have a lattice's extension, the others are passed over: they
+    are symbol tables, logs and the like.
+    """
+    try:
+        files = [p for p in folder.iterdir() if not p.is_dir() and not p.name.startswith(".")]
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be read: {cause_of(error)}") from error
+    if not files:
+        raise InputError(f"{folder}: holds no files")
+    marked = [p for p in files if _is_number(key_of(p)) or LATTICE_SUFFIXES & set(p.suffixes)]
+    if marked and (others := sorted(path.name for path in set(files) - set(marked))):
+        log.info("%s: passed over as not lattices: %s", folder, _some(others))
+    files = sorted(marked or files, key=_natural_order)
+    keys = [key_of(path) for path in files]
+    if not all(map(_is_number, keys)):
+        yield from files
+        return
+
+    numbers = [int(key) for key in keys]
+    missing = numbers[-1] - numbers[0] + 1 - len(set(numbers))
+    if missing > len(files):  # these are names, not line numbers
+        log.warning(
+            "%s: %d numbers are missing between its files; none gets a line", folder, missing
+        )
+        yield from files
+        return
+    if numbers[0] > 1:
+        log.warning("%s: the first file is number %d", folder, numbers[0])
+    for path, before, number in zip(files, [numbers[0] - 1, *numbers], numbers, strict=False):
+        if number == before:
+            log.warning("%s: more than one file has the number %d", folder, number)
+        for gap in range(before + 1, number):
+            key = str(gap).zfill(min(map(len, keys)))
+            yield Lattice.unreadable(key, f"{folder}: there is a gap: file {key} is missing")
+        yield path
+
+
+def _is_number(key: str) -> bool:
+    return key.isascii() and key.isdigit()
+
+
+def _natural_order(path: Path) -> tuple[list[str | int], str]:
+    parts = re.split(r"([0-9]+)", key_of(path))
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], path.name
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -1,0 +1,28 @@
+"""A weights file: a JSON object from each score's name to its weight."""
+
+from numbers import Real
+
+from fstlm.errors import InputError, within
+from fstlm.files import PathLike, json_bytes, read_json, writing
+from fstlm.lattice.graph import Weights
+
+VERSION = 1
+LARGEST = 1e30  # beyond it a weighted sum could overflow
+
+
+def read_weights(path: PathLike) -> dict[str, float]:
+    weights = read_json(path, VERSION)
+    with within(path):
+        return checked_weights(weights)
+
+
+def write_weights(weights: Weights, path: PathLike) -> None:
+    with writing(path) as file:
+        file.write(json_bytes({"version": VERSION, **weights}))
+
+
+def checked_weights(weights: Weights) -> dict[str, float]:
+    for name, weight in weights.items():
+        if isinstance(weight, bool) or not isinstance(weight, Real) or not abs(weight) <= LARGEST:
+            raise InputError(f"the weight of {name!r} must be a finite number, not {weight!r}")
+    return {name: float(weight) for name, weight in weights.items()}

@@ -1,0 +1,36 @@
+"""The array types of the package, and how its kernels are compiled."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function over arrays on its first call, and keep the code on disk."""
+    return numba.njit(cache=True, nogil=True)(function)
+
+
+def distinct(numbers: Ints) -> Ints:
+    """Each number once, in order. On short arrays this is several times as fast as `np.unique`."""
+    ordered = np.sort(numbers)
+    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
+
+
+def offsets(lengths: Ints | Flags) -> Ints:
+    """Where runs of these lengths start when laid end to end, and where the last one ends."""
+    return np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The numbers of several ranges, one range after another."""
+    bounds = offsets(lengths)
+    return np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])

@@ -1,0 +1,198 @@
+"""The Lattice: a word graph in arrays, with named costs on its arcs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fstlm.errors import InputError
+from fstlm.lattice.arrays import Flags, Floats, Ints, distinct
+from fstlm.lattice.hypothesis import Hypothesis
+from fstlm.lattice.order import arrange
+from fstlm.lattice.symbols import EPSILON, NON_WORDS, Symbols
+
+if TYPE_CHECKING:
+    import pynini
+
+Weights = Mapping[str, float]
+
+FIRST_PASS = "lattice"  # the name of a file's one cost
+WORDS = "words"  # the name of the number of words, whose weight is the word penalty
+
+
+@dataclass(frozen=True, eq=False)
+class Tape:
+    """The side of a transducer that does not hold its words.
+
+    Attributes:
+        fingerprint: of the encoding, if these are units on the output side of a subword lattice.
+            With none they are the input side.
+    """
+
+    labels: Ints
+    symbols: Symbols | None
+    fingerprint: str | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Lattice:
+    """A word graph. Get one from `fstlm.read_lattices` or `Lattice.from_fst`.
+
+    Every path leads from state 0 to the last state, and ends with a *closing arc* that has no
+    label and holds a final state's costs. Every arc is on a path. Arcs are sorted by source and,
+    unless there is a cycle, lead to higher states. A lattice with no path has no arcs.
+
+    Attributes:
+        source, target, labels: [arcs]. Label 0 is epsilon.
+        costs: [arcs] by name. They are natural logarithms, and lower is better.
+        symbols: the word of each label in use; None if the file gave only numbers.
+        error: why the lattice could not be read, if this one only stands in its place.
+    """
+
+    key: str
+    source: Ints
+    target: Ints
+    labels: Ints
+    costs: Mapping[str, Floats]
+    symbols: Symbols | None
+    tape: Tape | None = None
+    acyclic: bool = True
+    default_weights: Weights = field(default_factory=dict)
+    error: str | None = None
+
+    @classmethod
+    def from_fst(
+        cls, fst: "pynini.Fst", key: str = "", symbols: Symbols | None = None
+    ) -> "Lattice":
+        """The lattice of an FST's output side. `symbols` serves if the FST has no table."""
+        from fstlm.lattice.fst import ArcTable
+
+        return ArcTable.from_fst(fst).to_lattice(key, symbols)
+
+    @classmethod
+    def unreadable(cls, key: str, error: str) -> "Lattice":
+        none = np.zeros(0, np.int64)
+        return cls(key, none, none, none, {}, {}, error=error)
+
+    def to_fst(self, weights: Weights | None = None) -> "pynini.Fst":
+        """A tropical FST with its symbols, whose one weight is the weighted sum of the costs."""
+        from fstlm.lattice.fst import ArcTable
+
+        return ArcTable.from_lattice(self, weights).to_fst()
+
+    def best(self, weights: Weights | None = None) -> Hypothesis | None:
+        """The cheapest path, if there is a path. `weights` override the lattice's defaults."""
+        from fstlm.lattice.paths import best_path
+
+        return self.hypothesis(best_path(self, weights), weights) if self.arcs else None
+
+    def nbest(self, n: int, weights: Weights | None = None) -> list[Hypothesis]:
+        """The `n` cheapest distinct word strings, the cheapest first."""
+        from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
+
+        return tree_hypotheses(self.take(*nbest_tree(self, n, weights)), weights)
+
+    def __repr__(self) -> str:
+        return f"<Lattice {self.key!r}: {self.states} states, {self.arcs} arcs>"
+
+    def _repr_svg_(self) -> str:
+        from fstlm.pictures.drawing import render
+
+        return render(self, "svg").decode()
+
+    @property
+    def arcs(self) -> int:
+        return len(self.source)
+
+    @property
+    def states(self) -> int:
+        return self.end + 1 if self.arcs else 0
+
+    @property
+    def end(self) -> int:
+        """The last state."""
+        return int(self.source[-1]) + 1 if self.arcs else 0
+
+    @property
+    def is_subword(self) -> bool:
+        """Whether this is a subword lattice or mapping transducer, whose `tape` holds units."""
+        return self.tape is not None and self.tape.fingerprint is not None
+
+    @cached_property
+    def first_arc(self) -> Ints:
+        """[states + 1], where each state's arcs start."""
+        return np.searchsorted(self.source, np.arange(self.states + 1))
+
+    @cached_property
+    def vocabulary(self) -> tuple[list[str], Ints]:
+        """The words, after an empty string for no word; and each arc's place in that list."""
+        used = distinct(self.labels)
+        places = np.searchsorted(used, self.labels)
+        symbols = [name_of(label, self.symbols) for label in used.tolist()]
+        are_words = np.array([symbol not in NON_WORDS for symbol in symbols], np.bool_)
+        words = [symbol for symbol in symbols if symbol not in NON_WORDS]
+        return ["", *words], np.where(are_words, np.cumsum(are_words), 0)[places]
+
+    @property
+    def has_word(self) -> Flags:
+        """[arcs]"""
+        return self.vocabulary[1] > 0
+
+    @cached_property
+    def scores(self) -> dict[str, Floats]:
+        """[arcs] by name: the costs, and the number of words."""
+        return {**self.costs, WORDS: self.has_word.astype(np.float64)}
+
+    def weights(self, changes: Weights | None = None) -> dict[str, float]:
+        """A weight for each score: 1, and 0 for words, unless the file or `changes` say more."""
+        weights = dict.fromkeys(self.costs, 1.0) | {WORDS: 0.0} | dict(self.default_weights)
+        for name, weight in (changes or {}).items():
+            if name not in weights:
+                raise InputError(f"there is no score {name!r} to weigh, only {', '.join(weights)}")
+            weights[name] = weight
+        return weights
+
+    def weigh(self, weights: Weights | None = None) -> Floats:
+        """[arcs], the weighted sum of the scores."""
+        chosen = self.weights(weights)
+        return sum((chosen[name] * s for name, s in self.scores.items()), np.zeros(self.arcs))
+
+    def hypothesis(self, path: Ints, weights: Weights | None = None) -> Hypothesis:
+        """What a path, given as its arcs, says and costs."""
+        words, places = self.vocabulary
+        said = tuple(words[place] for place in places[path].tolist() if place)
+        scores = {name: float(cost[path].sum()) for name, cost in self.costs.items()}
+        scores[WORDS] = len(said)
+        chosen = self.weights(weights)
+        return Hypothesis(said, sum(chosen[name] * s for name, s in scores.items()), scores)
+
+    def take(self, arcs: Ints, source: Ints, target: Ints, acyclic: bool = True) -> "Lattice":
+        """Copies of some arcs between other states, which must be in a lattice's order."""
+        changes: dict[str, Any] = {
+            "labels": self.labels[arcs],
+            "costs": {name: cost[arcs] for name, cost in self.costs.items()},
+            "tape": self.tape and replace(self.tape, labels=self.tape.labels[arcs]),
+        }
+        return replace(self, source=source, target=target, acyclic=acyclic, **changes)
+
+    def connect(self, arcs: Ints, start: int, end: int) -> "Lattice":
+        """The lattice of the paths over `arcs`; they need not be trimmed or in order."""
+        kept, source, target, acyclic = arrange(self.source[arcs], self.target[arcs], start, end)
+        return self.take(arcs[kept], source, target, acyclic)
+
+    def with_weights(self, weights: Weights) -> "Lattice":
+        """With other default weights. Those for scores that it lacks are left out."""
+        own = {name: weights.get(name, weight) for name, weight in self.weights().items()}
+        return replace(self, default_weights=own)
+
+    def with_cost(self, name: str, cost: Floats) -> "Lattice":
+        return replace(self, costs={**self.costs, name: cost})
+
+
+def name_of(label: int, symbols: Symbols | None) -> str:
+    """A label's symbol, or its number where there is no table."""
+    if label == 0:
+        return EPSILON
+    return str(label) if symbols is None else symbols[label]

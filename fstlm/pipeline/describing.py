@@ -1,0 +1,83 @@
+"""What `fstlm info` says about lattices, encodings and models."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from fstlm.encoding.encoding import Encoding, Fit
+from fstlm.lattice.graph import Lattice
+from fstlm.lattice.paths import count_paths
+from fstlm.scorers.model import Model
+
+Facts = dict[str, str]
+
+
+def describe_lattices(lattices: Iterable[Lattice]) -> Facts:
+    """States and arcs are counted as OpenFst would, once those on no path are gone."""
+    sizes: list[tuple[int, int, float]] = []
+    words: set[str] = set()
+    weights: dict[str, float] = {}
+    fingerprints: set[str] = set()
+    count = cyclic = 0
+    for lattice in lattices:
+        count += 1
+        if not lattice.arcs:
+            continue
+        paths = count_paths(lattice.source, lattice.target, lattice.states)[-1]
+        arcs = np.count_nonzero(lattice.target != lattice.end)
+        sizes.append((lattice.end, int(arcs), paths if lattice.acyclic else math.inf))
+        cyclic += not lattice.acyclic
+        words.update(lattice.vocabulary[0][1:])
+        weights = lattice.weights() | weights
+        if lattice.tape and lattice.tape.fingerprint:
+            fingerprints.add(lattice.tape.fingerprint)
+
+    facts = {
+        "lattices": str(count),
+        "with no path": str(count - len(sizes)),
+        "with a cycle": str(cyclic),
+    }
+    if sizes:
+        states, arc_counts, path_counts = np.array(sizes).T
+        for name, column in {"states": states, "arcs": arc_counts}.items():
+            facts[name] = (
+                f"{column.sum():.0f} (median {np.median(column):.0f}, most {column.max():.0f})"
+            )
+        facts["paths"] = f"median {np.median(path_counts):.6g}, most {path_counts.max():.6g}"
+        facts["distinct words"] = str(len(words))
+        facts["weights"] = ", ".join(f"{name}={weight:g}" for name, weight in weights.items())
+    if fingerprints:
+        facts["units of encoding"] = ", ".join(sorted(fingerprints))
+    return facts
+
+
+def describe_encoding(encoding: Encoding) -> Facts:
+    return {
+        "encoding": encoding.kind,
+        "normalisation": encoding.normaliser.name,
+        "units": str(len(encoding.units)),
+        "fingerprint": encoding.fingerprint,
+        "learned from": f"{encoding.fit.words} words",
+        **describe_fit(encoding.fit),
+    }
+
+
+def describe_fit(fit: Fit) -> Facts:
+    return {
+        "units per word": f"{fit.units_per_word:.3f}",
+        "unknown rate": f"{fit.unknown_rate:.2%}",
+    }
+
+
+def describe_model(model: Model) -> Facts:
+    shape = model.shape
+    facts = {
+        "model": f"LSTM, {shape.layers} × {shape.cells} cells",
+        "embedding": f"{shape.embedding} wide{', tied' * shape.tied}",
+        "parameters": str(sum(array.size for array in model.parameters.values())),
+    }
+    for number, epoch in enumerate(model.training.get("perplexities", ()), 1):
+        shown = ", ".join(f"{name} {value:.2f}" for name, value in epoch.items())
+        facts[f"epoch {number}"] = f"perplexity per word: {shown}"
+    return facts | describe_encoding(model.encoding)

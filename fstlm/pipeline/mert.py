@@ -1,0 +1,106 @@
+"""Minimum error rate training (Och 2003): the best weights for a fixed pool of hypotheses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fstlm.lattice.arrays import Floats, Ints, kernel, offsets
+from fstlm.metrics.metric import Metric
+
+RESTARTS = 8
+RANDOM_DIRECTIONS = 4
+NARROWEST = 1e-4  # a stretch of weights narrower than this is luck, or rounding
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Each sentence's hypotheses, one sentence after another.
+
+    A hypothesis costs `fixed + scores @ weights`.
+    """
+
+    bounds: Ints  # [sentences + 1]
+    fixed: Floats  # [hypotheses]
+    scores: Floats  # [hypotheses, weights]
+    statistics: Floats  # [hypotheses, statistics]
+    metric: Metric
+
+    @classmethod
+    def join(cls, sentences: Sequence[Floats], weights: int, metric: Metric) -> "Pool":
+        """From each sentence's rows: the fixed cost, the scores, the statistics."""
+        rows = np.concatenate(sentences)
+        bounds = offsets(np.array([len(each) for each in sentences]))
+        return cls(bounds, rows[:, 0], rows[:, 1 : 1 + weights], rows[:, 1 + weights :], metric)
+
+    def gain(self, weights: Floats) -> float:
+        """The metric of the cheapest hypotheses, signed so that higher is better."""
+        return self.line_search(weights, 0 * weights, -1, 1)[1]
+
+    def line_search(
+        self, weights: Floats, direction: Floats, least: float, most: float
+    ) -> tuple[float, float]:
+        """The best step between `least` and `most` along a line, exactly, and its gain."""
+        costs, slopes = self.fixed + self.scores @ weights, self.scores @ direction
+        firsts, steps, losers, winners = _envelopes(self.bounds, costs, slopes, least, most)
+        order = np.argsort(steps, kind="stable")
+        changes = self.statistics[winners[order]] - self.statistics[losers[order]]
+        totals = np.cumsum(np.vstack((self.statistics[firsts].sum(axis=0), changes)), axis=0)
+        edges = np.concatenate(([least], steps[order], [most]))
+        gains = self.metric.sign * self.metric.score(totals)
+        gains[np.diff(edges) < min(NARROWEST, np.diff(edges).max())] = -np.inf
+        best = np.lexsort((np.diff(edges), gains))[-1]
+        return float(edges[best : best + 2].mean()), float(gains[best])
+
+    def optimise(self, start: Floats, lower: Floats, upper: Floats) -> Floats:
+        """The best weights found within a box, from `start` and from random places."""
+        random = np.random.default_rng(0)
+        starts = [start, *random.uniform(lower, upper, (RESTARTS, len(start)))]
+        climbs = [self._climb(weights, lower, upper, random) for weights in starts]
+        return max(climbs, key=self.gain)
+
+    def _climb(
+        self, weights: Floats, lower: Floats, upper: Floats, random: np.random.Generator
+    ) -> Floats:
+        gain, before = self.gain(weights), -np.inf
+        while gain > before:
+            before = gain
+            size = len(weights)
+            for way in np.vstack((np.eye(size), random.normal(size=(RANDOM_DIRECTIONS, size)))):
+                walls = (np.stack((lower, upper)) - weights)[:, way != 0] / way[way != 0]
+                least, most = walls.min(axis=0).max(), walls.max(axis=0).min()
+                step, found = self.line_search(weights, way, least, most)
+                if found > gain + 1e-9:
+                    weights, gain = weights + step * way, found
+        return weights
+
+
+@kernel
+def _envelopes(
+    bounds: Ints, costs: Floats, slopes: Floats, least: float, most: float
+) -> tuple[Ints, Floats, Ints, Ints]:
+    """Each sentence's cheapest hypothesis at the step `least`, and the changes up to `most`.
+
+    A change is its step, the hypothesis that was the cheapest, and the one that then is.
+    """
+    firsts = bounds[:-1].copy()
+    steps, losers, winners = [0.0][:0], [0][:0], [0][:0]
+    for sentence in range(len(firsts)):
+        low, high = bounds[sentence], bounds[sentence + 1]
+        leader = firsts[sentence] = low + np.argmin(costs[low:high] + least * slopes[low:high])
+        now = least
+        while True:
+            step, heir = most, leader
+            for rival in range(low, high):
+                if slopes[rival] < slopes[leader]:
+                    crossing = (costs[rival] - costs[leader]) / (slopes[leader] - slopes[rival])
+                    if crossing < step:
+                        step, heir = crossing, rival
+            if heir == leader:
+                break
+            now = max(now, step)
+            steps.append(now)
+            losers.append(leader)
+            winners.append(heir)
+            leader = heir
+    return firsts, np.array(steps), np.array(losers), np.array(winners)

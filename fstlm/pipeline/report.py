@@ -1,0 +1,84 @@
+"""What a run of rescoring did, and where its time went."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from fstlm.encoding.encoding import Fit
+from fstlm.pipeline.streams import Tally
+from fstlm.search.cache import Effort
+
+
+@dataclass
+class MethodReport:
+    """The work of one method. `whole` includes the other parts, and no reading or writing."""
+
+    whole: Effort = field(default_factory=Effort)
+    lm: Effort = field(default_factory=Effort)
+    compiling: Effort = field(default_factory=Effort)
+    spelling: Effort = field(default_factory=Effort)
+
+
+@dataclass
+class Report(Tally):
+    """The counts and times of a run so far.
+
+    Attributes:
+        agreed: for how many lattices both methods found one cost, if both ran.
+        arcs: how the encoding suits the words on all arcs.
+        unknown_words: the number of words in the answers that it could not spell.
+        unknown_lattices: the number of answers with such a word.
+    """
+
+    seconds: float = 0.0
+    methods: dict[str, MethodReport] = field(default_factory=dict)
+    agreed: int = 0
+    arcs: Fit = field(default_factory=Fit)
+    unknown_words: int = 0
+    unknown_lattices: int = 0
+
+    def summary(self) -> dict[str, Any]:
+        """The report as `--report` writes it."""
+        counts = Tally(self.lattices, self.failed, self.empty)
+        methods = {name: self._method(name, method) for name, method in self.methods.items()}
+        return {
+            "version": 1,
+            **asdict(counts),
+            "lm_steps": sum(method["lm_steps"] for method in methods.values()),
+            "seconds": self.seconds,
+            "lm_seconds": sum(method["lm_seconds"] for method in methods.values()),
+            "unknown_words": self.unknown_words,
+            "unknown_lattices": self.unknown_lattices,
+            "unknown_rate": self.arcs.unknown_rate,
+            "units_per_word": self.arcs.units_per_word,
+            "methods": methods,
+            **({"agreed": self.agreed} if len(methods) > 1 else {}),
+        }
+
+    def lines(self) -> list[str]:
+        """The report in brief, for a person."""
+        lines = [
+            f"{name}: {self.lattices} lattices in {method.whole.seconds:.2f} s, of which "
+            f"{method.lm.seconds:.2f} s for {method.lm.steps} LM steps"
+            for name, method in self.methods.items()
+        ]
+        if len(lines) > 1:
+            lines.append(f"the methods agree on {self.agreed} of {self.lattices - self.failed}")
+        if self.unknown_words:
+            lines.append(f"{self.unknown_lattices} answers have a word that the model cannot spell")
+        return lines
+
+    def _method(self, name: str, method: MethodReport) -> dict[str, Any]:
+        parts = {"look_up_seconds": method.spelling.seconds}
+        if name == "fst":
+            parts = {
+                "compile_seconds": method.compiling.seconds,
+                "compose_seconds": method.spelling.seconds,
+            }
+        return {
+            "lattices": self.lattices,
+            "failed": self.failed,
+            "lm_steps": method.lm.steps,
+            "seconds": method.whole.seconds,
+            "lm_seconds": method.lm.seconds,
+            **parts,
+        }

@@ -1,0 +1,87 @@
+"""Going through a stream of lattices so that one that fails costs only itself."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from fstlm.errors import InputError
+from fstlm.lattice.graph import Lattice, Weights
+from fstlm.lattice.hypothesis import Result
+from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Tally:
+    """How many lattices have gone by, how many were unreadable or refused, and how many empty."""
+
+    lattices: int = 0
+    failed: int = 0
+    empty: int = 0
+
+    def count(self, lattice: Lattice) -> Lattice:
+        """Count a lattice, and say what is amiss with it."""
+        self.lattices += 1
+        if lattice.error:
+            self.failed += 1
+            log.error("%s", lattice.error)
+        elif not lattice.arcs:
+            self.empty += 1
+            log.warning("lattice %s has no path", lattice.key)
+        return lattice
+
+
+def reweigh(lattices: Iterable[Lattice], weights: Weights) -> Iterator[Lattice]:
+    """Make `weights` the lattices' own. The first lattice with a path must have their scores."""
+    checked = False
+    for lattice in lattices:
+        if lattice.arcs and not checked:
+            checked = bool(lattice.weights(weights))
+        yield lattice.with_weights(weights)
+
+
+def refused(lattice: Lattice, cause: InputError) -> Lattice:
+    """What stands in the place of a lattice that cannot be dealt with."""
+    return Lattice.unreadable(lattice.key, f"lattice {lattice.key}: {cause}")
+
+
+def transform(
+    lattices: Iterable[Lattice], change: Callable[[Lattice], Lattice], tally: Tally
+) -> Iterator[Lattice]:
+    """Change each readable lattice."""
+    for lattice in lattices:
+        try:
+            changed = lattice if lattice.error else change(lattice)
+        except InputError as error:
+            changed = refused(lattice, error)
+        yield tally.count(changed)
+
+
+def first_pass(lattices: Iterable[Lattice], n: int, tally: Tally) -> Iterator[Result]:
+    """Each lattice's `n` best strings by its own costs."""
+
+    def best_paths(lattice: Lattice) -> Lattice:
+        return lattice.take(*nbest_tree(lattice, n))
+
+    for tree in transform(lattices, best_paths, tally):
+        yield Result(tree.key, tree_hypotheses(tree), tree.error)
+
+
+def find(lattices: Iterable[Lattice], key: str | None) -> Lattice:
+    """The lattice with this key, or with none the first. `7` also finds `0007`."""
+    keys, padded = [], None
+    for lattice in lattices:
+        keys.append(lattice.key)
+        if key is None or key == lattice.key:
+            break
+        if key.isdigit() and lattice.key.lstrip("0") == key.lstrip("0"):
+            padded = padded or lattice
+    else:
+        if padded is None:
+            known = f"the keys go from {keys[0]!r} to {keys[-1]!r}" if keys else "there are none"
+            raise InputError(f"no lattice has the key {key!r}; {known}")
+        lattice = padded
+    if lattice.error:
+        raise InputError(lattice.error)
+    return lattice

@@ -1,0 +1,81 @@
+"""The LSTM as a Scorer."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fstlm.encoding.units import START
+from fstlm.lattice.arrays import Floats, Ints
+from fstlm.networks.backend import ops, tf
+from fstlm.networks.lstm import LSTMNetwork, Tensor
+from fstlm.networks.shape import LSTMShape
+from fstlm.scorers.model import Arrays
+
+MOST_ROWS = 1024  # more rows in a step are no faster
+MOST_LOGITS = 2**23
+
+
+class LSTMScorer:
+    """A state is a row of three tables: the memory, the softmax's input and its log normaliser.
+
+    So a cost is one dot product, and no row of the softmax is kept.
+    """
+
+    def __init__(self, shape: LSTMShape, parameters: Arrays) -> None:
+        network = LSTMNetwork(shape, parameters)
+        first_gates = network.input_gates(0, network.named["embedding"])
+
+        def step(memory: Tensor, units: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            return network.step(memory, tf.gather(first_gates, units))
+
+        signature = tf.TensorSpec([None, network.memory_size]), tf.TensorSpec([None], tf.int64)
+        self._step = tf.function(step, autograph=False).get_concrete_function(*signature)
+        self._rows = max(1, min(MOST_ROWS, MOST_LOGITS // shape.units))
+        self._vectors = ops.convert_to_numpy(network.output_vectors)
+        self._bias = ops.convert_to_numpy(network.named["output_bias"])
+        self._memory = np.zeros((0, network.memory_size), np.float32)
+        self._features = np.zeros((0, self._vectors.shape[1]), np.float32)
+        self._normalisers = np.zeros(0, np.float32)
+        self._free = np.zeros(0, np.int64)
+        self.state_bytes = 4 * (network.memory_size + self._vectors.shape[1] + 1)
+
+    def start(self) -> int:
+        (state,) = states = self._allocate(1)
+        self._memory[state] = 0
+        self._compute(states, np.array([START]), states)
+        return int(state)
+
+    def advance(self, states: Ints, units: Ints) -> Ints:
+        successors = self._allocate(len(states))
+        for first in range(0, len(states), self._rows):
+            rows = slice(first, first + self._rows)
+            self._compute(states[rows], units[rows], successors[rows])
+        return successors
+
+    def cost(self, states: Ints, units: Ints) -> Floats:
+        logits = np.einsum("ij,ij->i", self._features[states], self._vectors[units])
+        return (self._normalisers[states] - logits - self._bias[units]).astype(np.float64)
+
+    def release(self, states: Ints) -> None:
+        self._free = np.concatenate((states, self._free))
+
+    def _compute(self, states: Ints, units: Ints, successors: Ints) -> None:
+        # TensorFlow prepares and keeps a kernel for each shape, so rows come in few sizes.
+        count = len(states)
+        grain = 1 << max(0, count.bit_length() - 4)
+        rows = np.arange(-(-count // grain) * grain) % count
+        results = self._step(tf.constant(self._memory[states[rows]]), tf.constant(units[rows]))
+        for table, result in zip(self._tables(), results, strict=True):
+            table[successors] = np.asarray(result)[:count]
+
+    def _allocate(self, count: int) -> Ints:
+        if count > len(self._free):
+            old = len(self._memory)
+            new = old + max(count, old // 8)
+            for table in self._tables():  # in place, so that two copies never exist
+                table.resize((new, *table.shape[1:]), refcheck=False)
+            self._free = np.concatenate((self._free, np.arange(old, new)))
+        taken, self._free = self._free[:count], self._free[count:]
+        return taken.copy()
+
+    def _tables(self) -> tuple[NDArray[np.float32], ...]:
+        return self._memory, self._features, self._normalisers

@@ -1,0 +1,1 @@
+"""The experiments and benchmarks behind the figures in the docs."""

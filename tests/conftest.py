@@ -1,0 +1,85 @@
+import functools
+import logging
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import fstlm
+from fstlm.cli import main
+from fstlm.networks.shape import LSTMShape
+
+ROOT = Path(__file__).parents[1]
+SAMPLE = ROOT / "lattices" / "sample"
+DEMO = ROOT / "models" / "demo"
+ENCODINGS = {
+    "unk": {"size": 40},
+    "huffman": {"size": 3, "keep": 10},
+    "bpe": {"size": 60},
+    "char": {},
+    "bpe-unk": {"size": 30, "keep": 40, "normalise": "thesis"},
+}
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("FSTLM_DATA", ROOT.parent / "shared" / "data")).resolve()
+    if not folder.is_dir():
+        pytest.skip(f"the public data is not at {folder}; FSTLM_DATA names its folder")
+    return folder
+
+
+@functools.cache
+def random_model(kind="bpe", layers=1, tied=True):
+    """Tiny and untrained, with weights so large that every unit of a history matters."""
+    encoding = fstlm.learn(SAMPLE / "sample.ref.de", kind, **ENCODINGS[kind])
+    shape = LSTMShape(len(encoding.units), 6, 8, layers, tied)
+    dice = np.random.default_rng(1)
+    sizes = shape.arrays().items()
+    parameters = {name: dice.normal(0, 0.7, size).astype(np.float32) for name, size in sizes}
+    return fstlm.Model(encoding, shape, parameters, {})
+
+
+@pytest.fixture(scope="session")
+def model():
+    return random_model()
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return fstlm.Model.load(DEMO)
+
+
+@pytest.fixture(scope="session")
+def sample():
+    return list(fstlm.read_lattices(SAMPLE / "sample.far", SAMPLE / "words.syms"))
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(capfd, tmp_path, monkeypatch):
+    """Run a command in a folder of its own."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as end:
+            main([str(argument) for argument in arguments])
+        return Run(end.value.code, *capfd.readouterr())
+
+    return command
+
+
+@pytest.fixture(autouse=True)
+def _restore_the_log():
+    """A command takes the package's log for itself, which would hide it from `caplog`."""
+    yield
+    log = logging.getLogger("fstlm")
+    log.handlers, log.propagate = [], True

@@ -1,0 +1,116 @@
+"""Slow, plain ways to get the right answer, which share no code with the package."""
+
+import math
+import random
+from dataclasses import dataclass
+
+import numpy as np
+import pynini
+
+import fstlm
+
+MARKS = {"<eps>", "<s>", "</s>", "<sil>", "!NULL", "!SENT_START", "!SENT_END", "!ENTER", "!EXIT"}
+WORDS = [
+    *("ein", "Mann", "mann", "Haus", "Hausboot", "1999", "2016", "Größe-2016?", "qxé", "New York"),
+    *("[", "\\", "</w>", "@@", "<unk>", '"', "<eps>", "<eps>", "<s>", "</s>", "!NULL"),
+]
+
+
+@dataclass
+class Graph:
+    """Arcs as (source, target, symbol, cost), and each final state's cost."""
+
+    arcs: list
+    finals: dict
+    start: int = 0
+
+    @classmethod
+    def random(cls, seed, words=WORDS, states=7):
+        """Acyclic, with shuffled states, dead ends, repeated strings and negative costs."""
+        dice = random.Random(seed)
+        order = list(range(dice.randint(2, states)))
+        dice.shuffle(order)
+        arcs = []
+        for place, source in enumerate(order[:-1]):
+            for _ in range(dice.randint(1, 3)):
+                target = dice.choice(order[place + 1 : place + 3])
+                arcs.append((source, target, dice.choice(words), dice.randint(-64, 256) / 64))
+        arcs += [(order[0], len(order), words[0], -9), (len(order) + 1, order[-1], words[0], -9)]
+        dice.shuffle(arcs)
+        finals = {state: dice.randint(0, 128) / 64 for state in (dice.choice(order), order[-1])}
+        return cls(arcs, finals, order[0])
+
+    @classmethod
+    def sausage(cls, slots):
+        arcs = [(n, n + 1, w, k / 8) for n, slot in enumerate(slots) for k, w in enumerate(slot)]
+        return cls(arcs, {len(slots): 0})
+
+    def fst(self):
+        table = pynini.SymbolTable()
+        table.add_symbol("<eps>")
+        fst = pynini.Fst()
+        fst.add_states(1 + max([self.start, *self.finals, *(max(arc[:2]) for arc in self.arcs)]))
+        fst.set_start(self.start)
+        for source, target, symbol, cost in self.arcs:
+            label = table.add_symbol(symbol)
+            fst.add_arc(source, pynini.Arc(label, label, cost, target))
+        for state, cost in self.finals.items():
+            fst.set_final(state, cost)
+        return fst.set_input_symbols(table).set_output_symbols(table)
+
+    def lattice(self, key="key"):
+        return fstlm.Lattice.from_fst(self.fst(), key)
+
+    def strings(self):
+        """The least cost of each word string, by walking every path."""
+        found, stack = {}, [(self.start, (), 0.0)]
+        while stack:
+            state, words, cost = stack.pop()
+            if state in self.finals:
+                found[words] = min(found.get(words, math.inf), cost + self.finals[state])
+            for source, target, symbol, extra in self.arcs:
+                if source == state:
+                    stack.append((target, words + (symbol,) * (symbol not in MARKS), cost + extra))
+        return found
+
+
+def strings_of(lattice):
+    """The same for a Lattice, under its own weights."""
+    names = [lattice.symbols[label] if label else "<eps>" for label in lattice.labels.tolist()]
+    arcs = zip(lattice.source, lattice.target, names, lattice.weigh(), strict=True)
+    return Graph(list(arcs), {lattice.end: 0}).strings() if lattice.arcs else {}
+
+
+def lstm_cost(model, units):
+    """-ln P(units </s>), from the LSTM's equations in double precision."""
+    weights = {name: array.astype(np.float64) for name, array in model.parameters.items()}
+    outputs, cells = np.zeros((2, model.shape.layers, model.shape.cells))
+    total = 0.0
+    for unit, following in zip([0, *units], [*units, 1], strict=True):
+        flow = weights["embedding"][unit]
+        for n in range(model.shape.layers):
+            gates = flow @ weights[f"input_{n}"] + outputs[n] @ weights[f"recurrent_{n}"]
+            i, f, c, o = np.split(gates + weights[f"bias_{n}"], 4)
+            cells[n] = cells[n] / (1 + np.exp(-f)) + np.tanh(c) / (1 + np.exp(-i))
+            flow = outputs[n] = np.tanh(cells[n]) / (1 + np.exp(-o))
+        if model.shape.tied:
+            logits = weights["embedding"] @ (flow @ weights["projection"])
+        else:
+            logits = weights["output"] @ flow
+        logits += weights["output_bias"]
+        total += np.log(np.exp(logits).sum()) - logits[following]
+    return total
+
+
+def sentence_cost(model, words, unknown=20):
+    units = [unit for spelling in model.encoding.encode(words) for unit in spelling]
+    if unknown == "free":
+        return lstm_cost(model, [unit for unit in units if unit != 2])
+    return lstm_cost(model, units) + unknown * units.count(2)
+
+
+def rescored_strings(graph, model, lm_weight, penalty, unknown=20):
+    return {
+        words: cost + lm_weight * sentence_cost(model, words, unknown) + penalty * len(words)
+        for words, cost in graph.strings().items()
+    }

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+import fstlm
+from fstlm.metrics.wer import Wer
+from fstlm.pipeline.mert import Pool
+from tests.conftest import SAMPLE
+from tests.oracles import Graph
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_line_search_is_at_least_as_good_as_a_fine_grid(seed):
+    dice = np.random.default_rng(seed)
+    sentences = [
+        np.c_[dice.normal(size=(n, 3)), dice.integers(4, size=(n, 3)), np.full(n, 9)]
+        for n in dice.integers(1, 9, 12)
+    ]
+    start, way = dice.normal(size=(2, 2))
+
+    def error_rate(step):
+        weights = np.r_[1, start + step * way]
+        totals = sum(rows[np.argmin(rows[:, :3] @ weights), 3:] for rows in sentences)
+        return 100 * totals[:3].sum() / totals[3]
+
+    step, gain = Pool.join(sentences, 2, Wer()).line_search(start, way, -2, 2)
+    assert -gain == pytest.approx(error_rate(step))
+    assert -gain <= min(map(error_rate, np.linspace(-2, 2, 400))) + 1e-9
+
+
+@pytest.mark.parametrize(("metric", "sign", "nbest"), [("bleu", 1, None), ("wer", -1, 20)])
+def test_tuning_improves_on_its_start(demo, sample, tmp_path, metric, sign, nbest):
+    lines = (SAMPLE / "sample.ref.de").read_text().splitlines(keepends=True)
+    (tmp_path / "references").write_text("".join(lines[:21]))
+    lattices = [*sample[:20], Graph([], {}).lattice()]
+    rescorer = fstlm.Rescorer(demo, {"nlm": 0.1, "words": 6}, nbest=nbest)
+
+    def measure():
+        texts = [result.text for result in rescorer.rescore(lattices)]
+        return sign * fstlm.evaluate(texts, tmp_path / "references", metric).score
+
+    before = measure()
+    weights = fstlm.tune(lattices, tmp_path / "references", rescorer, metric)
+    assert weights == rescorer.weights and weights["nlm"] > 0.1
+    assert measure() > before + 2

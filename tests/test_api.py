@@ -1,0 +1,30 @@
+import re
+import subprocess
+import sys
+
+import fstlm
+from tests.conftest import ROOT, SAMPLE
+
+
+def test_the_public_names_are_these():
+    assert [getattr(fstlm, name).__name__ for name in fstlm.__all__] == [
+        *("Encoding", "Hypothesis", "InputError", "Lattice", "Model", "Rescorer", "Result"),
+        *("draw", "evaluate", "learn", "read_lattices", "score", "train", "tune", "write_lattices"),
+    ]
+
+
+def test_the_manual_example_runs(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)[1]
+    exec(example, {})
+    assert re.search(r"^BLEU = 6\d\.", capsys.readouterr().out, re.M)
+
+
+def test_commands_with_no_model_do_not_import_tensorflow():
+    arguments = ["best", str(SAMPLE / "sample.far"), "--symbols", str(SAMPLE / "words.syms")]
+    program = (
+        "import atexit, sys; from fstlm.cli import main; "
+        f"atexit.register(lambda: print('tensorflow' in sys.modules)); main({arguments})"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.splitlines()[99:], done.stderr) == (0, ["False"], "")

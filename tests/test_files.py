@@ -1,0 +1,60 @@
+import bz2
+import gzip
+import lzma
+import unicodedata
+
+import pytest
+
+from fstlm import InputError, stream
+from fstlm.files import read_lines, writing
+
+LINES = ["Größe\u2028eins", "", "zwei\u0085drei\u00a0vier"]
+CLEAN = ("\n".join(LINES) + "\n").encode()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN[:-1],
+        b"\xef\xbb\xbf" + CLEAN.replace(b"\n", b" \t\r\n"),
+        unicodedata.normalize("NFD", CLEAN.decode()).encode(),
+        *(pack(CLEAN) for pack in (gzip.compress, lzma.compress, bz2.compress)),
+    ],
+    ids=["clean", "no last newline", "windows", "decomposed", "gz", "xz", "bz2"],
+)
+@pytest.mark.parametrize("chunk", [1, 5, 1000])
+def test_only_a_newline_ends_a_line(tmp_path, monkeypatch, content, chunk):
+    monkeypatch.setattr(stream, "CHUNK", chunk)
+    (tmp_path / "text").write_bytes(content)
+    assert list(read_lines(tmp_path / "text")) == LINES
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a\nGröße\n".encode("latin-1"), "line 2: not UTF-8"),
+        ("a\n".encode("utf-16"), "line 1: not UTF-8"),
+        (gzip.compress(CLEAN)[:-12], "cannot be read beyond"),
+        (gzip.compress(CLEAN)[:10] + b"\xff" * 40, "cannot be read beyond"),
+        (lzma.compress(CLEAN)[:30], "cannot be read beyond"),
+    ],
+)
+def test_bad_text_is_named(tmp_path, content, cause):
+    (tmp_path / "text").write_bytes(content)
+    with pytest.raises(InputError, match=f"text: {cause}"):
+        list(read_lines(tmp_path / "text"))
+
+
+def test_an_endless_line_is_refused(monkeypatch):
+    monkeypatch.setattr(stream, "LONGEST_LINE", 2**20)
+    with pytest.raises(InputError, match="beyond the limit of 1 MB"):
+        list(read_lines("/dev/zero"))
+
+
+def test_an_interrupted_write_leaves_the_old_file(tmp_path):
+    (tmp_path / "out").write_text("old")
+    with pytest.raises(KeyboardInterrupt), writing(tmp_path / "out") as file:
+        file.write(b"new")
+        raise KeyboardInterrupt
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
