@@ -28,7 +28,7 @@ test: install
 DEMO := build/demo
 DEMO_INPUT := $(SAMPLE)/sample.far --symbols $(SAMPLE)/words.syms
 DEMO_MODEL := --model models/demo --weights models/demo/weights.json
-DEMO_KEY := 0002
+DEMO_KEY := 0005
 
 demo: install
 	@$(FSTLM) best $(DEMO_INPUT) -o $(DEMO)/before.txt

@@ -127,3 +127,17 @@ def write_folder(folder: PathLike, files: Mapping[str, bytes]) -> None:
     with ExitStack() as stack:
         for name, content in files.items():
             stack.enter_context(replacing(Path(folder, name))).write_bytes(content)
+
+
+@contextmanager
+def standard_error_closed() -> Iterator[None]:
+    """Discard what compiled libraries write to standard error."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)

@@ -6,6 +6,7 @@ Usage: python -m recipes.search MULTI30K
 import json
 import sys
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from fstlm.lattice.paths import count_paths
 from recipes.running import FSTLM, ROOT, Usage, run, table
 
 WORK, MODEL = ROOT / "build" / "search", ROOT / "models" / "demo"
-SEARCHES = ["--beam 0", "--beam 5", "", "--method online", "--beam 15", "--beam 30"]
+SEARCHES = ["--beam 0", "", "--beam 22"]
 LISTS = ["--nbest 100 --method online", "--nbest 1000 --method online"]
 SEARCH_ERROR = 0.01
 MOST_PATHS_UNPRUNED = 5000
@@ -30,6 +31,7 @@ class Outcome:
     usage: Usage
 
 
+@cache
 def rescore(data: Path, flags: str, *lattices: Path) -> Outcome:
     output, report = WORK / "answers.jsonl", WORK / "report.json"
     usage = run(
@@ -81,11 +83,13 @@ def compare_methods(data: Path) -> str:
         seconds = online["seconds"], fst["seconds"], fst["compile_seconds"], fst["compose_seconds"]
         agreed = f"{report['agreed']} of {report['lattices']}"
         rows.append([settings, agreed, *(f"{each:.2f}" for each in seconds)])
-    return table(["Settings", "Equal costs", "Online s", "FST s", "Compiling s", "Composing s"], rows)
+    return table(
+        ["Settings", "Equal costs", "Online s", "FST s", "Compiling s", "Composing s"], rows
+    )
 
 
 def compare_lengths(data: Path) -> str:
-    outcomes = [rescore(data, "", *[data / "test2016.far.xz"] * times) for times in (1, 4)]
+    outcomes = [rescore(data, ""), rescore(data, "", *[data / "test2016.far.xz"] * 3)]
     rows = [[len(outcome.costs), f"{outcome.usage.megabytes:.0f}"] for outcome in outcomes]
     return table(["Lattices", "Peak MB"], rows)
 

@@ -116,6 +116,6 @@ def _read_const(stream: Stream, arc_type: ArcType, states: int, arcs: int, align
 
 
 def _read_array(stream: Stream, fields: Sequence[Any], count: int, aligned: bool) -> NDArray[Any]:
-    dtype = np.dtype(fields, align=True)
+    dtype = np.dtype(list(fields), align=True)
     stream.take(-stream.position % ALIGNMENT * aligned)
     return np.frombuffer(stream.take(count * dtype.itemsize), dtype)

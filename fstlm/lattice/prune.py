@@ -7,7 +7,6 @@ from fstlm.lattice.graph import Lattice
 from fstlm.lattice.order import Arrangement, arrange
 from fstlm.lattice.paths import best_path, follow, from_start, to_end
 
-
 ROUNDING = 1e-6
 
 

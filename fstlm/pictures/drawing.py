@@ -7,7 +7,7 @@ import numpy as np
 import pygraphviz
 
 from fstlm.errors import InputError
-from fstlm.files import PathLike, writing
+from fstlm.files import PathLike, standard_error_closed, writing
 from fstlm.lattice.graph import Lattice, name_of
 from fstlm.lattice.paths import best_path
 from fstlm.lattice.prune import prune_to_size
@@ -37,7 +37,8 @@ def render(lattice: Lattice, format: str, arcs: int = ARCS) -> bytes:
     source = _graph(lattice, arcs).source
     if format == "dot":
         return source.encode()
-    return pygraphviz.AGraph(string=source).draw(format=format, prog="dot")
+    with standard_error_closed():  # its Fontconfig warns about newer systems' settings
+        return pygraphviz.AGraph(string=source).draw(format=format, prog="dot")
 
 
 def _graph(whole: Lattice, arcs: int) -> graphviz.Digraph:
@@ -52,9 +53,12 @@ def _graph(whole: Lattice, arcs: int) -> graphviz.Digraph:
         return graph
     costs, best = lattice.weigh(), np.zeros(lattice.arcs, np.bool_)
     best[best_path(lattice)] = True
-    graph.node("0", style="filled", fillcolor=MARKED["color"], **MARKED)
+    # Arcs back to the start lead to a second drawing of it, or a transducer's loops would pile up.
+    copies = ["0", "again"] if (lattice.target == 0).any() else ["0"]
+    for name in copies:
+        graph.node(name, style="filled", fillcolor=MARKED["color"], **MARKED)
     for arc in range(lattice.arcs):
-        source, target = str(lattice.source[arc]), str(lattice.target[arc])
+        source, target = str(lattice.source[arc]), str(lattice.target[arc] or "again")
         style = MARKED if best[arc] else {}
         cost = f"{costs[arc]:.2f}" if round(costs[arc], 2) else ""
         if lattice.target[arc] == lattice.end:
@@ -82,7 +86,8 @@ def _caption(whole: Lattice, shown: Lattice) -> str:
     kept, every = (np.count_nonzero(each.target != each.end) for each in (shown, whole))
     size = f"{every} arcs" if kept == every else f"{kept} of {every} arcs"
     cost = shown.weigh()[best_path(shown)].sum()
-    return _text(f"{whole.key}: {size}; the best path, in blue, costs {cost:.2f}")
+    again = "; the filled states are one state" if (shown.target == 0).any() else ""
+    return _text(f"{whole.key}: {size}; the best path, in blue, costs {cost:.2f}{again}")
 
 
 def _text(text: str) -> str:

@@ -17,7 +17,7 @@ from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
 from fstlm.lattice.prune import check_beam
 from fstlm.pipeline.methods import METHODS, Method
-from fstlm.pipeline.report import Report
+from fstlm.pipeline.report import MethodReport, Report
 from fstlm.pipeline.streams import refused
 from fstlm.pipeline.suitability import check_words, warn_if_unsuited
 from fstlm.scorers.model import Model
@@ -117,7 +117,12 @@ class Rescorer:
         for group in _groups(self._tasks(lattices, list(methods.values())), room):
             self._warned = self._warned or warn_if_unsuited(report.arcs, self._model.encoding)
             tasks = [task for task in group if task.spelled]
-            found = {n: self._solve([t.spelled[n] for t in tasks], m, solve) for n, m in turns}
+            if len(methods) > 1 and not report.lattices:
+                # The first search of a size pays for preparing the model's kernels and memory.
+                self._solve([task.spelled[0] for task in tasks], MethodReport(), solve)
+            found = {
+                n: self._solve([t.spelled[n] for t in tasks], m.report, solve) for n, m in turns
+            }
             turns.reverse()  # neither method always finds the processor's caches warm
             answers = zip(*(found[number] for number in range(len(methods))), strict=True)
             for task in group:
@@ -157,12 +162,14 @@ class Rescorer:
                     spelled[number] = spelled[number].take(tree)
         return _Task(lattice, spelled, load_of(spelled[0], self._beam))
 
-    def _solve(self, spelled: Sequence[Spelled], method: Method, solve: Solve) -> list[Spelled]:
+    def _solve(
+        self, spelled: Sequence[Spelled], report: MethodReport, solve: Solve
+    ) -> list[Spelled]:
         """Search from a cold cache."""
         if not spelled:
             return []
-        cache = PrefixCache(self._model.scorer, self._unknown, self._memory, method.report.lm)
-        with method.report.whole.timed(), cache:
+        cache = PrefixCache(self._model.scorer, self._unknown, self._memory, report.lm)
+        with report.whole.timed(), cache:
             return solve(spelled, cache, self.name, self._beam)
 
     def _warm_up(self) -> None:
@@ -171,7 +178,7 @@ class Rescorer:
         tiny = assemble("", 0, *arcs, Tape(np.array([1, 0]), {1: "a"}), {self.name: np.zeros(2)})
         for kind in METHODS[self._method].values():
             method = kind(self._model.encoding)
-            self._solve([method.spell(tiny)], method, partial(best_strings, count=2))
+            self._solve([method.spell(tiny)], method.report, partial(best_strings, count=2))
 
     def _note(self, answers: Sequence[Spelled]) -> Lattice:
         """Add the methods' answers for a lattice to the report, and return the first."""
