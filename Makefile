@@ -8,7 +8,7 @@ SYMBOLS ?= $(if $(filter $(SAMPLE)/sample.far,$(LATTICES)),$(SAMPLE)/words.syms)
 ENCODING ?= models/demo
 DATA ?= ../shared/data/multi30k
 
-.PHONY: install test demo subword-lattices demo-model benchmark
+.PHONY: install test demo subword-lattices demo-model speech benchmark
 .DELETE_ON_ERROR:
 
 install: .venv/installed
@@ -56,6 +56,10 @@ demo-model: install
 	$(FSTLM) tune $(DATA)/val.far.xz --symbols $(DATA)/words.syms --model models/demo \
 		--references $(DATA)/val.ref.de -o models/demo/weights.json
 
+speech: install
+	$(BIN)/python -m recipes.speech $(DATA)/..
+
 benchmark: install
 	$(BIN)/python -m recipes.search $(DATA)
 	$(BIN)/python -m recipes.scale $(DATA)
+	$(BIN)/python -m recipes.formats $(DATA)

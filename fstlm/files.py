@@ -24,15 +24,16 @@ def as_list(paths: Paths) -> list[PathLike]:
 
 
 @contextmanager
-def reading(path: PathLike) -> Iterator[Stream]:
+def reading(path: PathLike, offset: int = 0, name: str = "") -> Iterator[Stream]:
     """The decompressed bytes of a file, or of standard input for `-`. Errors get its name."""
-    with within(name_of_file(path)):
+    with within(name or name_of_file(path)), ExitStack() as stack:
         try:
-            file = xopen(os.fspath(path), "rb", threads=0)
-        except (OSError, ValueError) as error:
+            file = stack.enter_context(xopen(os.fspath(path), "rb", threads=0))
+            if offset:
+                file.seek(offset)
+        except Exception as error:  # each decompressor has a class of its own
             raise InputError(f"cannot be read: {cause_of(error)}") from error
-        with file:
-            yield Stream(file)
+        yield Stream(file)
 
 
 def name_of_file(path: PathLike) -> str:
@@ -66,8 +67,12 @@ def decode_lines(stream: Stream) -> Iterator[str]:
 
 def read_json(path: PathLike, version: int) -> dict[str, Any]:
     """The object in a JSON file, less its `version`, which may be at most the one given."""
+    return parse_json("\n".join(read_lines(path)), path, version)
+
+
+def parse_json(text: str, path: PathLike, version: int) -> dict[str, Any]:
     try:
-        content = json.loads("\n".join(read_lines(path)))
+        content = json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}: line {error.lineno}: not JSON: {error.msg}") from error
     except (RecursionError, ValueError) as error:

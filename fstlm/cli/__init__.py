@@ -10,6 +10,7 @@ import typer
 
 from fstlm.cli import encodings, lattices, models, rescoring
 from fstlm.cli.console import show_log
+from fstlm.cli.groups import with_groups
 from fstlm.errors import InputError, cause_of
 
 log = logging.getLogger("fstlm")
@@ -35,10 +36,13 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "eval": rescoring.evaluate,
     "info": lattices.info,
     "convert": lattices.convert,
+    "prune": lattices.prune,
+    "posteriors": lattices.posteriors,
+    "oracle": lattices.oracle,
     "draw": lattices.draw,
 }
 for name, command in COMMANDS.items():
-    app.command(name)(command)
+    app.command(name)(with_groups(command))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import fstlm
 from fstlm.cli import options
-from fstlm.cli.console import counted, finish, log
+from fstlm.cli.console import finish, log
 
 
 def learn(
@@ -50,22 +50,20 @@ def compile_encoding(
 
 
 def compose(
-    lattices: options.Lattices,
+    given: options.Input,
     encoding: options.EncodingFolder,
     output: options.Output,
-    symbols: options.Symbols = None,
     transducer: Annotated[
         str | None, Option(metavar="M.fst", help="From `compile`; by default one is made.")
     ] = None,
-    weight: options.Weight = None,
-    format: options.Format = None,
 ) -> None:
-    """Compose word lattices with an encoding, into an archive of subword lattices."""
+    """Compose word lattices with an encoding, into subword lattices."""
     from fstlm.pipeline.composing import open_transducer, subword_lattices
     from fstlm.pipeline.streams import Tally
 
-    mapping, tally = open_transducer(fstlm.Encoding.load(encoding), transducer, symbols), Tally()
-    words = options.open_lattices(lattices, symbols, format, weight)
-    composed = subword_lattices(words, mapping, tally)
-    fstlm.write_lattices(counted(composed, "lattices", output), output, "far")
+    mapping, tally = (
+        open_transducer(fstlm.Encoding.load(encoding), transducer, given.table),
+        Tally(),
+    )
+    given.write(subword_lattices(given.weighed(), mapping, tally), output, "far")
     finish(tally)

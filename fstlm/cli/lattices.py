@@ -1,101 +1,130 @@
 """Commands on lattices that need no model."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import fstlm
 from fstlm.cli import options
-from fstlm.cli.console import counted, finish
+from fstlm.cli.console import counted, finish, log
+from fstlm.cli.options import Input, Output, OutputFormat
 from fstlm.files import writing
 
 
-def best(
-    lattices: options.Lattices,
-    symbols: options.Symbols = None,
-    weight: options.Weight = None,
-    format: options.Format = None,
-    output_format: options.OutputFormat = "text",
-    output: options.Output = "-",
-) -> None:
+def best(given: Input, output_format: OutputFormat = "text", output: Output = "-") -> None:
     """Write each lattice's best words by its own costs."""
-    nbest(lattices, 1, symbols, weight, format, output_format, output)
+    nbest(given, 1, output_format, output)
 
 
 def nbest(
-    lattices: options.Lattices,
+    given: Input,
     n: Annotated[int, Option("-n", metavar="N", min=1, help="How many distinct strings.")],
-    symbols: options.Symbols = None,
-    weight: options.Weight = None,
-    format: options.Format = None,
-    output_format: options.OutputFormat = "nbest",
-    output: options.Output = "-",
+    output_format: OutputFormat = "nbest",
+    output: Output = "-",
 ) -> None:
     """Write each lattice's N best strings, as a Moses n-best list."""
     from fstlm.formats.hypotheses import write_results
     from fstlm.pipeline.streams import Tally, first_pass
 
     tally = Tally()
-    results = first_pass(options.open_lattices(lattices, symbols, format, weight), n, tally)
+    results = first_pass(given.weighed(), n, tally)
     write_results(counted(results, "lattices", output), output, str(output_format))
     finish(tally)
 
 
-def convert(
-    lattices: options.Lattices,
-    to: Annotated[str, Option(metavar="FORMAT", help="far, fst or text.")],
-    output: options.Output,
-    symbols: options.Symbols = None,
-    weight: options.Weight = None,
-    format: options.Format = None,
-) -> None:
+def convert(given: Input, to: options.To, output: Output) -> None:
     """Write lattices in another format."""
     from fstlm.pipeline.streams import Tally
 
     tally = Tally()
-    stream = map(tally.count, options.open_lattices(lattices, symbols, format, weight))
-    fstlm.write_lattices(counted(stream, "lattices", output), output, to)
+    given.write(map(tally.count, given.weighed()), output, to)
+    finish(tally)
+
+
+def prune(
+    given: Input,
+    beam: Annotated[float, Option(metavar="X", help="Keep the paths within X of the best.")],
+    output: Output,
+    to: options.To = "far",
+) -> None:
+    """Write lattices without their dearer paths."""
+    from fstlm.lattice.prune import check_beam
+    from fstlm.pipeline.streams import Tally, transform
+
+    check_beam(beam, "--beam")
+    tally = Tally()
+    given.write(
+        transform(given.weighed(), partial(fstlm.Lattice.prune, beam=beam), tally), output, to
+    )
+    finish(tally)
+
+
+def posteriors(given: Input, output: Output = "-") -> None:
+    """Write each word arc's key, states, word, posterior and times."""
+    from fstlm.pipeline.streams import Tally, posterior_lines
+
+    tally = Tally()
+    with writing(output) as file:
+        file.writelines(posterior_lines(counted(given.weighed(), "lattices", output), tally))
+    finish(tally)
+
+
+def oracle(
+    given: Input,
+    references: Annotated[str, Option(metavar="TEXT", help="Plain, keyed or trn.")],
+    lowercase: options.Lowercase = False,
+    keyed: options.Keyed = None,
+    output_format: OutputFormat = "text",
+    output: Output = "-",
+) -> None:
+    """Write the paths nearest to the references, and their WER on standard error."""
+    from fstlm.formats.hypotheses import write_results
+    from fstlm.pipeline.oracle import oracle_results
+    from fstlm.pipeline.streams import Tally
+
+    tally = Tally()
+    results, wer = oracle_results(given.weighed(), references, lowercase, keyed, tally)
+    write_results(results, output, str(output_format))
+    log.info("oracle %s", wer)
     finish(tally)
 
 
 def draw(
-    lattices: options.Lattices,
+    given: Input,
     output: Annotated[
         str, Option("-o", "--output", metavar="PICTURE", help=".svg, .png, .pdf or .dot.")
     ],
-    symbols: options.Symbols = None,
     key: Annotated[
         str | None, Option("--key", metavar="KEY", help="Which lattice; by default the first.")
     ] = None,
     arcs: Annotated[int, Option(metavar="N", min=1, help="Prune to so many arcs.")] = 40,
-    weight: options.Weight = None,
-    format: options.Format = None,
 ) -> None:
-    """Draw a word lattice, subword lattice or transducer, with its best path marked."""
+    """Draw a lattice or transducer, with its best path marked."""
     from fstlm.pipeline.streams import find
 
-    lattice = find(options.open_lattices(lattices, symbols, format, weight), key)
-    fstlm.draw(lattice, output, arcs=arcs)
+    fstlm.draw(find(given.weighed(), key), output, arcs=arcs)
 
 
 def info(
-    paths: Annotated[list[str], Argument(metavar="LATTICES...|ENCODING|MODEL")],
-    symbols: options.Symbols = None,
-    format: options.Format = None,
+    given: Input,
+    model: Annotated[
+        str | None, Option("--model", metavar="MODEL", help="Say how well it spells the words.")
+    ] = None,
 ) -> None:
-    """Describe lattices, an encoding or a model."""
+    """Describe lattices, or the folder of an encoding or a model."""
     from fstlm.pipeline import describing
     from fstlm.pipeline.streams import Tally
 
-    tally = Tally()
-    if len(paths) == 1 and Path(paths[0], "model.json").is_file():
-        facts = describing.describe_model(fstlm.Model.load(paths[0]))
-    elif len(paths) == 1 and Path(paths[0], "encoding.json").is_file():
-        facts = describing.describe_encoding(fstlm.Encoding.load(paths[0]))
+    tally, (first, *others) = Tally(), given.lattices
+    if not others and Path(first, "model.json").is_file():
+        facts = describing.describe_model(fstlm.Model.load(first))
+    elif not others and Path(first, "encoding.json").is_file():
+        facts = describing.describe_encoding(fstlm.Encoding.load(first))
     else:
-        stream = map(tally.count, options.open_lattices(paths, symbols, format))
-        facts = describing.describe_lattices(stream)
+        encoding = fstlm.Encoding.load(model) if model else None
+        facts = describing.describe_lattices(map(tally.count, given.weighed()), encoding)
     width = max(map(len, facts)) + 2
     with writing("-") as file:
         file.write("".join(f"{name:{width}}{fact}\n" for name, fact in facts.items()).encode())

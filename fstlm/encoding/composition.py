@@ -23,6 +23,8 @@ def compose(lattice: Lattice, transducer: Transducer) -> Lattice:
         copies = lattice.take(numbers - 1, tree.source, tree.target, tree.acyclic)
         lattice = replace(
             copies,
+            times=None,
+            alignment=None,
             labels=copies.labels * (numbers > 0),
             costs={name: np.where(numbers > 0, cost, 0) for name, cost in copies.costs.items()},
         )

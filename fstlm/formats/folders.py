@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fstlm.errors import InputError, cause_of
@@ -11,8 +11,9 @@ from fstlm.lattice.graph import Lattice
 log = logging.getLogger(__name__)
 
 COMPRESSED = {".gz", ".xz", ".bz2", ".zst"}
-LATTICE_SUFFIXES = {".fst", ".far", ".lat", ".att"}
-EXTENSIONS = COMPRESSED | LATTICE_SUFFIXES | {".txt", ".text", ".bin"}
+LATTICE_SUFFIXES = {".fst", ".far", ".lat", ".att", ".slf", ".htk", ".plf", ".ark", ".nbest"}
+EXTENSIONS = COMPRESSED | LATTICE_SUFFIXES | {".txt", ".text", ".bin", ".scp"}
+KALDI_JOB = re.compile(r"lat\.([0-9]{1,9})")
 
 
 def key_of(path: Path) -> str:
@@ -25,24 +26,31 @@ def key_of(path: Path) -> str:
     return key.name
 
 
-def lattice_files(folder: Path) -> Iterator[Path | Lattice]:
-    """The files in numeric order, with an unreadable lattice for each number that is missing.
-
-    Where some files are numbered or have a lattice's extension, the others are passed over: they
-    are symbol tables, logs and the like.
-    """
+def files_in(folder: Path) -> list[Path]:
     try:
-        files = [p for p in folder.iterdir() if not p.is_dir() and not p.name.startswith(".")]
+        return [path for path in folder.iterdir() if not path.is_dir()]
     except OSError as error:
         raise InputError(f"{folder}: cannot be read: {cause_of(error)}") from error
+
+
+def in_order(paths: Iterable[Path], folder: object) -> Iterator[Path | Lattice]:
+    """The files in numeric order, with an unreadable lattice for each number that is missing.
+
+    Where some files are numbered or named as lattices are, the others are passed over: they are
+    symbol tables, logs and the like.
+    """
+    files = [path for path in paths if not path.name.startswith(".")]
     if not files:
         raise InputError(f"{folder}: holds no files")
-    marked = [p for p in files if _is_number(key_of(p)) or LATTICE_SUFFIXES & set(p.suffixes)]
+    marked = list(filter(_is_named_as_lattices, files))
     if marked and (others := sorted(path.name for path in set(files) - set(marked))):
         log.info("%s: passed over as not lattices: %s", folder, _some(others))
     files = sorted(marked or files, key=_natural_order)
     keys = [key_of(path) for path in files]
     if not all(map(_is_number, keys)):
+        jobs = [int(job[1]) for job in map(KALDI_JOB.fullmatch, keys) if job]
+        if gap := next((n for n, job in enumerate(jobs, 1) if job != n), None):
+            log.warning("%s: there is a gap: lat.%d is missing", folder, gap)
         yield from files
         return
 
@@ -65,12 +73,19 @@ def lattice_files(folder: Path) -> Iterator[Path | Lattice]:
         yield path
 
 
+def _is_named_as_lattices(path: Path) -> bool:
+    key = key_of(path)
+    return _is_number(key) or bool(
+        KALDI_JOB.fullmatch(key) or LATTICE_SUFFIXES & set(path.suffixes)
+    )
+
+
 def _is_number(key: str) -> bool:
-    return key.isascii() and key.isdigit()
+    return key.isascii() and key.isdigit() and len(key) < 100
 
 
 def _natural_order(path: Path) -> tuple[list[str | int], str]:
-    parts = re.split(r"([0-9]+)", key_of(path))
+    parts = re.split(r"([0-9]{1,100})", key_of(path))
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], path.name
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike, writing
+from fstlm.formats.numbering import as_token
 from fstlm.lattice.graph import WORDS
 from fstlm.lattice.hypothesis import Hypothesis, Result
 
@@ -40,10 +41,11 @@ def _jsonl(result: Result, _: int) -> str:
 def _fields(hypothesis: Hypothesis | None) -> dict[str, Any]:
     if hypothesis is None:
         return {"words": [], "cost": None, "scores": {}}
-    return {"words": hypothesis.words, "cost": hypothesis.cost, "scores": hypothesis.scores}
+    fields = {"words": hypothesis.words, "cost": hypothesis.cost, "scores": hypothesis.scores}
+    return fields if hypothesis.times is None else fields | {"times": hypothesis.times}
 
 
-def _moses(result: Result, number: int) -> str:
+def nbest_lines(result: Result, number: int) -> str:
     """Sentences count from 0, and higher is better, so every score is negated."""
     lines = []
     for hypothesis in result.hypotheses:
@@ -53,4 +55,31 @@ def _moses(result: Result, number: int) -> str:
     return "".join(lines) or f"{number} |||  ||| {WORDS}= 0 ||| -inf\n"
 
 
-FORMATS: dict[str, Callable[[Result, int], str]] = {"text": _text, "jsonl": _jsonl, "nbest": _moses}
+def _kaldi(result: Result, _: int) -> str:
+    return " ".join([as_token(result.key), *result.text.split()]) + "\n"
+
+
+def _trn(result: Result, _: int) -> str:
+    return " ".join([*result.text.split(), f"({as_token(result.key)})"]) + "\n"
+
+
+def _ctm(result: Result, _: int) -> str:
+    """A line a word, on channel 1, with times from the start of its lattice."""
+    if not (result.best and result.best.words):
+        return ""
+    if result.best.times is None:
+        raise InputError(f"lattice {result.key}: has no times, so it cannot be written as CTM")
+    return "".join(
+        f"{as_token(result.key)} 1 {start:.2f} {end - start:.2f} {as_token(word)}\n"
+        for word, (start, end) in zip(result.best.words, result.best.times, strict=True)
+    )
+
+
+FORMATS: dict[str, Callable[[Result, int], str]] = {
+    "text": _text,
+    "jsonl": _jsonl,
+    "nbest": nbest_lines,
+    "kaldi": _kaldi,
+    "trn": _trn,
+    "ctm": _ctm,
+}

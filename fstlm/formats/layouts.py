@@ -1,6 +1,8 @@
 """How binary FSTs lay out their states and arcs."""
 
+import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,14 @@ from fstlm.stream import Stream
 
 ALIGNMENT = 16
 SHORT, ABSURD = -1, -2
+PACKED = re.compile(r"(?P<kind>const|compact)(?P<bits>8|16|64)?(?:_(?P<fields>.*))?")
+COMPACT_FIELDS = {
+    "string": ["input"],
+    "weighted_string": ["input", "weight"],
+    "unweighted_acceptor": ["input", "target"],
+    "acceptor": ["input", "weight", "target"],
+    "unweighted": ["input", "output", "target"],
+}
 
 
 class Rows(NamedTuple):
@@ -33,11 +43,16 @@ class Rows(NamedTuple):
 LayoutReader = Callable[[Stream, ArcType, int, int, bool], Rows]
 
 
-def layout_reader(layout: str) -> LayoutReader:
-    readers: dict[str, LayoutReader] = {"vector": _read_vector, "const": _read_const}
-    if layout not in readers:
-        raise InputError(f"has the layout {layout!r}; `fstconvert --fst_type=vector` changes that")
-    return readers[layout]
+def layout_reader(layout: str, arc_type: ArcType) -> LayoutReader:
+    if layout == "vector":
+        return _read_vector
+    if (named := PACKED.fullmatch(layout)) and not arc_type.item:
+        index = f"<u{int(named['bits'] or 32) // 8}"
+        if named["kind"] == "const" and not named["fields"]:
+            return partial(_read_const, index)
+        if named["kind"] == "compact" and named["fields"] in COMPACT_FIELDS:
+            return partial(_read_compact, index, COMPACT_FIELDS[named["fields"]])
+    raise InputError(f"has the layout {layout!r}; `fstconvert --fst_type=vector` changes that")
 
 
 def _read_vector(stream: Stream, arc_type: ArcType, states: int, _: int, __: bool) -> Rows:
@@ -93,15 +108,17 @@ def _scan_vector(
     return at, table[:, :row].copy()
 
 
-def _read_const(stream: Stream, arc_type: ArcType, states: int, arcs: int, aligned: bool) -> Rows:
+def _read_const(
+    index: str, stream: Stream, arc_type: ArcType, states: int, arcs: int, aligned: bool
+) -> Rows:
     """An array of states, which say where their arcs are in an array of arcs. Both are C's."""
-    weight = f"<f{4 * arc_type.size}"
-    state_fields = [("weight", weight), ("first", "<u4"), ("arcs", "<u4"), ("empty", "<u4", 2)]
+    weight = _weight_type(arc_type)
+    state_fields = [("weight", weight), ("first", index), ("arcs", index), ("empty", index, 2)]
     arc_fields = [("input", "<i4"), ("output", "<i4"), ("weight", weight), ("target", "<i4")]
     state_table = _read_array(stream, state_fields, states, aligned)
     arc_table = _read_array(stream, arc_fields, check_count(arcs, "arcs"), aligned)
     first, counts = (state_table[name].astype(np.int64) for name in ("first", "arcs"))
-    if counts.sum() != arcs or (first + counts > arcs).any():
+    if not _are_slices(first, counts, arcs):
         raise InputError(f"its states do not account for its {arcs:,} arcs")
     arc_table, none = arc_table[ranges(first, counts)], np.zeros(states, np.int64)
     return Rows(
@@ -113,6 +130,57 @@ def _read_const(stream: Stream, arc_type: ArcType, states: int, arcs: int, align
         np.append(arc_table["weight"], state_table["weight"]).view("<i4"),
         np.arange(arcs + states) * arc_type.size,
     )
+
+
+def _read_compact(
+    index: str,
+    names: list[str],
+    stream: Stream,
+    arc_type: ArcType,
+    states: int,
+    _: int,
+    aligned: bool,
+) -> Rows:
+    """An array of elements with some of an arc's fields. One whose label is -1 is a final weight.
+
+    A string has one for each state, which leads to the next. The others have an index before them.
+    """
+    bounds = np.arange(states + 1)
+    if "target" in names:
+        bounds = _read_array(stream, [("first", index)], states + 1, aligned)["first"].astype(
+            np.int64
+        )
+    size, counts = check_count(int(bounds[-1]), "arcs"), np.diff(bounds)
+    if not _are_slices(bounds[:-1], counts, size):
+        raise InputError(f"its states do not account for its {size:,} arcs")
+    types = [(name, _weight_type(arc_type) if name == "weight" else "<i4") for name in names]
+    elements, source = (
+        _read_array(stream, types, size, aligned),
+        np.repeat(np.arange(states), counts),
+    )
+    is_arc = elements["input"] != -1
+    inputs, outputs = (
+        np.where(is_arc, elements[name if name in names else "input"], 0).astype(np.int64)
+        for name in ("input", "output")
+    )
+    target = np.where(is_arc, elements["target"] if "target" in names else source + 1, FINAL)
+    weights = (
+        elements["weight"].copy() if "weight" in names else np.zeros(size * arc_type.size, "<i4")
+    )
+    at = np.arange(size) * arc_type.size
+    return Rows(
+        source, target.astype(np.int64), inputs, outputs, is_arc, weights.ravel().view("<i4"), at
+    )
+
+
+def _are_slices(first: Ints, counts: Ints, size: int) -> bool:
+    inside = (first >= 0) & (first <= size) & (counts >= 0) & (counts <= size - first)
+    return bool(inside.all() and counts.sum() == size)
+
+
+def _weight_type(arc_type: ArcType) -> np.dtype[Any]:
+    """C aligns a weight as it does the numbers within."""
+    return np.dtype((f"<f{4 * arc_type.width}", (arc_type.size // arc_type.width,)))
 
 
 def _read_array(stream: Stream, fields: Sequence[Any], count: int, aligned: bool) -> NDArray[Any]:

@@ -6,6 +6,7 @@ They are parsed here and not by OpenFst, which trusts every count in a file and 
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from fstlm.formats.layouts import Rows, layout_reader
 from fstlm.formats.source import Source, check_count
 from fstlm.formats.symbol_tables import read_binary_symbols, read_string
 from fstlm.lattice.assembly import assemble, choose_sides
-from fstlm.lattice.graph import Lattice, Tape
+from fstlm.lattice.graph import Alignment, Lattice, Tape
 from fstlm.lattice.symbols import Symbols, fingerprint_in
 from fstlm.stream import Stream
 
@@ -43,7 +44,8 @@ class Machine:
         version, flags, _, start, states, arcs = stream.unpack("iiQqqq")
         if arc_name not in ARC_TYPES:
             raise InputError(f"has arcs of type {arc_name!r}, not of {', '.join(ARC_TYPES)}")
-        read_rows, arc_type = layout_reader(layout), ARC_TYPES[arc_name]
+        arc_type = ARC_TYPES[arc_name]
+        read_rows = layout_reader(layout, arc_type)
         check_count(states, "states")
         _, inputs = read_binary_symbols(stream) if flags & HAS_INPUT_SYMBOLS else ("", None)
         name, outputs = read_binary_symbols(stream) if flags & HAS_OUTPUT_SYMBOLS else ("", None)
@@ -65,7 +67,16 @@ class Machine:
         )
         with np.errstate(invalid="ignore"):  # a NaN is reported with its state
             costs = self.arc_type.costs(rows.data, rows.weight_at)
-        return assemble(key, self.start, rows.source, rows.target, words, costs, tape=tape)
+        rest: dict[str, Any] = {"default_weights": dict.fromkeys(self.arc_type.unweighted, 0.0)}
+        rest |= {"alignment": self._alignment()} if self.arc_type.is_kaldi else {"tape": tape}
+        return assemble(key, self.start, rows.source, rows.target, words, costs, **rest)
+
+    def _alignment(self) -> Alignment:
+        """A compact lattice has transition ids in its weights, and another as input labels."""
+        rows, count_at = self.rows, self.rows.weight_at + self.arc_type.count_at
+        if self.arc_type.item:
+            return Alignment(rows.data, count_at + 1, rows.data[count_at].astype(np.int64))
+        return Alignment(rows.inputs, np.arange(len(rows.inputs)), np.sign(rows.inputs.clip(0)))
 
 
 def is_fst(head: bytes) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from fstlm.errors import InputError
-from fstlm.formats import columns
+from fstlm.formats import columns, k2
 from fstlm.formats.source import Source, check_count
 from fstlm.lattice.arrays import Ints
 from fstlm.lattice.assembly import FINAL, assemble, choose_sides
@@ -19,7 +19,6 @@ log = logging.getLogger(__name__)
 FIRST_LINE = re.compile(
     rb"\s*(?:\Z|\d+(?:[ \t]+\d+[ \t]+\S|[ \t]+[-+.\dIi]\S*[ \t\r]*$|[ \t\r]*$))", re.M
 )
-NUMBER = re.compile(rb"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?|nan)", re.I)
 
 Row = list[bytes]
 
@@ -28,17 +27,25 @@ def is_text_fst(head: bytes) -> bool:
     return bool(FIRST_LINE.match(head))
 
 
-def read_text_fst(source: Source, sides: int | None = None) -> Iterator[Lattice]:
-    """`sides` is 1 for an acceptor and 2 for a transducer; by default the columns tell."""
+def read_text_fst(source: Source, dialect: str = "") -> Iterator[Lattice]:
+    """`dialect` is acceptor, transducer or k2; by default the columns tell."""
     lines = {}
     for number, line in enumerate(source.stream.lines(), 1):
         if line:
             lines[number] = line
             check_count(len(lines), "lines")
     rows = [line.split() for line in lines.values()]
+    if dialect == "k2" or (not dialect and _is_k2(rows)):
+        yield k2.parse(source, list(lines), rows)
+        return
     if any(b" " in line for line in lines.values()):
         rows = _split_at_tabs(lines.values()) or rows
-    yield _parse(source, list(lines), rows, sides)
+    yield _parse(source, list(lines), rows, {"acceptor": 1, "transducer": 2}.get(dialect))
+
+
+def _is_k2(rows: list[Row]) -> bool:
+    labels = {row[2] for row in rows if len(row) > 2}
+    return b"-1" in labels and all(map(bytes.isdigit, labels - {b"-1"}))
 
 
 def _split_at_tabs(lines: Iterable[bytes]) -> list[Row] | None:
@@ -47,7 +54,7 @@ def _split_at_tabs(lines: Iterable[bytes]) -> list[Row] | None:
     for row in rows:
         for column, field in enumerate(row):
             first, *others = field.split()
-            if others and (column < 2 or NUMBER.fullmatch(others[-1]) or others == [first]):
+            if others and (column < 2 or columns.NUMBER.fullmatch(others[-1]) or others == [first]):
                 return None
     return rows
 
@@ -74,7 +81,7 @@ def _parse(source: Source, lines: list[int], rows: list[Row], sides: int | None)
     states = columns.integers([row[0] for row in rows], lines, "a state")
     target = spread(columns.integers([arc[1] for arc in arcs], arc_lines, "a state"), FINAL)
     weights = [row[-1] if len(row) in (2, 3 + sides) else b"0" for row in rows]
-    costs = {FIRST_PASS: columns.reals(weights, lines)}
+    costs = {FIRST_PASS: columns.as_costs(columns.reals(weights, lines), source.scores or "costs")}
     outputs = side(1 + sides)
     words, tape = choose_sides(side(2) if sides == 2 else outputs, outputs, source.symbols)
     if outputs.symbols is None:  # the input side's words do not name the output side's numbers
@@ -88,7 +95,9 @@ def _count_sides(arcs: Sequence[Row], name: str) -> int:
     widths = {len(arc) for arc in arcs}
     if widths != {4}:
         return 1 if 3 in widths else 2
-    if all(arc[2] == arc[3] for arc in arcs) or not all(NUMBER.fullmatch(a[3]) for a in arcs):
+    if all(arc[2] == arc[3] for arc in arcs) or not all(
+        columns.NUMBER.fullmatch(a[3]) for a in arcs
+    ):
         return 2
     if all(arc[2].isdigit() and arc[3].isdigit() for arc in arcs):
         log.warning(

@@ -10,15 +10,18 @@ from typing import NamedTuple
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike, Paths, as_list, decode, name_of_file, reading
-from fstlm.formats import far, openfst, openfst_text
-from fstlm.formats.folders import key_of, lattice_files
+from fstlm.formats import columns, far, kaldi, moses, openfst, openfst_text, plf, slf, tar
+from fstlm.formats.folders import files_in, in_order, key_of
 from fstlm.formats.source import Source
-from fstlm.formats.symbol_tables import read_symbols
+from fstlm.formats.symbol_tables import as_table
 from fstlm.lattice.graph import Lattice
 from fstlm.lattice.symbols import Symbols
 from fstlm.stream import Stream
 
 HEAD = 2**16
+FRAME_SHIFT = 0.01
+
+Sources = Callable[[str, str, Stream], Source]
 
 
 class Reader(NamedTuple):
@@ -30,9 +33,17 @@ class Reader(NamedTuple):
 READERS = {
     "far": Reader(far.read_far, far.is_far),
     "fst": Reader(openfst.read_fst, openfst.is_fst),
+    "nbest": Reader(moses.read_nbest, moses.is_nbest),
+    "search-graph": Reader(moses.read_search_graph, moses.is_search_graph),
+    "plf": Reader(plf.read_plf, plf.is_plf),
+    "slf": Reader(slf.read_slf, slf.is_slf),
+    "kaldi": Reader(kaldi.read_archive, kaldi.is_archive),
     "text": Reader(openfst_text.read_text_fst, openfst_text.is_text_fst),
-    "acceptor": Reader(partial(openfst_text.read_text_fst, sides=1)),
-    "transducer": Reader(partial(openfst_text.read_text_fst, sides=2)),
+    "scp": Reader(kaldi.read_script, kaldi.is_script),
+    **{
+        dialect: Reader(partial(openfst_text.read_text_fst, dialect=dialect))
+        for dialect in ("acceptor", "transducer", "k2")
+    },
 }
 
 
@@ -41,24 +52,34 @@ def read_lattices(
     symbols: PathLike | Symbols | None = None,
     *,
     format: str | None = None,
+    scores: str | None = None,
+    frame_shift: float = FRAME_SHIFT,
     keep_going: bool = False,
 ) -> Iterator[Lattice]:
-    """Stream the lattices of files, folders or standard input (`-`), plain or compressed.
+    """Stream the lattices of files, folders, tars or standard input (`-`), plain or compressed.
 
     Args:
         symbols: a symbol table or its file, for lattices that hold neither words nor a table.
         format: overrides what the content says.
+        scores: `costs`, `log`, `log10` or `probabilities`, for the text formats that do not say.
+        frame_shift: the seconds between two frames of a Kaldi alignment.
         keep_going: a broken lattice is not an error, unless all are. It keeps its place, as a
             lattice with no path whose `error` says why.
     """
     if format is not None and format not in READERS:
         raise InputError(f"no format is called {format!r}; choose from {', '.join(READERS)}")
-    paths = as_list(paths)
-    for path in paths:
-        if os.fspath(path) != "-" and not Path(path).exists():
+    if scores is not None and scores not in columns.SCORES:
+        raise InputError(f"--scores takes {', '.join(columns.SCORES)}, not {scores!r}")
+    if not 0 < frame_shift < 1e3:
+        raise InputError(f"--frame-shift must be a number of seconds above 0, not {frame_shift}")
+    places = []
+    for given in as_list(paths):
+        options, path = kaldi.split_specifier(os.fspath(given))
+        if path != "-" and not os.path.exists(path):  # noqa: PTH110 - Path raises for a long name
             raise InputError(f"{path}: no such file or folder")
-    table = symbols if symbols is None or isinstance(symbols, Mapping) else read_symbols(symbols)
-    lattices = (each for path in paths for each in _read_path(Path(path), table, format))
+        places.append((Path(path), "scp" if "scp" in options else "kaldi" if options else format))
+    source = partial(Source, symbols=as_table(symbols), scores=scores, frame_shift=frame_shift)
+    lattices = (each for path, kind in places for each in _read_path(path, kind, source))
     return _checked(lattices, keep_going)
 
 
@@ -78,18 +99,38 @@ def _checked(lattices: Iterator[Lattice], keep_going: bool) -> Iterator[Lattice]
         yield lattice
 
 
-def _read_path(path: Path, symbols: Symbols | None, format: str | None) -> Iterator[Lattice]:
-    for entry in lattice_files(path) if path.is_dir() else [path]:
+def _read_path(path: Path, format: str | None, source: Sources) -> Iterator[Lattice]:
+    if path.is_dir():
+        return _read_files({file: file for file in files_in(path)}, str(path), format, source)
+    return _read_file(path, name_of_file(path), format, source)
+
+
+def _read_files(
+    files: Mapping[Path, Path], folder: str, format: str | None, source: Sources
+) -> Iterator[Lattice]:
+    """`files` gives where each name's content is: elsewhere, if it came from a tar."""
+    for entry in in_order(files, folder):
         if isinstance(entry, Lattice):
             yield entry
-            continue
-        key = "1" if str(entry) == "-" else key_of(entry)
-        try:
-            with reading(entry) as stream:
+        else:
+            name = str(entry) if files[entry] == entry else f"{folder}/{entry}"
+            yield from _read_file(files[entry], name, format, source, may_be_tar=False)
+
+
+def _read_file(
+    path: Path, name: str, format: str | None, source: Sources, may_be_tar: bool = True
+) -> Iterator[Lattice]:
+    key = "1" if str(path) == "-" else key_of(Path(name))
+    try:
+        with reading(path, name=name) as stream:
+            if may_be_tar and tar.is_tar(stream.peek(HEAD)):
+                with tar.unpacked(stream) as copies:
+                    yield from _read_files(copies, name, format, source)
+            else:
                 reader = READERS[format] if format else _recognise(stream)
-                yield from reader.read(Source(name_of_file(entry), key, stream, symbols))
-        except InputError as error:
-            yield Lattice.unreadable(key, str(error))
+                yield from reader.read(source(name, key, stream))
+    except InputError as error:
+        yield Lattice.unreadable(key, str(error))
 
 
 def _recognise(stream: Stream) -> Reader:

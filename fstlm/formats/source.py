@@ -9,7 +9,8 @@ from fstlm.lattice.graph import Lattice
 from fstlm.lattice.symbols import Symbols
 from fstlm.stream import Stream
 
-MOST_ARCS = 50_000_000  # in one lattice; also the most states and symbols
+MOST_ARCS = 20_000_000  # in one lattice; also the most states, lines and symbols
+MOST_SCORES = 400_000_000  # its arcs times its named scores
 
 Arguments = ParamSpec("Arguments")
 
@@ -22,12 +23,16 @@ class Source:
         name: for messages.
         key: for a lattice that the file does not name.
         symbols: for lattices that have no table of their own.
+        scores: what its numbers are, if the user has said.
+        frame_shift: the seconds between two of Kaldi's frames.
     """
 
     name: str
     key: str
     stream: Stream
-    symbols: Symbols | None = None
+    symbols: Symbols | None
+    scores: str | None
+    frame_shift: float
 
     def attempt(
         self,
@@ -52,3 +57,8 @@ def check_count(count: int, things: str) -> int:
     if not 0 <= count <= MOST_ARCS:
         raise InputError(f"has {count:,} {things}, and the limit is {MOST_ARCS:,}")
     return count
+
+
+def check_scores(count: int) -> None:
+    if count > MOST_SCORES:
+        raise InputError(f"its arcs times its scores are beyond the limit of {MOST_SCORES:,}")

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections.abc import Mapping
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike, decode, decode_lines, reading
@@ -13,6 +14,11 @@ MAGIC = struct.pack("<i", 2125658996)
 LONGEST_STRING = 2**20
 NUMBER_LAST = re.compile(r"(?P<symbol>.*[^ \t])[ \t]+(?P<label>[0-9]{1,18})\s*")
 NUMBER_FIRST = re.compile(r"(?P<label>[0-9]{1,18})[ \t]+(?P<symbol>.+)")
+
+
+def as_table(symbols: PathLike | Symbols | None) -> Symbols | None:
+    """A table that may be given as its file."""
+    return symbols if symbols is None or isinstance(symbols, Mapping) else read_symbols(symbols)
 
 
 def read_symbols(path: PathLike) -> Symbols:
@@ -58,10 +64,11 @@ def read_string(stream: Stream) -> str:
     (length,) = stream.unpack("i")
     if not 0 <= length <= LONGEST_STRING:
         raise InputError(f"a string at byte {stream.position - 4} claims {length:,} bytes")
+    text = stream.take(length)
     try:
-        return decode(stream.take(length))
-    except InputError as error:
-        raise InputError(f"byte {stream.position}: {error}") from None
+        return decode(text)
+    except InputError:
+        raise InputError(f"the string before byte {stream.position} is not UTF-8") from None
 
 
 def pack_string(text: str) -> bytes:

@@ -1,17 +1,24 @@
-"""A weights file: a JSON object from each score's name to its weight."""
+"""A weights file: a JSON object from each score's name to its weight, or HiFST's vector."""
 
+import re
 from numbers import Real
 
 from fstlm.errors import InputError, within
-from fstlm.files import PathLike, json_bytes, read_json, writing
+from fstlm.files import PathLike, json_bytes, parse_json, read_lines, writing
 from fstlm.lattice.graph import Weights
 
 VERSION = 1
 LARGEST = 1e30  # beyond it a weighted sum could overflow
+NUMBER = r"\s*[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s*"
+VECTOR = re.compile(f"{NUMBER}(?:,{NUMBER})*")
 
 
 def read_weights(path: PathLike) -> dict[str, float]:
-    weights = read_json(path, VERSION)
+    text = "\n".join(read_lines(path))
+    if VECTOR.fullmatch(text):
+        weights = {f"f{n}": float(x) for n, x in enumerate(text.split(","), 1)}
+    else:
+        weights = parse_json(text, path, VERSION)
     with within(path):
         return checked_weights(weights)
 

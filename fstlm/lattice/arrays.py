@@ -21,8 +21,9 @@ def kernel(function: Function) -> Function:
 
 def distinct(numbers: Ints) -> Ints:
     """Each number once, in order. On short arrays this is several times as fast as `np.unique`."""
-    ordered = np.sort(numbers)
-    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
+    ordered, is_first = np.sort(numbers), np.ones(len(numbers), np.bool_)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
+    return ordered[is_first]
 
 
 def offsets(lengths: Ints | Flags) -> Ints:

@@ -12,6 +12,7 @@ from fstlm.lattice.graph import Lattice, Tape
 from fstlm.lattice.symbols import Symbols, symbols_in_use
 
 FINAL = -1  # as the target of an arc, it makes that arc its source's final costs
+INFINITE = 1e30  # some tools write the largest float for infinity, and sums of those overflow
 
 
 def assemble(
@@ -30,10 +31,10 @@ def assemble(
     """
     possible = np.ones(len(source), np.bool_)
     for cost in costs.values():
-        if not cost.min(initial=0) > -np.inf:
-            state = source[np.argmin(cost > -np.inf)]
+        if not cost.min(initial=0) > -INFINITE:
+            state = source[np.argmin(cost > -INFINITE)]
             raise InputError(f"state {state} has a weight that is NaN or minus infinity")
-        possible &= cost < np.inf
+        possible &= cost < INFINITE
     end = max(start, source.max(initial=0), target.max(initial=0)) + 1
     if end > 2 * len(source) + 1 and start >= 0:  # the numbers are sparse, and may be huge
         numbers = np.unique(np.concatenate(([start], source, target[target != FINAL])))
@@ -50,6 +51,11 @@ def assemble(
     if start < 0:
         return loose.connect(source[:0], 0, 1)
     return loose.connect(np.flatnonzero(possible), start, int(end))
+
+
+def pathless(key: str) -> Lattice:
+    none = np.zeros(0, np.int64)
+    return Lattice(key, none, none, none, {}, {})
 
 
 def choose_sides(inputs: Tape, outputs: Tape, symbols: Symbols | None) -> tuple[Tape, Tape | None]:

@@ -1,15 +1,17 @@
 """The Lattice: a word graph in arrays, with named costs on its arcs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from string import digits
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Flags, Floats, Ints, distinct
-from fstlm.lattice.hypothesis import Hypothesis
+from fstlm.lattice.hypothesis import Hypothesis, Posterior
 from fstlm.lattice.order import arrange
 from fstlm.lattice.symbols import EPSILON, NON_WORDS, Symbols
 
@@ -36,6 +38,18 @@ class Tape:
     fingerprint: str | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """Kaldi's transition ids, one a frame. Arc `a` has `length[a]` from `ids[first[a]]` on."""
+
+    ids: NDArray[Any]
+    first: Ints
+    length: Ints
+
+    def take(self, arcs: Ints) -> "Alignment":
+        return Alignment(self.ids, self.first[arcs], self.length[arcs])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Lattice:
     """A word graph. Get one from `fstlm.read_lattices` or `Lattice.from_fst`.
@@ -48,6 +62,7 @@ class Lattice:
         source, target, labels: [arcs]. Label 0 is epsilon.
         costs: [arcs] by name. They are natural logarithms, and lower is better.
         symbols: the word of each label in use; None if the file gave only numbers.
+        times: [arcs, 2], the start and end of each in seconds, if the file has them.
         error: why the lattice could not be read, if this one only stands in its place.
     """
 
@@ -60,6 +75,8 @@ class Lattice:
     tape: Tape | None = None
     acyclic: bool = True
     default_weights: Weights = field(default_factory=dict)
+    times: Floats | None = None
+    alignment: Alignment | None = None
     error: str | None = None
 
     @classmethod
@@ -93,6 +110,25 @@ class Lattice:
         from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
 
         return tree_hypotheses(self.take(*nbest_tree(self, n, weights)), weights)
+
+    def prune(self, beam: float) -> "Lattice":
+        """With only the arcs of paths that cost at most `beam` more than the best."""
+        from fstlm.lattice.prune import check_beam, within_beam
+
+        check_beam(beam, "--beam")
+        return self.take(*within_beam(self, beam)) if self.arcs else self
+
+    def posteriors(self) -> list[Posterior]:
+        """Each arc that has a word, with the probability of the paths through it."""
+        from fstlm.lattice.posteriors import word_posteriors
+
+        return word_posteriors(self) if self.arcs else []
+
+    def oracle(self, reference: str) -> Hypothesis | None:
+        """The path with the fewest word errors against a sentence; of several, the cheapest."""
+        from fstlm.lattice.oracle import oracle_path
+
+        return self.hypothesis(oracle_path(self, reference.split())) if self.arcs else None
 
     def __repr__(self) -> str:
         return f"<Lattice {self.key!r}: {self.states} states, {self.arcs} arcs>"
@@ -149,7 +185,7 @@ class Lattice:
         """A weight for each score: 1, and 0 for words, unless the file or `changes` say more."""
         weights = dict.fromkeys(self.costs, 1.0) | {WORDS: 0.0} | dict(self.default_weights)
         for name, weight in (changes or {}).items():
-            if name not in weights:
+            if name not in weights and not _is_sibling(name, weights):
                 raise InputError(f"there is no score {name!r} to weigh, only {', '.join(weights)}")
             weights[name] = weight
         return weights
@@ -166,21 +202,44 @@ class Lattice:
         scores = {name: float(cost[path].sum()) for name, cost in self.costs.items()}
         scores[WORDS] = len(said)
         chosen = self.weights(weights)
-        return Hypothesis(said, sum(chosen[name] * s for name, s in scores.items()), scores)
+        cost = sum(chosen[name] * score for name, score in scores.items())
+        if self.times is None:
+            return Hypothesis(said, cost, scores)
+        spans = self.times[path[places[path] > 0]].tolist()
+        return Hypothesis(said, cost, scores, tuple((start, end) for start, end in spans))
 
     def take(self, arcs: Ints, source: Ints, target: Ints, acyclic: bool = True) -> "Lattice":
         """Copies of some arcs between other states, which must be in a lattice's order."""
-        changes: dict[str, Any] = {
-            "labels": self.labels[arcs],
-            "costs": {name: cost[arcs] for name, cost in self.costs.items()},
-            "tape": self.tape and replace(self.tape, labels=self.tape.labels[arcs]),
-        }
-        return replace(self, source=source, target=target, acyclic=acyclic, **changes)
+        return Lattice(
+            self.key,
+            source,
+            target,
+            self.labels[arcs],
+            {name: cost[arcs] for name, cost in self.costs.items()},
+            self.symbols,
+            self.tape and replace(self.tape, labels=self.tape.labels[arcs]),
+            acyclic,
+            self.default_weights,
+            None if self.times is None else self.times[arcs],
+            self.alignment and self.alignment.take(arcs),
+            self.error,
+        )
 
     def connect(self, arcs: Ints, start: int, end: int) -> "Lattice":
         """The lattice of the paths over `arcs`; they need not be trimmed or in order."""
         kept, source, target, acyclic = arrange(self.source[arcs], self.target[arcs], start, end)
         return self.take(arcs[kept], source, target, acyclic)
+
+    def to_last_state(self) -> tuple[int, int]:
+        """For formats with one final state and no final costs: how many arcs to write, and it.
+
+        That leaves out the last arc, if it is the only closing arc and costs nothing.
+        """
+        closing = np.flatnonzero(self.target == self.end)
+        alone = closing.tolist() == [self.arcs - 1] and self.acyclic and self.end > 1
+        if alone and not any(cost[-1] for cost in self.costs.values()):
+            return self.arcs - 1, self.end - 1
+        return self.arcs, self.end
 
     def with_weights(self, weights: Weights) -> "Lattice":
         """With other default weights. Those for scores that it lacks are left out."""
@@ -189,6 +248,12 @@ class Lattice:
 
     def with_cost(self, name: str, cost: Floats) -> "Lattice":
         return replace(self, costs={**self.costs, name: cost})
+
+
+def _is_sibling(name: str, others: Iterable[str]) -> bool:
+    """Numbered features are sparse, so a lattice with `f1` may well lack `f2`."""
+    stems = {other.rstrip(digits) for other in others if other[-1:].isdigit()}
+    return name[-1:].isdigit() and name.rstrip(digits) in stems
 
 
 def name_of(label: int, symbols: Symbols | None) -> str:

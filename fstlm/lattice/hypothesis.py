@@ -6,11 +6,16 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """A word string with its unweighted `scores`, and their weighted sum as `cost`."""
+    """A word string with its unweighted `scores`, and their weighted sum as `cost`.
+
+    Attributes:
+        times: each word's start and end in seconds, if the lattice has times.
+    """
 
     words: tuple[str, ...]
     cost: float
     scores: Mapping[str, float]
+    times: tuple[tuple[float, float], ...] | None = None
 
     @property
     def text(self) -> str:
@@ -38,3 +43,14 @@ class Result:
     def text(self) -> str:
         """The best hypothesis's words; empty if there is none."""
         return self.best.text if self.best else ""
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A word's arc, and the share of the lattice's probability that passes through it."""
+
+    source: int
+    target: int
+    word: str
+    probability: float
+    times: tuple[float, float] | None = None

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fstlm.lattice.arrays import Flags, Ints, kernel, offsets
+from fstlm.lattice.arrays import Flags, Ints, kernel
 
 
 class Arrangement(NamedTuple):
@@ -25,66 +25,91 @@ def arrange(source: Ints, target: Ints, start: int, end: int) -> Arrangement:
 
     No arc may leave `end`. States that are in such an order already stay in it.
     """
-    states = max(start, end, source.max(initial=0), target.max(initial=0)) + 1
-    useful = _reach(*_successors(source, target, states), start)
-    useful &= _reach(*_successors(target, source, states), end)
-    arcs = np.flatnonzero(useful[source] & useful[target])
-    source, target = source[arcs], target[arcs]
-
-    order, acyclic = np.flatnonzero(useful), bool((source < target).all())
-    if not acyclic:
-        ordered = _topological_order(*_successors(source, target, states), start)
-        acyclic = len(ordered) == len(order)
-        others = order[(order != start) & (order != end)]
-        order = ordered if acyclic else np.concatenate(([start], others, [end]))
-    number = np.zeros(states, np.int64)
-    number[order] = np.arange(len(order))
-    by_source = np.argsort(number[source], kind="stable")
-    source, target = number[source[by_source]], number[target[by_source]]
-    return Arrangement(arcs[by_source], source, target, acyclic)
-
-
-def _successors(source: Ints, target: Ints, states: int) -> tuple[Ints, Ints]:
-    first = offsets(np.bincount(source, minlength=states))
-    return first, _group_by_source(source, target, first)
+    return Arrangement(*_arrange(source, target, start, end))
 
 
 @kernel
-def _group_by_source(source: Ints, target: Ints, first: Ints) -> Ints:
-    grouped, free = np.empty_like(target), first.copy()
+def _arrange(source: Ints, target: Ints, start: int, end: int) -> tuple[Ints, Ints, Ints, bool]:
+    states = max(start, end) + 1
     for arc in range(len(source)):
-        grouped[free[source[arc]]] = target[arc]
-        free[source[arc]] += 1
-    return grouped
+        states = max(states, source[arc] + 1, target[arc] + 1)
+    first, leaving = _group(source, states)
+    useful = _reach(first, leaving, target, start)
+    first_in, entering = _group(target, states)
+    useful &= _reach(first_in, entering, source, end)
+
+    waiting, acyclic, count = np.zeros(states, np.int64), True, 0
+    for arc in range(len(source)):
+        if useful[source[arc]] and useful[target[arc]]:
+            waiting[target[arc]] += 1
+            acyclic &= source[arc] < target[arc]
+            count += 1
+    order = np.flatnonzero(useful)
+    if not acyclic:
+        ordered = _topological_order(first, leaving, target, waiting, start)
+        acyclic = len(ordered) == len(order)
+        order = ordered if acyclic else _between(order, start, end)
+
+    number, arcs, count = np.empty(states, np.int64), np.empty(count, np.int64), 0
+    for place, state in enumerate(order):
+        number[state] = place
+        for arc in leaving[first[state] : first[state + 1]]:
+            if useful[target[arc]]:
+                arcs[count] = arc
+                count += 1
+    return arcs, number[source[arcs]], number[target[arcs]], acyclic
 
 
 @kernel
-def _reach(first: Ints, successors: Ints, origin: int) -> Flags:
+def _group(owner: Ints, states: int) -> tuple[Ints, Ints]:
+    """The arcs in the order of their owners, and where each owner's arcs start."""
+    first, arcs = np.zeros(states + 2, np.int64), np.empty_like(owner)
+    for state in owner:
+        first[state + 2] += 1
+    for state in range(states):
+        first[state + 2] += first[state + 1]
+    for arc, state in enumerate(owner):
+        arcs[first[state + 1]] = arc
+        first[state + 1] += 1
+    return first[:-1], arcs
+
+
+@kernel
+def _reach(first: Ints, arcs: Ints, leads_to: Ints, origin: int) -> Flags:
     reached = np.zeros(len(first) - 1, np.bool_)
     reached[origin] = True
     stack = [origin]
     while stack:
         state = stack.pop()
-        for successor in successors[first[state] : first[state + 1]]:
-            if not reached[successor]:
-                reached[successor] = True
-                stack.append(successor)
+        for arc in arcs[first[state] : first[state + 1]]:
+            if not reached[leads_to[arc]]:
+                reached[leads_to[arc]] = True
+                stack.append(leads_to[arc])
     return reached
 
 
 @kernel
-def _topological_order(first: Ints, successors: Ints, start: int) -> Ints:
-    """Kahn's order. It stops short of the states on or after a cycle."""
-    waiting = np.zeros(len(first) - 1, np.int64)
-    for successor in successors:
-        waiting[successor] += 1
+def _topological_order(first: Ints, arcs: Ints, target: Ints, waiting: Ints, start: int) -> Ints:
+    """Kahn's order, from the number of arcs into each state. It stops short of any cycle."""
     order = np.full(len(waiting), start)
     done, found = 0, int(waiting[start] == 0)
     while done < found:
-        for successor in successors[first[order[done]] : first[order[done] + 1]]:
-            waiting[successor] -= 1
-            if waiting[successor] == 0:
-                order[found] = successor
+        for arc in arcs[first[order[done]] : first[order[done] + 1]]:
+            waiting[target[arc]] -= 1
+            if waiting[target[arc]] == 0:
+                order[found] = target[arc]
                 found += 1
         done += 1
     return order[:found]
+
+
+@kernel
+def _between(states: Ints, start: int, end: int) -> Ints:
+    """The same states, with `start` first and `end` last."""
+    order, place = np.full(len(states), end), 1
+    order[0] = start
+    for state in states:
+        if state != start and state != end:
+            order[place] = state
+            place += 1
+    return order

@@ -17,6 +17,9 @@ NON_WORDS = EPSILONS.union(
     {"<s>", "</s>", "<sil>", "!NULL", "!SENT_START", "!SENT_END", "!ENTER", "!EXIT"}
 )
 
+# HiFST's labels for a deleted and an unknown source word, which its word maps do not list.
+HIFST_LABELS = {999_999_999: EPSILON, 999_999_998: "<unk>"}
+
 # The output table of a subword lattice or mapping transducer is named
 # "fstlm-units <version> <fingerprint of the encoding>".
 UNITS_TABLE, UNITS_VERSION = "fstlm-units", "1"
@@ -41,9 +44,14 @@ def symbols_in_use(labels: Ints, table: Symbols) -> tuple[Ints, Symbols]:
     used = distinct(labels)
     numbers = {EPSILON: 0}
     try:
-        shared = [numbers.setdefault(table[n], n) if n else 0 for n in used.tolist()]
+        shared = [
+            numbers.setdefault(table[n] if n in table else HIFST_LABELS[n], n) if n else 0
+            for n in used.tolist()
+        ]
     except KeyError as error:
-        raise InputError(f"label {error} is not in the symbol table") from None
+        raise InputError(
+            f"label {error} is not in the symbol table; is it the right one?"
+        ) from None
     if len(numbers) - 1 < np.count_nonzero(used):
         labels = np.array(shared, np.int64)[np.searchsorted(used, labels)]
     return labels, {n: symbol for symbol, n in numbers.items()}

@@ -8,24 +8,19 @@ from fstlm.encoding.transducer import Transducer
 from fstlm.errors import within
 from fstlm.files import PathLike
 from fstlm.formats.reading import read_lattices
-from fstlm.formats.symbol_tables import read_symbols
 from fstlm.lattice.graph import Lattice
+from fstlm.lattice.symbols import Symbols
 from fstlm.pipeline.streams import Tally, transform
 from fstlm.pipeline.suitability import check_named
 
 
-def open_transducer(
-    encoding: Encoding, path: PathLike | None, symbols: PathLike | None
-) -> Transducer:
+def open_transducer(encoding: Encoding, path: PathLike | None, table: Symbols | None) -> Transducer:
     """The stored transducer, which must suit the encoding and the table; or else a new one."""
     if path is None:
         return Transducer(encoding)
-    stored, table = (
-        next(read_lattices(path, format="fst")),
-        read_symbols(symbols) if symbols else {},
-    )
+    stored = next(read_lattices(path, format="fst"))
     with within(path):
-        return Transducer.from_lattice(stored, encoding, table)
+        return Transducer.from_lattice(stored, encoding, table or {})
 
 
 def subword_lattices(

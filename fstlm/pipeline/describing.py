@@ -6,20 +6,26 @@ from collections.abc import Iterable
 import numpy as np
 
 from fstlm.encoding.encoding import Encoding, Fit
+from fstlm.encoding.spelled import Dictionary
 from fstlm.lattice.graph import Lattice
-from fstlm.lattice.paths import count_paths
+from fstlm.lattice.paths import best_path, count_paths
+from fstlm.pipeline.suitability import check_named
 from fstlm.scorers.model import Model
 
 Facts = dict[str, str]
 
 
-def describe_lattices(lattices: Iterable[Lattice]) -> Facts:
-    """States and arcs are counted as OpenFst would, once those on no path are gone."""
+def describe_lattices(lattices: Iterable[Lattice], encoding: Encoding | None = None) -> Facts:
+    """States and arcs are counted as OpenFst would, once those on no path are gone.
+
+    Density is the number of arcs with a word, for each word of the best paths.
+    """
     sizes: list[tuple[int, int, float]] = []
     words: set[str] = set()
     weights: dict[str, float] = {}
     fingerprints: set[str] = set()
-    count = cyclic = 0
+    count = cyclic = timed = word_arcs = best_words = 0
+    fit, dictionary = Fit(), encoding and Dictionary(encoding)
     for lattice in lattices:
         count += 1
         if not lattice.arcs:
@@ -28,6 +34,12 @@ def describe_lattices(lattices: Iterable[Lattice]) -> Facts:
         arcs = np.count_nonzero(lattice.target != lattice.end)
         sizes.append((lattice.end, int(arcs), paths if lattice.acyclic else math.inf))
         cyclic += not lattice.acyclic
+        timed += lattice.times is not None
+        if lattice.acyclic:
+            word_arcs += int(lattice.has_word.sum())
+            best_words += int(lattice.has_word[best_path(lattice)].sum())
+        if dictionary:
+            fit += dictionary.spell(check_named(lattice)).fit()
         words.update(lattice.vocabulary[0][1:])
         weights = lattice.weights() | weights
         if lattice.tape and lattice.tape.fingerprint:
@@ -37,6 +49,7 @@ def describe_lattices(lattices: Iterable[Lattice]) -> Facts:
         "lattices": str(count),
         "with no path": str(count - len(sizes)),
         "with a cycle": str(cyclic),
+        "with times": str(timed),
     }
     if sizes:
         states, arc_counts, path_counts = np.array(sizes).T
@@ -45,11 +58,12 @@ def describe_lattices(lattices: Iterable[Lattice]) -> Facts:
                 f"{column.sum():.0f} (median {np.median(column):.0f}, most {column.max():.0f})"
             )
         facts["paths"] = f"median {np.median(path_counts):.6g}, most {path_counts.max():.6g}"
+        facts["density"] = f"{word_arcs / max(best_words, 1):.2f}"
         facts["distinct words"] = str(len(words))
         facts["weights"] = ", ".join(f"{name}={weight:g}" for name, weight in weights.items())
     if fingerprints:
         facts["units of encoding"] = ", ".join(sorted(fingerprints))
-    return facts
+    return facts | describe_fit(fit) if encoding else facts
 
 
 def describe_encoding(encoding: Encoding) -> Facts:

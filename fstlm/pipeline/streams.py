@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from fstlm.errors import InputError
+from fstlm.formats.numbering import as_token
 from fstlm.lattice.graph import Lattice, Weights
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
@@ -46,16 +47,18 @@ def refused(lattice: Lattice, cause: InputError) -> Lattice:
     return Lattice.unreadable(lattice.key, f"lattice {lattice.key}: {cause}")
 
 
+def attempt(change: Callable[[Lattice], Lattice], lattice: Lattice) -> Lattice:
+    try:
+        return lattice if lattice.error else change(lattice)
+    except InputError as error:
+        return refused(lattice, error)
+
+
 def transform(
     lattices: Iterable[Lattice], change: Callable[[Lattice], Lattice], tally: Tally
 ) -> Iterator[Lattice]:
     """Change each readable lattice."""
-    for lattice in lattices:
-        try:
-            changed = lattice if lattice.error else change(lattice)
-        except InputError as error:
-            changed = refused(lattice, error)
-        yield tally.count(changed)
+    return (tally.count(attempt(change, lattice)) for lattice in lattices)
 
 
 def first_pass(lattices: Iterable[Lattice], n: int, tally: Tally) -> Iterator[Result]:
@@ -66,6 +69,20 @@ def first_pass(lattices: Iterable[Lattice], n: int, tally: Tally) -> Iterator[Re
 
     for tree in transform(lattices, best_paths, tally):
         yield Result(tree.key, tree_hypotheses(tree), tree.error)
+
+
+def posterior_lines(lattices: Iterable[Lattice], tally: Tally) -> Iterator[bytes]:
+    """For each word's arc: key, source, target, word, posterior and any times, between tabs."""
+    for lattice in lattices:
+        try:
+            arcs = lattice.posteriors()
+        except InputError as error:
+            lattice, arcs = refused(lattice, error), []
+        key = as_token(tally.count(lattice).key)
+        for arc in arcs:
+            fields = [key, arc.source, arc.target, as_token(arc.word), f"{arc.probability:.6g}"]
+            fields += [f"{time:.2f}" for time in arc.times or ()]
+            yield ("\t".join(map(str, fields)) + "\n").encode()
 
 
 def find(lattices: Iterable[Lattice], key: str | None) -> Lattice:

@@ -11,7 +11,7 @@ from fstlm.lattice.arrays import Floats
 from fstlm.lattice.graph import WORDS, Lattice
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.metrics.metric import Metric
-from fstlm.pipeline.evaluation import choose_metric, read_references
+from fstlm.pipeline.evaluation import choose_metric, references_of
 from fstlm.pipeline.mert import Pool
 from fstlm.pipeline.report import Report
 from fstlm.pipeline.rescoring import Rescorer
@@ -31,16 +31,17 @@ def tune(
     *,
     lowercase: bool = False,
     tokenise: str = "none",
+    keyed: bool | None = None,
 ) -> dict[str, float]:
     """Find weights for a rescorer, starting from its own; give them to it, and return them.
 
     Each round searches the lattices, adds the best hypotheses to a pool, and takes the weights
     that are best on the pool. The weights returned are those whose own search scored best, so they
-    suit the rescorer's beam or n-best size. The metric's settings are those of `evaluate`.
+    suit the rescorer's beam or n-best size. The other settings are those of `evaluate`.
     """
     measure = choose_metric(metric, lowercase, tokenise)
     held = list(lattices)
-    meant = read_references(references, len(held), "lattices")
+    meant = references_of(references, [lattice.key for lattice in held], keyed)
     sentences = [_Sentence(lattice, r, measure) for lattice, r in zip(held, meant, strict=True)]
     penalty = next((lattice.weights()[WORDS] for lattice in held if lattice.arcs), 0.0)
     weights = rescorer.weights | {WORDS: rescorer.weights.get(WORDS, penalty)}

@@ -46,3 +46,11 @@ def test_a_first_word_is_not_an_id(tmp_path):
 def test_unequal_counts_are_both_given(tmp_path):
     with pytest.raises(fstlm.InputError, match="meant: has 3 lines, and there are 2 hypotheses"):
         fstlm.evaluate(["a", "b"], saved(tmp_path / "meant", corpus(0, 3)))
+
+
+def test_the_bootstrap_gives_the_chance_of_drawing_no_gain(tmp_path):
+    meant = saved(tmp_path / "meant", ["a b"] * 50)
+    for better, chance in ((0, 1), (1, 0.98**50), (3, 0.94**50), (25, 0)):
+        said = ["a b"] * better + ["a c"] * (50 - better)
+        p = fstlm.evaluate(said, meant, "wer", baseline=["a c"] * 50).p
+        assert p == pytest.approx(chance, abs=0.025)
