@@ -49,7 +49,7 @@ TASKS = {
         "callhome_devtest.oracle.es",
         None,
         1000,
-        {"cells": 256, "embedding": 128, "batch": 32, "dropout": 0.2, "epochs": 6},
+        {"cells": 256, "embedding": 192, "batch": 64, "rate": 0.008, "epochs": 12},
         {"nlm": 0.3},
         by_place,
     ),

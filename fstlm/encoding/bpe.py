@@ -1,6 +1,7 @@
 """Byte-pair encoding with `</w>` as its own symbol. Characters are BPE with no merges."""
 
 import heapq
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -28,7 +29,7 @@ class Merges:
     def spell(self, token: str) -> list[str]:
         symbols = _characters(token)
         while known := [pair for pair in pairwise(symbols) if pair in self.ranks]:
-            symbols = _merge(symbols, *min(known, key=self.ranks.__getitem__))
+            _merge(symbols, *min(known, key=self.ranks.__getitem__))
         return symbols
 
     def units(self, tokens: Iterable[str]) -> list[str]:
@@ -69,17 +70,14 @@ def learn_bpe(counts: Counter[str], size: int) -> Merges:
         if tally[best] < 2:
             break
         merges.append(best)
-        joined, grown = "".join(best), set()
+        grown = set()
         for word in set(holders.pop(best)):
-            before, after = words[word], _merge(words[word], *best)
-            words[word] = after
-            for pair in pairwise(before):
-                tally[pair] -= frequencies[word]
-            for pair in pairwise(after):
-                tally[pair] += frequencies[word]
-                if joined in pair:
-                    holders[pair].append(word)
-                    grown.add(pair)
+            for old, new in _merge(words[word], *best):
+                tally[old] -= frequencies[word]
+                tally[new] += frequencies[word]
+                holders[new].append(word)
+                grown.add(new)
+        tally[best] = 0
         for pair in grown:
             heapq.heappush(queue, entry(pair))
     return Merges(merges)
@@ -95,12 +93,18 @@ def _characters(token: str) -> list[str]:
     return [*map(literal, token), END_OF_WORD]
 
 
-def _merge(symbols: list[str], left: str, right: str) -> list[str]:
-    """Join each `left right`, from the left and without overlap."""
-    merged: list[str] = []
-    for symbol in symbols:
-        if symbol == right and merged and merged[-1] == left:
-            merged[-1] = left + right
-        else:
-            merged.append(symbol)
-    return merged
+def _merge(symbols: list[str], left: str, right: str) -> list[tuple[Pair, Pair]]:
+    """Join each `left right` in place, from the left and without overlap.
+
+    Returns each neighbouring pair that this ends, with the pair that takes its place.
+    """
+    changes, at, joined = [], -1, sys.intern(left + right)
+    while left in symbols[at + 1 : -1]:
+        at = symbols.index(left, at + 1)
+        if symbols[at + 1] == right:
+            symbols[at : at + 2] = (joined,)
+            if at:
+                changes.append(((symbols[at - 1], left), (symbols[at - 1], joined)))
+            if at + 1 < len(symbols):
+                changes.append(((right, symbols[at + 1]), (joined, symbols[at + 1])))
+    return changes

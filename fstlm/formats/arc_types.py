@@ -14,6 +14,7 @@ from fstlm.lattice.graph import FIRST_PASS
 Cells = NDArray[np.int32]
 
 GRAPH, ACOUSTIC = "graph", "acoustic"
+UNWEIGHTED = ("second", "f-")  # how the names start of the scores that HiFST gives no weight
 
 
 class ArcType(NamedTuple):
@@ -23,7 +24,6 @@ class ArcType(NamedTuple):
     costs: Callable[[Cells, Ints], dict[str, Floats]]  # of the weights that start at some cells
     count_at: int = 0
     item: int = 0
-    unweighted: tuple[str, ...] = ()  # the scores whose weight is 0
     is_kaldi: bool = False
     width: int = 1  # of each of its numbers
 
@@ -68,8 +68,6 @@ ARC_TYPES = {
     "lattice8": _kaldi(2, compact=False),
     "compactlattice44": _kaldi(1, compact=True),
     "compactlattice84": _kaldi(2, compact=True),
-    "tropical_LT_tropical": ArcType(
-        2, partial(_reals, (FIRST_PASS, "second"), 1), unweighted=("second",)
-    ),
+    "tropical_LT_tropical": ArcType(2, partial(_reals, (FIRST_PASS, "second"), 1)),
     "tropicalsparsetuple": ArcType(5, _features, count_at=3, item=2),
 }

@@ -13,13 +13,14 @@ log = logging.getLogger(__name__)
 COMPRESSED = {".gz", ".xz", ".bz2", ".zst"}
 LATTICE_SUFFIXES = {".fst", ".far", ".lat", ".att", ".slf", ".htk", ".plf", ".ark", ".nbest"}
 EXTENSIONS = COMPRESSED | LATTICE_SUFFIXES | {".txt", ".text", ".bin", ".scp"}
+NOT_LATTICES = {".syms", ".sym", ".isyms", ".osyms", ".wmap", ".log"}
 KALDI_JOB = re.compile(r"lat\.([0-9]{1,9})")
 
 
 def key_of(path: Path) -> str:
     """A file's name without its extensions. Other dots stay, as in `talk.3.fst.gz`."""
     key = Path(path.name)
-    if key.suffix not in EXTENSIONS and key.suffix[1:].isalpha():
+    if key.suffix not in EXTENSIONS and re.fullmatch(r"\.[a-z]{2,}", key.suffix):
         return key.stem
     while key.suffix in EXTENSIONS:
         key = Path(key.stem)
@@ -28,9 +29,12 @@ def key_of(path: Path) -> str:
 
 def files_in(folder: Path) -> list[Path]:
     try:
-        return [path for path in folder.iterdir() if not path.is_dir()]
+        paths = list(folder.iterdir())
     except OSError as error:
         raise InputError(f"{folder}: cannot be read: {cause_of(error)}") from error
+    if inner := sorted(p.name for p in paths if p.is_dir() and not p.name.startswith(".")):
+        log.info("%s: its folders are passed over: %s", folder, _some(inner))
+    return [path for path in paths if not path.is_dir()]
 
 
 def in_order(paths: Iterable[Path], folder: object) -> Iterator[Path | Lattice]:
@@ -75,6 +79,8 @@ def in_order(paths: Iterable[Path], folder: object) -> Iterator[Path | Lattice]:
 
 def _is_named_as_lattices(path: Path) -> bool:
     key = key_of(path)
+    if NOT_LATTICES & set(path.suffixes):
+        return False
     return _is_number(key) or bool(
         KALDI_JOB.fullmatch(key) or LATTICE_SUFFIXES & set(path.suffixes)
     )

@@ -20,7 +20,9 @@ from fstlm.lattice.paths import from_start
 LONGEST_KEY = 4096
 BINARY_MARK = b"\0B"
 BINARY_ENTRY = re.compile(rb"\s*(\S+) (?:\0B)?(?=" + re.escape(openfst.MAGIC) + rb")")
-SCRIPT_LINE = re.compile(rb"\s*\S+[ \t]+(?:\S.*:\d+|.*\||\S*[./]\S*[A-Za-z])[ \t\r]*$", re.M)
+SCRIPT_LINE = re.compile(
+    rb"\s*\S+[ \t]+(?![-+.\deE]+(?:\s|$))(?:\S.*:\d+|\S.*\||\S*[./]\S*[A-Za-z])[ \t\r]*$", re.M
+)
 SPECIFIER = re.compile(
     r"(?P<options>(?:[a-z]{1,3},)*(?:ark|scp)(?:,[a-z]{1,3})*):(?P<path>.*)", re.S
 )
@@ -49,16 +51,16 @@ def is_archive(head: bytes) -> bool:
 
 def read_archive(source: Source) -> Iterator[Lattice]:
     stream = source.stream
-    if not BINARY_ENTRY.match(stream.peek(LONGEST_KEY)):
-        yield from (with_times(each, source) for each in kaldi_text.read_archive(source))
-        return
     while not stream.at_end():
         head = stream.peek(LONGEST_KEY)
         if head.isspace():
             stream.skip(len(head))
             continue
         if not (entry := BINARY_ENTRY.match(head)):
-            raise InputError(f"expected a key and a lattice at byte {stream.position}")
+            if stream.position and not kaldi_text.is_archive(head):
+                raise InputError(f"expected a key and a lattice at byte {stream.position}")
+            yield from (with_times(each, source) for each in kaldi_text.read_archive(source))
+            return
         with within(f"the key at byte {stream.position}"):
             key = decode(entry[1])
         stream.skip(entry.end())

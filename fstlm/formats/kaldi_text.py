@@ -6,6 +6,7 @@ A compact lattice's arc is `from to word graph,acoustic,id_id`, and another's is
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -23,16 +24,20 @@ WEIGHT = re.compile(rb"[-+.\deInfity]+,[-+.\deInfity]+(?:,[\d_]*)?")
 
 
 def is_archive(head: bytes) -> bool:
-    first, *others = [line.strip() for line in head.strip().split(b"\n")]
-    if not first or b"\0" in head:
+    """A number alone on the first line could also be a final state in OpenFst's text."""
+    lines = [line.strip() for line in head.lstrip().removesuffix(b"\n").split(b"\n")]
+    first, *others = lines
+    if not first or b"\0" in head or (first.split()[0].isdigit() and not first.isdigit()):
         return False
-    if first.isdigit() or not first.split()[0].isdigit():  # it could be a key
-        if not any(others[::2]) and others and first.split() == [first]:  # of an empty lattice
-            return all(len(line.split()) <= 1 for line in others)
-        rows = [line.split() for line in others if ROW.match(line)]
-        has_pairs = any(WEIGHT.fullmatch(row[-1]) for row in rows)
-        return has_pairs or (not first.isdigit() and any(ROW.match(line) for line in others[:1]))
-    return False
+    rows = [line.split() for line in others if ROW.match(line)]
+    if any(WEIGHT.fullmatch(row[-1]) for row in rows):
+        return True
+    if first.isdigit():
+        return b"" in others and all(columns.NUMBER.fullmatch(f) for row in rows for f in row)
+    # Past any empty lattices, a key is followed by a row.
+    while len(lines) > 1 and len(lines[0].split()) == 1 and not lines[1]:
+        del lines[:2]
+    return not any(lines) or any(map(ROW.match, lines[1:2]))
 
 
 def read_archive(source: Source) -> Iterator[Lattice]:
@@ -48,7 +53,11 @@ def read_archive(source: Source) -> Iterator[Lattice]:
         elif line:
             key = line
     if key is not None:
-        yield _entry(key, block, source)
+        last = _entry(key, block, source)
+        is_cut = block and not (last.arcs or last.error)
+        yield (
+            source.unreadable(last.key, "the file is cut short before its end") if is_cut else last
+        )
 
 
 def _entry(key: bytes, block: Mapping[int, bytes], source: Source) -> Lattice:
@@ -65,6 +74,7 @@ def _entry(key: bytes, block: Mapping[int, bytes], source: Source) -> Lattice:
 def parse(key: str, block: Mapping[int, bytes], source: Source) -> Lattice:
     """From the lines by their numbers."""
     arcs, finals, lines = [], [], list(block)
+    has_pairs = any(WEIGHT.fullmatch(line.split()[-1]) for line in islice(block.values(), 20))
     for number, line in block.items():
         match line.split():
             case [state, following, word, weight] if b"," in weight:
@@ -76,6 +86,8 @@ def parse(key: str, block: Mapping[int, bytes], source: Source) -> Lattice:
                 arcs.append((state, following, word, b"0", b"0", b""))
             case [state, *weight] if len(weight) < 2:
                 parts = b"".join(weight or [b"0"]).split(b",", 2)
+                if weight and len(parts) == 1 and has_pairs:
+                    raise InputError(f"line {number}: is cut short, or its weight has one part")
                 finals.append(len(arcs))
                 arcs.append((state, b"0", b"0", *(*parts, *(b"0", b"")[len(parts) - 1 :])))
             case _:

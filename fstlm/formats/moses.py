@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 LONGEST_GAP = 1000  # ids that are further apart are names, and not line numbers
 NBEST_ID = re.compile(rb"([^\s|]+)\s*\|\|\|")
 GRAPH_ID = re.compile(rb"(\d+)\s+hyp=")
-SEGMENT = re.compile(rb"\|\d+-\d+\|")
+SEGMENT = re.compile(rb"\|\d+-\d+(?:,[^|]*)?\|")
 START = re.compile(rb"\d+\s+hyp=0(?:\s|$)")
 EXPANSION = re.compile(
     rb"\d+\s+hyp=(\S+)\s.*?back=(\S+)\s.*?transition=(\S+)(?:\s+recombined=(\S+))?"
@@ -53,11 +53,13 @@ def _read_sentences(
     key, block, seen = source.key, dict[int, bytes](), set[str]()
     for number, line in enumerate(source.stream.lines(), 1):
         found = id_pattern.match(line)
-        if found and (following := found[1].decode(errors="replace")) != key:
+        if found and ((following := found[1].decode(errors="replace")) != key or not seen):
             if block and seen:
                 yield source.attempt(key, build, key, block, source.scores or "log")
                 yield from map(pathless, _skipped(key, following))
                 block = {}
+            if not seen and following.isdigit() and following.strip("0"):
+                log.warning("%s: the first sentence is %s, and not 0", source.name, following)
             if following in seen:
                 log.warning("%s: line %d: sentence %s starts again", source.name, number, following)
             key = following
@@ -154,8 +156,8 @@ def _search_graph(key: str, block: Block, scores: str) -> Lattice:
     goals = columns.integers([row[3] or row[0] for row in rows], lines, "a hypothesis's number")
     transitions = columns.reals([row[2] for row in rows], lines, "a number after transition=")
     finals = distinct(goals[[row[4] == b"-1" for row in rows]]) if rows else np.zeros(1, np.int64)
-    # The extended form is out="source|target".
-    phrases = [(out[1:-1].partition(b"|")[2] if long else out).split() for *_, long, out in rows]
+    # The extended form is out="source|target", where the source may have factors.
+    phrases = [(out[1:-1].rpartition(b"|")[2] if long else out).split() for *_, long, out in rows]
 
     source, target, heads, words = columns.chains(origins, goals, phrases)
     costs = np.zeros(len(source) + len(finals))

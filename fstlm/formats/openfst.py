@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fstlm.errors import InputError
-from fstlm.formats.arc_types import ARC_TYPES, ArcType
+from fstlm.formats.arc_types import ARC_TYPES, UNWEIGHTED, ArcType
 from fstlm.formats.layouts import Rows, layout_reader
 from fstlm.formats.source import Source, check_count
 from fstlm.formats.symbol_tables import read_binary_symbols, read_string
@@ -67,7 +67,9 @@ class Machine:
         )
         with np.errstate(invalid="ignore"):  # a NaN is reported with its state
             costs = self.arc_type.costs(rows.data, rows.weight_at)
-        rest: dict[str, Any] = {"default_weights": dict.fromkeys(self.arc_type.unweighted, 0.0)}
+        rest: dict[str, Any] = {
+            "default_weights": {name: 0.0 for name in costs if name.startswith(UNWEIGHTED)}
+        }
         rest |= {"alignment": self._alignment()} if self.arc_type.is_kaldi else {"tape": tape}
         return assemble(key, self.start, rows.source, rows.target, words, costs, **rest)
 

@@ -82,6 +82,9 @@ def _parse(source: Source, lines: list[int], rows: list[Row], sides: int | None)
     target = spread(columns.integers([arc[1] for arc in arcs], arc_lines, "a state"), FINAL)
     weights = [row[-1] if len(row) in (2, 3 + sides) else b"0" for row in rows]
     costs = {FIRST_PASS: columns.as_costs(columns.reals(weights, lines), source.scores or "costs")}
+    finals = np.flatnonzero(~is_arc)
+    latest = list(dict(zip(states[finals].tolist(), finals.tolist(), strict=True)).values())
+    costs[FIRST_PASS][np.setdiff1d(finals, latest)] = np.inf  # a later final weight replaces one
     outputs = side(1 + sides)
     words, tape = choose_sides(side(2) if sides == 2 else outputs, outputs, source.symbols)
     if outputs.symbols is None:  # the input side's words do not name the output side's numbers

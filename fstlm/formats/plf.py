@@ -15,7 +15,7 @@ from fstlm.formats import columns
 from fstlm.formats.source import Source, check_count
 from fstlm.lattice.arrays import Floats
 from fstlm.lattice.assembly import FINAL, assemble, pathless
-from fstlm.lattice.graph import FIRST_PASS, Lattice
+from fstlm.lattice.graph import FIRST_PASS, WORDS, Lattice
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ QUOTED = rb"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 # An arc as its word and the rest, or else any one character but a comma.
 TOKEN = re.compile(rb"\(\s*+(" + QUOTED + rb")\s*+,([^()]*+)\)|([^\s,])")
 ESCAPE = re.compile(rb"\\(.)")
-NAMED = re.compile(rb"""\s*\{?\s*['"]?([\w.-]+)['"]?\s*[=:]([^{}]*)\}?\s*""")
+NAMED = re.compile(rb"""\s*\{?\s*['"]?(\S+?)['"]?\s*[=:]([^{}=:]*)\}?\s*""")
 
 
 def is_plf(head: bytes) -> bool:
@@ -41,11 +41,13 @@ def read_plf(source: Source) -> Iterator[Lattice]:
 def _convention(source: Source) -> str:
     """cdec writes logarithms and Moses probabilities, and no file says which."""
     firsts = (rest.split(b",")[0] for _, rest, _ in TOKEN.findall(source.stream.peek(HEAD)))
-    scores = [float(first) for first in firsts if columns.NUMBER.fullmatch(first.strip())]
-    if scores and min(scores) >= 0 and 0.01 < max(scores) <= 1:
-        log.info("%s: its scores are taken for probabilities; --scores says otherwise", source.name)
-        return "probabilities"
-    return "log"
+    numbers = list(filter(columns.NUMBER.fullmatch, map(bytes.strip, firsts)))
+    highest = max(map(float, numbers), default=0)
+    if highest <= 0.01 or any(number.startswith((b"-", b"+")) for number in numbers):
+        return "log"
+    scores = "probabilities" if highest < 1.01 else "log"
+    log.warning("%s: no score has a sign; reading it as with --scores %s", source.name, scores)
+    return scores
 
 
 def _parse(number: int, line: bytes, scores: str) -> Lattice:
@@ -106,13 +108,16 @@ def _costs(rests: list[list[bytes]], lines: list[int], scores: str) -> dict[str,
             name = FIRST_PASS if place == 1 else f"{FIRST_PASS}_{place}"
             value = columns.reals([named[2] if named else field], lines, "a score")
             cost = columns.as_costs(value, "log" if named else scores)[0]
-            row[named[1].decode() if named else name] = cost
+            row[named[1].decode(errors="replace") if named else name] = cost
         rows.append(row)
-    return columns.dense(rows)
+    costs = columns.dense(rows)
+    if WORDS in costs:
+        costs[f"{WORDS}_1"] = costs.pop(WORDS)
+    return costs
 
 
 def write_plf(lattices: Iterable[Lattice], file: BinaryIO) -> None:
-    """With one score, the logarithm. Keys are lost, and a lattice with no path is `()`."""
+    """With one score, a logarithm, which its sign shows. A lattice with no path is `()`."""
     for lattice in lattices:
         if not lattice.acyclic:
             raise InputError(f"lattice {lattice.key}: has a cycle, which PLF cannot hold")
@@ -121,5 +126,5 @@ def write_plf(lattices: Iterable[Lattice], file: BinaryIO) -> None:
         nodes: list[list[str]] = [[] for _ in range(last)]
         fields = lattice.source, places, 0 - lattice.weigh(), lattice.target - lattice.source
         for source, place, score, offset in zip(*(f[:arcs].tolist() for f in fields), strict=True):
-            nodes[source].append(f"('{quoted[place]}',{score:.10g},{offset}),")
+            nodes[source].append(f"('{quoted[place]}',{score:+.10g},{offset}),")
         file.write(f"({''.join('(' + ''.join(node) + '),' for node in nodes)})\n".encode())

@@ -37,9 +37,9 @@ READERS = {
     "search-graph": Reader(moses.read_search_graph, moses.is_search_graph),
     "plf": Reader(plf.read_plf, plf.is_plf),
     "slf": Reader(slf.read_slf, slf.is_slf),
+    "scp": Reader(kaldi.read_script, kaldi.is_script),
     "kaldi": Reader(kaldi.read_archive, kaldi.is_archive),
     "text": Reader(openfst_text.read_text_fst, openfst_text.is_text_fst),
-    "scp": Reader(kaldi.read_script, kaldi.is_script),
     **{
         dialect: Reader(partial(openfst_text.read_text_fst, dialect=dialect))
         for dialect in ("acceptor", "transducer", "k2")

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike, name_of_file, read_lines
@@ -13,7 +14,9 @@ from fstlm.lattice.symbols import NON_WORDS
 
 log = logging.getLogger(__name__)
 
-TRN = re.compile(r"(?:(?P<words>.*)\s)?\((?P<key>[^\s()]+)(?: -?\d+)?\)")  # Sphinx adds a score
+FEW = 10
+LINE_NUMBER = re.compile("0|[1-9][0-9]*")
+TRN = re.compile(r"(?P<words>.*)\((?P<key>[^\s()]+)(?: -?\d+)?\)")  # Sphinx adds a score
 
 
 @dataclass(frozen=True)
@@ -30,15 +33,20 @@ class Sentences:
     ) -> "Sentences":
         """First words are taken for keys only if `keyed`, or if most are `known` keys."""
         filled = [line for line in map(str.strip, lines) if line]
-        trn = [match for match in map(TRN.fullmatch, filled) if match]
-        if keyed is not False and filled and len(trn) == len(filled):
-            pairs = [(match["key"], match["words"] or "") for match in trn]
-            if keyed or len(dict(pairs)) > len(pairs) / 2:
+        names = {each for key in known for each in _names(key)}
+        leading = [(key, " ".join(words)) for key, *words in map(str.split, filled)]
+        shared = dict(leading).keys() & names
+        trn = [TRN.fullmatch(line) for line in filled if not line.startswith(";;")]
+        if keyed is not False and trn and all(trn):
+            pairs = [(match["key"], match["words"]) for match in trn if match]
+            ids = dict(pairs).keys()
+            if 2 * len(ids) > len(pairs) and len(ids & names) >= len(shared):
                 return cls._of_pairs(name, pairs)
-        pairs = [(key, " ".join(words)) for key, *words in map(str.split, filled)]
-        shared = len({key for key, _ in pairs} & set(map(as_token, known)))
-        if keyed or (keyed is None and 2 * shared > min(len(known), len(pairs))):
-            return cls._of_pairs(name, pairs)
+        # A few sentences may well start with their own line numbers.
+        by_chance = len(shared) < FEW and all(map(LINE_NUMBER.fullmatch, shared))
+        most = 2 * len(shared) > min(len(known), len(leading)) and not by_chance
+        if keyed or (keyed is None and most):
+            return cls._of_pairs(name, leading)
         return cls(name, [_words(line) for line in lines])
 
     @classmethod
@@ -56,7 +64,7 @@ class Sentences:
     def matched(self, keys: Sequence[str] | None, count: int, things: str) -> Sequence[str]:
         """The sentence of each of `count` things: by key if both have keys, else line for line."""
         texts = dict(zip(self.keys or (), self.texts, strict=False))
-        wanted = [as_token(key) for key in keys or ()]
+        wanted = [next((n for n in _names(key) if n in texts), key) for key in keys or ()]
         if texts.keys().isdisjoint(wanted):
             if len(self.texts) != count:
                 raise InputError(
@@ -78,6 +86,11 @@ class Sentences:
                 *(self.name, len(unused), things, min(unused)),
             )
         return [texts[key] for key in wanted]
+
+
+def _names(key: str) -> tuple[str, str]:
+    """HTK's key for an utterance is the path of its features."""
+    return as_token(key), as_token(PurePosixPath(key).stem)
 
 
 def _words(text: str) -> str:

@@ -27,8 +27,8 @@ NEEDS_CARE = re.compile(rb"""\\|=["']""")
 NEEDS_ESCAPE = re.compile(r"""^["']|[\\\x00- ]""")
 
 
-def split_fields(line: bytes, number: int) -> Fields:
-    if not NEEDS_CARE.search(line):
+def split_fields(line: bytes, number: int, escapes: bool) -> Fields:
+    if not (escapes and NEEDS_CARE.search(line)):
         try:
             return dict([field.split(b"=", 1) for field in line.split()])
         except ValueError:
@@ -53,9 +53,9 @@ def escaped(text: str) -> str:
 class Table:
     """Lines of one kind, read a field at a time."""
 
-    def __init__(self, lines: Mapping[int, bytes]) -> None:
+    def __init__(self, lines: Mapping[int, bytes], escapes: bool = True) -> None:
         self.lines = list(lines)
-        self.rows = [split_fields(line, number) for number, line in lines.items()]
+        self.rows = [split_fields(line, number, escapes) for number, line in lines.items()]
         self.names = set[bytes]().union(*self.rows)
         if not self.names.isdisjoint(ABBREVIATIONS):
             self.rows = [{ABBREVIATIONS.get(n, n): v for n, v in row.items()} for row in self.rows]

@@ -1,6 +1,7 @@
 """Tar archives, which are read as folders are."""
 
 import io
+import posixpath
 import shutil
 import tarfile
 from collections.abc import Iterator
@@ -31,12 +32,17 @@ def unpacked(stream: Stream) -> Iterator[dict[Path, Path]]:
     An archive's order is seldom the numeric one, and a stream cannot be read in any other.
     """
     with TemporaryDirectory() as folder:
-        copies = {}
+        copies, links = dict[Path, Path](), dict[Path, Path]()
         try:
             with tarfile.open(fileobj=_File(stream), mode="r|") as archive:
                 for number, member in enumerate(archive):
                     content = archive.extractfile(member) if member.isfile() else None
-                    if content and not member.issparse():
+                    if member.islnk() or member.issym():
+                        base = "" if member.islnk() else posixpath.dirname(member.name)
+                        links[Path(member.name)] = Path(
+                            posixpath.normpath(posixpath.join(base, member.linkname))
+                        )
+                    elif content and not member.issparse():
                         copies[Path(member.name)] = copy = Path(folder, str(number))
                         with copy.open("wb") as file:
                             shutil.copyfileobj(content, file)
@@ -44,4 +50,5 @@ def unpacked(stream: Stream) -> Iterator[dict[Path, Path]]:
                 stream.skip(len(stream.peek(2**16)))
         except (tarfile.TarError, OSError, ValueError) as error:
             raise InputError(f"cannot be unpacked: {cause_of(error)}") from error
-        yield copies
+        # A link to nothing in the archive is a file that is missing.
+        yield copies | {name: copies.get(to, Path(folder, "absent")) for name, to in links.items()}

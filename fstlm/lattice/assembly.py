@@ -30,6 +30,9 @@ def assemble(
         rest: further fields of the Lattice.
     """
     possible = np.ones(len(source), np.bool_)
+    # What has no weight rules out nothing.
+    idle = [name for name, weight in rest.get("default_weights", {}).items() if not weight]
+    costs = {n: c.clip(-INFINITE / 2, INFINITE / 2) if n in idle else c for n, c in costs.items()}
     for cost in costs.values():
         if not cost.min(initial=0) > -INFINITE:
             state = source[np.argmin(cost > -INFINITE)]

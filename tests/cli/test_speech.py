@@ -137,3 +137,20 @@ def test_the_page_for_kaldi_users_runs(run, sample):
     assert re.fullmatch(r"(WER = .*\n){2}baseline .*, p = .*\n", done.stdout)
     again = run("best", "decode_rescored", "--symbols", symbols, "--output-format", "kaldi")
     assert again.out == Path("rescored.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("lattices", "references"),
+    [
+        ("((('1',0,1),),)\n((('2',0,1),),)\n", "1\n2\n"),
+        ("".join(f"U=/mfc/{n}.mfc\nN=2 L=1\nJ=0 S=0 E=1 W=w{n}\n" for n in "ba"), "a wa\nb wb\n"),
+        ("U=u1\nN=2 L=1\nJ=0 S=0 E=1 W=(laughs)\n", "u1 (laughs)\n"),
+        ("U=u1\nN=2 L=1\nJ=0 S=0 E=1 W=a\n", ";; a comment\na(u1)\n"),
+    ],
+)
+def test_keys_that_are_easy_to_mistake(run, lattices, references):
+    Path("lat").write_text(lattices)
+    Path("text").write_text(references)
+    assert re.search(
+        r"WER = 0.00 \(0 errors in [12] words", run("oracle", "lat", "--references", "text").err
+    )

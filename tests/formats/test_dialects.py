@@ -8,7 +8,7 @@ import unicodedata
 
 import pytest
 
-from fstlm import InputError, read_lattices
+from fstlm import InputError, read_lattices, write_lattices
 from fstlm.formats.openfst import MAGIC
 from fstlm.formats.symbol_tables import pack_string
 
@@ -172,7 +172,7 @@ def test_k2_words_are_its_auxiliary_labels(read):
 
 
 def test_an_extended_search_graph(read):
-    line = '0 hyp=1 stack=1 back=0 score=-1 transition=-1 forward=-1 fscore=0 covered=0-0 scores="core=(1,2)" out="x y|b c"'  # noqa: E501
+    line = '0 hyp=1 stack=1 back=0 score=-1 transition=-1 forward=-1 fscore=0 covered=0-0 scores="core=(1,2)" out="x|N y|V|b c"'  # noqa: E501
     assert bests(read(f"0 hyp=0 stack=0 forward=1 fscore=-1\n{line}")) == [("0", "b c", 1)]
 
 
@@ -191,7 +191,7 @@ def test_hifst_labels_and_weights(read):
     def arc(label, features, target):
         return struct.pack("<ii", label, label) + weight(0, *features) + struct.pack("<i", target)
 
-    body = weight(math.inf) + struct.pack("<q", 2) + arc(2, [(1, 1), (3, 4)], 1)
+    body = weight(math.inf) + struct.pack("<q", 2) + arc(2, [(1, 1), (-7, 9), (3, 4)], 1)
     body += arc(999_999_999, [(1, 6)], 1) + weight(0) + struct.pack("<q", 0)
     (lattice,) = read(vector("tropicalsparsetuple", 2, body))
     assert (lattice.best().text, lattice.best().cost) == ("b", 5)
@@ -246,10 +246,12 @@ def test_specifiers_and_scripts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "moved").mkdir()
     (tmp_path / "moved/a.ark").write_text(KALDI)
-    (tmp_path / "moved/a.scp").write_text(f"x a.ark:{KALDI.index('three') + 6}\ny moved/a.ark:4\n")
+    (tmp_path / "moved/a.scp").write_text(
+        f"1 ./a.ark:{KALDI.index('three') + 6}\ny moved/a.ark:4\n"
+    )
     assert bests(read_lattices("ark,t:moved/a.ark", TABLE)) == SAMPLES["kaldi"][1]
     for name in ("scp:moved/a.scp", "moved/a.scp"):
-        assert bests(read_lattices(name, TABLE)) == [("x", "b", 2), ("y", "größe c", 3.5)]
+        assert bests(read_lattices(name, TABLE)) == [("1", "b", 2), ("y", "größe c", 3.5)]
     with pytest.raises(InputError, match="shell pipe"):
         read_lattices("ark:touch made |")
 
@@ -257,11 +259,14 @@ def test_specifiers_and_scripts(tmp_path, monkeypatch):
 def test_a_tar_is_a_folder(read, tmp_path):
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode="w:gz") as archive:
-        for name in ("x/10.fst", "x/9.fst", "x/README", "../11.fst"):
+        for name in ("x/10.fst", "x/9.fst", "x/9.syms", "../11.fst"):
             member = tarfile.TarInfo(name)
             member.size = len(TEXT.encode())
             archive.addfile(member, io.BytesIO(TEXT.encode()))
-    assert [lattice.key for lattice in read(content.getvalue())] == ["9", "10", "11"]
+        link = tarfile.TarInfo("x/12.fst")
+        link.type, link.linkname = tarfile.LNKTYPE, "x/9.fst"
+        archive.addfile(link)
+    assert [lattice.key for lattice in read(content.getvalue())] == ["9", "10", "11", "12"]
 
 
 def test_a_kaldi_decoding_folder(tmp_path, caplog):
@@ -270,3 +275,42 @@ def test_a_kaldi_decoding_folder(tmp_path, caplog):
     (tmp_path / "num_jobs").write_text("10\n")
     assert [lattice.key for lattice in read_lattices(tmp_path)] == ["job1", "job2", "job10"]
     assert "lat.3 is missing" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("1 \n0 1 2\n1\n\n2 \n0 1 3 3 0.5\n1\n\n", [("1", "b", 0), ("2", "c", 0.5)]),
+        ("x \n\ny \n0 1 2 2\n1 2\n\n", [("x", None, None), ("y", "b", 2)]),
+        ("x \n\n", [("x", None, None)]),
+        ("0\n0 1 b 1\n1 -3\n\n", [("a", "b", -2)]),
+        ("0 1 b\n1 1\n1 2\n", [("a", "b", 2)]),
+        ("0 1 x.y:1\n1\n", [("a", "x.y:1", 0)]),
+        ("((('b',0.5,2),('c',0.1,1),),(('c',1.0000001,1),),)", [("1", "b", math.log(2))]),
+        ("((('b',-1,p~q:r=-1,words=-1,1),),)", [("1", "b", 3)]),
+        ("0 ||| b |0-0,wa=0-0 ,total=-1| c |1-1| ||| F= -inf ||| -1", [("0", "b c", 1)]),
+        (
+            "U=x\nN=2 L=1\nJ=0 S=0 E=1 W=b l=-1\nlmscale=2\nU=y\nN=2 L=1\nJ=0 S=0 E=1 W=c l=-1",
+            [("x", "b", 1), ("y", "c", 2)],
+        ),
+    ],
+)
+def test_files_that_look_like_others(read, content, expected):
+    assert bests(read(content)) == expected
+
+
+@pytest.mark.parametrize(
+    "content",
+    [KALDI + "four\n0 1 2 1,2,\n1 2 ", KALDI + "four\n0 1 2 1,2,\n", SLF + "VERSION=1.0\n"],
+    ids=["in a line", "after a line", "in a header"],
+)
+def test_a_cut_text_file_is_an_error(read, content):
+    *whole, cut = read(content, keep_going=True)
+    assert cut.error and whole and not any(lattice.error for lattice in whole)
+
+
+def test_a_text_archive_may_follow_a_binary_one(read, tmp_path):
+    write_lattices(read(KALDI), tmp_path / "b.ark", "kaldi", TABLE)
+    assert (
+        bests(read((tmp_path / "b.ark").read_bytes() + KALDI.encode())) == 2 * SAMPLES["kaldi"][1]
+    )

@@ -130,3 +130,8 @@ def test_we_read_every_layout_that_openfst_writes(tmp_path, layout, align):
     flags = f"--fst_type={layout}", f"--fst_align={align}"
     tool("fstconvert", *flags, tmp_path / "a.fst", tmp_path / "b.fst")
     assert [strings_of(each) for each in read_lattices(tmp_path / "b.fst")] == [graph.strings()]
+
+
+def test_our_plf_is_never_taken_for_probabilities(tmp_path):
+    graph = Graph([(0, 1, "a", -0.5), (0, 2, "b", 0), (2, 1, "c", -0.75)], {1: 0})
+    assert strings_of(*written([graph.lattice()], tmp_path, "plf")) == graph.strings()
