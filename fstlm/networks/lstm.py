@@ -11,6 +11,7 @@ from fstlm.networks.shape import LSTMShape
 
 Tensor = Any
 FORGET_BIAS = 1.0
+SAFE_NORMALISER = 60.0
 
 
 def initial_parameters(shape: LSTMShape, seed: int) -> dict[str, NDArray[np.float32]]:
@@ -94,16 +95,26 @@ class LSTMNetwork(keras.layers.Layer):
             flow = ops.concatenate(outputs)
         return ops.concatenate(state, axis=1), self.features(drop(flow))
 
-    def step(self, memory: Tensor, first_gates: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Read one unit in each row, given as the first layer's input gates.
+    def stepper(self) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]:
+        """A function that reads one unit in each row, with the parameters as they are now.
 
-        Returns:
-            The new memory, the features and the log of the softmax's normaliser, [batch].
+        From the memory and the units it gives the new memory, the features, and the log of the
+        softmax's normaliser, [batch]. That last is summed with no shift, which saves three passes
+        over the logits, so it is right only where it lies within `SAFE_NORMALISER` of 0.
         """
-        state = ops.split(memory, 2 * self.shape.layers, axis=1)
-        for layer in range(self.shape.layers):
-            gates = self.input_gates(layer, state[2 * layer - 2]) if layer else first_gates
-            own = slice(2 * layer, 2 * layer + 2)
-            state[own] = self.cell(layer, gates, *state[own])
-        features = self.features(state[-2])
-        return ops.concatenate(state, axis=1), features, ops.logsumexp(self.logits(features), 1)
+        first_gates = self.input_gates(0, self.named["embedding"])
+        columns = ops.transpose(self.output_vectors)
+        priors = ops.exp(ops.expand_dims(self.named["output_bias"], 1))
+
+        def step(memory: Tensor, units: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            state = ops.split(memory, 2 * self.shape.layers, axis=1)
+            gates = ops.take(first_gates, units, axis=0)
+            for layer in range(self.shape.layers):
+                gates = self.input_gates(layer, state[2 * layer - 2]) if layer else gates
+                own = slice(2 * layer, 2 * layer + 2)
+                state[own] = self.cell(layer, gates, *state[own])
+            features = self.features(state[-2])
+            total = ops.matmul(ops.exp(ops.matmul(features, columns)), priors)
+            return ops.concatenate(state, axis=1), features, ops.log(total[:, 0])
+
+        return step

@@ -1,7 +1,7 @@
 """Minimum error rate training (Och 2003): the best weights for a fixed pool of hypotheses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from fstlm.lattice.arrays import Floats, Ints, kernel, offsets
 from fstlm.metrics.metric import Metric
 
 RESTARTS = 8
+SAMPLES = 32
 RANDOM_DIRECTIONS = 4
 NARROWEST = 1e-4  # a stretch of weights narrower than this is luck, or rounding
 
@@ -53,11 +54,24 @@ class Pool:
         return float(edges[best : best + 2].mean()), float(gains[best])
 
     def optimise(self, start: Floats, lower: Floats, upper: Floats) -> Floats:
-        """The best weights found within a box, from `start` and from random places."""
+        """Good weights within a box.
+
+        The metric is jagged, and its highest peak is mostly luck. So from that peak, found by
+        climbs from `start` and from random places, each of many resampled sets of sentences climbs
+        to its own. The mean of those is returned.
+        """
         random = np.random.default_rng(0)
         starts = [start, *random.uniform(lower, upper, (RESTARTS, len(start)))]
         climbs = [self._climb(weights, lower, upper, random) for weights in starts]
-        return max(climbs, key=self.gain)
+        peak = max(climbs, key=self.gain)
+        samples = (self._resampled(random) for _ in range(SAMPLES))
+        return np.mean([pool._climb(peak, lower, upper, random) for pool in samples], axis=0)
+
+    def _resampled(self, random: np.random.Generator) -> "Pool":
+        count = len(self.bounds) - 1
+        times = np.bincount(random.integers(count, size=count), minlength=count)
+        statistics = self.statistics * np.repeat(times, np.diff(self.bounds))[:, None]
+        return replace(self, statistics=statistics)
 
     def _climb(
         self, weights: Floats, lower: Floats, upper: Floats, random: np.random.Generator

@@ -5,7 +5,7 @@ from typing import Any
 
 from fstlm.encoding.encoding import Fit
 from fstlm.pipeline.streams import Tally
-from fstlm.search.cache import Effort
+from fstlm.search.effort import Effort
 
 
 @dataclass

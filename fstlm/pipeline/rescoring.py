@@ -1,8 +1,9 @@
 """Rescoring a stream of lattices, as many at once as the memory budget allows."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,9 +19,11 @@ from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
 from fstlm.lattice.prune import check_beam
 from fstlm.pipeline.methods import METHODS, Method
 from fstlm.pipeline.report import MethodReport, Report
+from fstlm.pipeline.searchers import side_by_side, threads_to_use
 from fstlm.pipeline.streams import refused
 from fstlm.pipeline.suitability import check_words, warn_if_unsuited
 from fstlm.scorers.model import Model
+from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.unknown import UNKNOWN_COST, UnknownRule, check_unknown_rule
 from fstlm.search.answers import best_strings, rescored_lattices
 from fstlm.search.beam import load_of
@@ -37,7 +40,7 @@ Solve = Callable[[Sequence[Spelled], PrefixCache, str, float], list[Spelled]]
 
 @dataclass(frozen=True)
 class _Task:
-    """A lattice, and for each method what is to be searched of it: nothing if it has no path."""
+    """A lattice, and for each method what is to be searched, or was found. Nothing with no path."""
 
     lattice: Lattice
     spelled: Sequence[Spelled] = ()
@@ -87,7 +90,7 @@ class Rescorer:
         )
         self.weights = {self.name: 1.0} | checked_weights(given)
         self.report, self._warned = Report(), False
-        self._method, self._nbest, self._beam = method, nbest, 0 if nbest else beam
+        self._method, self._nbest, self._beam = method, nbest, math.inf if nbest else beam
         self._unknown, self._memory = check_unknown_rule(unknown), memory
 
     def rescore(self, lattices: Iterable[Lattice], top: int = 1) -> Iterator[Result]:
@@ -109,25 +112,40 @@ class Rescorer:
         return self._run(lattices, partial(rescored_lattices, lattice_beam=lattice_beam))
 
     def _run(self, lattices: Iterable[Lattice], solve: Solve) -> Iterator[Lattice]:
-        self._warm_up()
         methods = {name: kind(self._model.encoding) for name, kind in METHODS[self._method].items()}
         report = self.report = Report(methods={name: m.report for name, m in methods.items()})
-        room, began = capacity(self._model.scorer, self._memory), time.perf_counter()
-        turns = list(enumerate(methods.values()))
-        for group in _groups(self._tasks(lattices, list(methods.values())), room):
+        # Methods that are being compared each have the machine to themselves.
+        threads = threads_to_use() if len(methods) == 1 else 1
+        scorers = [self._model.scorer.fork() for _ in range(threads)]
+        self._warm_up(scorers[0])
+        began, memory = time.perf_counter(), self._memory / threads
+
+        def search(numbered: tuple[int, list[_Task]], scorer: Scorer) -> list[_Task]:
+            number, group = numbered
+            turns = list(enumerate(report.methods.values()))
+            if len(turns) > 1 and number == 0:  # the first search pays for preparing the model
+                turns.append((0, MethodReport()))
+            tasks, found = [task for task in group if task.spelled], {}
+            turns = turns if number % 2 else turns[::-1]  # so that neither always goes first
+            for place, effort in turns if tasks else ():
+                cache = PrefixCache(scorer, self._unknown, memory, effort.lm)
+                with effort.whole.timed(), cache:
+                    found[place] = solve(
+                        [t.spelled[place] for t in tasks], cache, self.name, self._beam
+                    )
+            answers = zip(*(found[place] for place in sorted(found)), strict=True)
+            return [
+                replace(task, spelled=next(answers)) if task.spelled else task for task in group
+            ]
+
+        groups = _groups(
+            self._tasks(lattices, list(methods.values())), capacity(scorers[0], memory)
+        )
+        for group in side_by_side(search, enumerate(groups), scorers):
             self._warned = self._warned or warn_if_unsuited(report.arcs, self._model.encoding)
-            tasks = [task for task in group if task.spelled]
-            if len(methods) > 1 and not report.lattices:
-                # The first search of a size pays for preparing the model's kernels and memory.
-                self._solve([task.spelled[0] for task in tasks], MethodReport(), solve)
-            found = {
-                n: self._solve([t.spelled[n] for t in tasks], m.report, solve) for n, m in turns
-            }
-            turns.reverse()  # neither method always finds the processor's caches warm
-            answers = zip(*(found[number] for number in range(len(methods))), strict=True)
             for task in group:
                 report.count(task.lattice)
-                yield self._note(next(answers)) if task.spelled else task.lattice
+                yield self._note(task.spelled) if task.spelled else task.lattice
                 report.seconds = time.perf_counter() - began
 
     def _tasks(self, lattices: Iterable[Lattice], methods: Sequence[Method]) -> Iterator[_Task]:
@@ -162,23 +180,13 @@ class Rescorer:
                     spelled[number] = spelled[number].take(tree)
         return _Task(lattice, spelled, load_of(spelled[0], self._beam))
 
-    def _solve(
-        self, spelled: Sequence[Spelled], report: MethodReport, solve: Solve
-    ) -> list[Spelled]:
-        """Search from a cold cache."""
-        if not spelled:
-            return []
-        cache = PrefixCache(self._model.scorer, self._unknown, self._memory, report.lm)
-        with report.whole.timed(), cache:
-            return solve(spelled, cache, self.name, self._beam)
-
-    def _warm_up(self) -> None:
-        """Load the compiled code, so that its time is not put down to the first method."""
+    def _warm_up(self, scorer: Scorer) -> None:
+        """Load the compiled code, so that its time is not put down to the lattices."""
         arcs = np.array([0, 1]), np.array([1, FINAL])
         tiny = assemble("", 0, *arcs, Tape(np.array([1, 0]), {1: "a"}), {self.name: np.zeros(2)})
-        for kind in METHODS[self._method].values():
-            method = kind(self._model.encoding)
-            self._solve([method.spell(tiny)], method.report, partial(best_strings, count=2))
+        with PrefixCache(scorer) as cache:
+            for kind in METHODS[self._method].values():
+                best_strings([kind(self._model.encoding).spell(tiny)], cache, self.name, BEAM, 2)
 
     def _note(self, answers: Sequence[Spelled]) -> Lattice:
         """Add the methods' answers for a lattice to the report, and return the first."""

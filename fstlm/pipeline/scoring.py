@@ -28,6 +28,6 @@ def score(
         fit += Fit.of((spelling, 1) for spelling in spellings)
         warned = warned or warn_if_unsuited(fit, model.encoding)
         units = [list(chain.from_iterable(dictionary.look_up(words))) for words in block]
-        with PrefixCache(model.scorer, rule) as cache:
+        with PrefixCache(model.scorer.fork(), rule) as cache:
             costs = cache.sentence_costs(units)
         yield from costs.tolist()

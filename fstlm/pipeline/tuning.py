@@ -18,7 +18,9 @@ from fstlm.pipeline.rescoring import Rescorer
 
 log = logging.getLogger(__name__)
 
-ROUNDS = 8
+ROUNDS = 6
+SETTLED = 0.02  # a move of less than this share of the reach ends the rounds
+ASTRAY = 0.5  # points of the metric
 HYPOTHESES_PER_ROUND = 50
 REACH = 3.0  # a round moves a weight by at most this times the largest weight, or 1
 
@@ -36,8 +38,8 @@ def tune(
     """Find weights for a rescorer, starting from its own; give them to it, and return them.
 
     Each round searches the lattices, adds the best hypotheses to a pool, and takes the weights
-    that are best on the pool. The weights returned are those whose own search scored best, so they
-    suit the rescorer's beam or n-best size. The other settings are those of `evaluate`.
+    that are best on the pool, until they settle. The weights returned have been searched with, so
+    they suit the rescorer's beam or n-best size. The other settings are those of `evaluate`.
     """
     measure = choose_metric(metric, lowercase, tokenise)
     held = list(lattices)
@@ -49,7 +51,7 @@ def tune(
 
     rounds: list[_Round] = []
     searched = sentences
-    while len(rounds) < ROUNDS and all(weights != earlier.weights for earlier in rounds):
+    for _ in range(ROUNDS):
         rescorer.weights = weights
         point = np.array([weights[name] for name in names])
         results = rescorer.rescore([s.lattice for s in searched], HYPOTHESES_PER_ROUND)
@@ -65,9 +67,17 @@ def tune(
         reach = REACH * max(1, np.abs(point).max())
         lower = np.maximum(point - reach, [min(0, point[0]), -np.inf])
         found = pool.optimise(point, lower, point + reach)
+        if np.abs(found - point).max() < SETTLED * reach:
+            break
         weights = weights | dict(zip(names, found.round(5).tolist(), strict=True))
 
+    # The last round had the fullest pool, unless the rounds went astray.
     best = max(rounds, key=lambda each: measure.sign * each.score)
+    if (
+        abs(best.score - rounds[-1].score) < ASTRAY
+        and measure.sign * (rounds[-1].score - rounds[0].score) >= 0
+    ):
+        best = rounds[-1]
     log.info("keeping round %d: %s %.2f", rounds.index(best) + 1, metric.upper(), best.score)
     rescorer.weights, rescorer.report = best.weights, rounds[0].report  # which saw every lattice
     return dict(best.weights)

@@ -1,12 +1,14 @@
 """The LSTM as a Scorer."""
 
+import copy
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.encoding.units import START
 from fstlm.lattice.arrays import Floats, Ints
 from fstlm.networks.backend import ops, tf
-from fstlm.networks.lstm import LSTMNetwork, Tensor
+from fstlm.networks.lstm import SAFE_NORMALISER, LSTMNetwork
 from fstlm.networks.shape import LSTMShape
 from fstlm.scorers.model import Arrays
 
@@ -22,21 +24,25 @@ class LSTMScorer:
 
     def __init__(self, shape: LSTMShape, parameters: Arrays) -> None:
         network = LSTMNetwork(shape, parameters)
-        first_gates = network.input_gates(0, network.named["embedding"])
-
-        def step(memory: Tensor, units: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            return network.step(memory, tf.gather(first_gates, units))
-
         signature = tf.TensorSpec([None, network.memory_size]), tf.TensorSpec([None], tf.int64)
-        self._step = tf.function(step, autograph=False).get_concrete_function(*signature)
+        step = tf.function(network.stepper(), autograph=False)
+        self._step, self._network = step.get_concrete_function(*signature), network
         self._rows = max(1, min(MOST_ROWS, MOST_LOGITS // shape.units))
         self._vectors = ops.convert_to_numpy(network.output_vectors)
         self._bias = ops.convert_to_numpy(network.named["output_bias"])
-        self._memory = np.zeros((0, network.memory_size), np.float32)
+        self.state_bytes = 4 * (network.memory_size + self._vectors.shape[1] + 1)
+        self._clear()
+
+    def _clear(self) -> None:
+        self._memory = np.zeros((0, self._network.memory_size), np.float32)
         self._features = np.zeros((0, self._vectors.shape[1]), np.float32)
         self._normalisers = np.zeros(0, np.float32)
         self._free = np.zeros(0, np.int64)
-        self.state_bytes = 4 * (network.memory_size + self._vectors.shape[1] + 1)
+
+    def fork(self) -> "LSTMScorer":
+        twin = copy.copy(self)
+        twin._clear()
+        return twin
 
     def start(self) -> int:
         (state,) = states = self._allocate(1)
@@ -66,6 +72,9 @@ class LSTMScorer:
         results = self._step(tf.constant(self._memory[states[rows]]), tf.constant(units[rows]))
         for table, result in zip(self._tables(), results, strict=True):
             table[successors] = np.asarray(result)[:count]
+        for state in successors[~(np.abs(self._normalisers[successors]) < SAFE_NORMALISER)]:
+            logits = self._vectors @ self._features[state] + self._bias
+            self._normalisers[state] = np.logaddexp.reduce(logits.astype(np.float64))
 
     def _allocate(self, count: int) -> Ints:
         if count > len(self._free):

@@ -26,3 +26,6 @@ class Scorer(Protocol):
 
     def release(self, states: Ints) -> None:
         """Give back handles that will not be used again."""
+
+    def fork(self) -> "Scorer":
+        """A scorer for the same model with states of its own, which another thread can use."""

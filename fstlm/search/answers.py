@@ -1,5 +1,6 @@
 """What can be asked of the search: the best strings of lattices, or the lattices rescored."""
 
+import math
 from collections.abc import Sequence
 
 from fstlm.encoding.spelled import Spelled
@@ -18,7 +19,7 @@ def best_strings(
         return list(trellis.best_paths())
     # Where hypotheses were merged their costs are estimates, so the best are scored again.
     trees = [each.take(nbest_tree(each.lattice, count)) for each in trellis.lattices()]
-    return list(search(trees, cache, name, 0).lattices())
+    return list(search(trees, cache, name, math.inf).lattices())
 
 
 def rescored_lattices(

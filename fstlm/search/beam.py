@@ -1,44 +1,36 @@
-"""The lattice search: two sweeps over the states of many lattices at once.
+"""The lattice search: three sweeps over the states of many lattices at once.
 
-Hypotheses compete only with others on the same state. The first sweep keeps one a state, which
-gives every arc an estimate of its cost, and so every state an estimated cost to the end. The
-second keeps several, but only those whose whole path could come within the beam of the best.
+Hypotheses compete only with others on the same state, and go on only if their whole path could come
+near the best one known. That takes an estimate of the cost to the end, which each sweep improves
+for the next.
 """
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from fstlm.encoding.spelled import Spelled
 from fstlm.errors import InputError
-from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.paths import count_paths
 from fstlm.search import kernels
 from fstlm.search.batch import Batch
 from fstlm.search.cache import ROOT, PrefixCache
 from fstlm.search.defaults import BEAM
 from fstlm.search.kernels import HYPOTHESIS, NONE
+from fstlm.search.limits import Limits, LookAhead
 from fstlm.search.records import Growing, Records
-from fstlm.search.trellis import Trellis, winners
+from fstlm.search.trellis import Trellis
 
+# The margins of the first two sweeps, as multiples of the beam.
+FIRST_MARGIN, SECOND_MARGIN = 0.6, 2.2
 MOST_HYPOTHESES = 20_000_000
-ROUNDING = 1e-6
-
-
-class Limits(NamedTuple):
-    """What a sweep prunes."""
-
-    width: int  # the most prefixes at a state
-    state_ceiling: Floats  # the most that a hypothesis at the state may cost
-    arc_ceiling: Floats  # the most that one may cost before the arc, to take it
-    pinned: Ints  # a prefix that survives at the state in any case
 
 
 def width_of(beam: float) -> int:
-    """The most hypotheses at a state: 17 at the default beam, growing with its square."""
-    return max(1, math.ceil(min(beam, 1e6) ** 2 / 6))
+    """The most hypotheses at a state in the last sweep."""
+    return max(1, math.ceil(min(beam, 1e6) ** 2 / 4))
 
 
 def load_of(spelled: Spelled, beam: float) -> int:
@@ -52,7 +44,7 @@ def load_of(spelled: Spelled, beam: float) -> int:
             f"has {paths[-1]:.3g} paths, too many for --beam {beam:g}, which could score more "
             f"than {MOST_HYPOTHESES:,} hypotheses; use a narrower beam"
         )
-    return int(max(units.sum(), most / width_of(BEAM)))
+    return int(max(units.sum(), most / width_of(BEAM)) * (1 if beam > BEAM else 0.6))
 
 
 def search(spelled: Sequence[Spelled], cache: PrefixCache, name: str, beam: float) -> Trellis:
@@ -60,33 +52,21 @@ def search(spelled: Sequence[Spelled], cache: PrefixCache, name: str, beam: floa
 
     Args:
         name: of the model's score, which the lattices have with one weight. Its costs are replaced.
-        beam: 0 stops after the first sweep, and infinity prunes nothing.
+        beam: in the model's own costs, so that it suits any weight. Infinity prunes nothing.
     """
-    lm_weight = spelled[0].lattice.weights()[name]
-    batch = Batch.join(spelled, [each.lattice.weigh({name: 0}) for each in spelled])
-    schedule = batch.schedule()
-    arcs = len(batch.source)
-    pinned = np.full(batch.states, NONE)
-    greedy = Limits(1, np.full(batch.states, np.inf), np.full(arcs, np.inf), pinned)
-    hypotheses = _sweep(batch, schedule, cache, lm_weight, greedy)
-    estimates, moved = np.empty(arcs), hypotheses[len(spelled) :]
-    estimates[moved["arc"]] = moved["lm_cost"]
-    if beam > 0:
-        for winner in winners(batch, hypotheses)[batch.ends]:
-            trail = hypotheses[kernels.trace_back(hypotheses, winner)]
-            pinned[trail["state"]] = trail["prefix"]
-        expected = batch.cost + lm_weight * estimates
-        ahead = batch.to_end(expected)
-        best = np.repeat(ahead[batch.starts], np.diff(batch.state_bounds))
-        ceiling = best + beam + ROUNDING - ahead
-        limits = Limits(width_of(beam), ceiling, ceiling[batch.target] - expected, pinned)
-        hypotheses = _sweep(batch, schedule, cache, lm_weight, limits)
-    return Trellis(spelled, name, batch, hypotheses, estimates)
+    batch = Batch.join(spelled, name)
+    sweep = partial(_sweep, batch, cache)
+    if beam == math.inf:
+        hypotheses = sweep(Limits.none(batch, width_of(beam)))
+        return Trellis(spelled, name, batch, hypotheses, lambda: hypotheses)
+    look_ahead = LookAhead(batch)
+    hypotheses = sweep(look_ahead.first_limits(FIRST_MARGIN * beam))
+    hypotheses = sweep(look_ahead.limits_after(hypotheses, 1, SECOND_MARGIN * beam))
+    hypotheses = sweep(look_ahead.limits_after(hypotheses, width_of(beam), beam))
+    return Trellis(spelled, name, batch, hypotheses, partial(sweep, Limits.none(batch, 1)))
 
 
-def _sweep(
-    batch: Batch, schedule: list[Ints], cache: PrefixCache, lm_weight: float, limits: Limits
-) -> Records:
+def _sweep(batch: Batch, cache: PrefixCache, limits: Limits) -> Records:
     """All the hypotheses made. In each tick every one that is on an arc reads one unit."""
     table = Growing(HYPOTHESIS)
     table.reserve(len(batch.starts))
@@ -97,7 +77,7 @@ def _sweep(
     arcs = batch.first_arc, batch.target, batch.cost, batch.first_unit, batch.length
 
     moving = np.arange(table.size)
-    for states in schedule:
+    for states in batch.schedule:
         moving = kernels.arrive(table.rows, moving, latest)
         survivors = kernels.compete(
             table.rows, states, latest, limits.width, limits.state_ceiling, limits.pinned
@@ -108,5 +88,6 @@ def _sweep(
         moving = np.concatenate((moving, np.arange(before, table.size)))
         reading = moving[rows["unread"][moving] > 0]
         units = batch.units[rows["position"][reading]]
-        kernels.read_unit(rows, reading, *cache.extend(rows["prefix"][reading], units), lm_weight)
+        prefixes, costs = cache.extend(rows["prefix"][reading], units)
+        kernels.read_unit(rows, reading, prefixes, costs, batch.lm_weight)
     return table.used

@@ -1,9 +1,6 @@
 """The prefix cache: a tree of unit strings, with the cost of each and the model's states."""
 
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,6 +9,7 @@ from fstlm.lattice.arrays import Floats, Ints, distinct, kernel, offsets
 from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.unknown import UNKNOWN_COST, UnknownRule
 from fstlm.search.defaults import MEMORY
+from fstlm.search.effort import Effort
 from fstlm.search.records import Growing, Records
 
 ROOT, NONE = 0, -1
@@ -26,20 +24,6 @@ NODE = np.dtype(
         ("cost", "f8"),  # of the unit after the parent
     ]
 )
-
-
-@dataclass
-class Effort:
-    """The number of states that the model has computed, and the time spent inside it."""
-
-    steps: int = 0
-    seconds: float = 0.0
-
-    @contextmanager
-    def timed(self) -> Iterator[None]:
-        began = time.perf_counter()
-        yield
-        self.seconds += time.perf_counter() - began
 
 
 def capacity(scorer: Scorer, memory: float) -> int:
@@ -66,10 +50,9 @@ class PrefixCache:
         self._scorer, self._unknown = scorer, unknown
         self._capacity = capacity(scorer, memory)
         self._tree = Growing(NODE)
-        with self.effort.timed():
+        with self.effort.timed(steps=1):
             self._tree.rows[ROOT] = (NONE, NONE, NONE, NONE, scorer.start(), 0, 0)
         self._tree.size = self._held = 1
-        self.effort.steps += 1
         self._clock = 0
 
     def __enter__(self) -> "PrefixCache":
@@ -124,10 +107,9 @@ class PrefixCache:
         self._touch(needed)
         for generation in reversed(generations):
             new = generation[state[generation] == NONE]
-            with self.effort.timed():
+            with self.effort.timed(steps=len(new)):
                 units = nodes["unit"][new].astype(np.int64)
                 state[new] = self._scorer.advance(state[parent[new]], units)
-            self.effort.steps += len(new)
             self._held += len(new)
             self._touch(generation)
             if self._held > self._capacity * 7 // 8:

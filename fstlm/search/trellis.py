@@ -1,6 +1,6 @@
 """What a search leaves: its hypotheses, read as best paths or as rescored lattices."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +8,13 @@ import numpy as np
 from fstlm.encoding.spelled import Spelled
 from fstlm.lattice.arrays import Floats, Ints, offsets, ranges
 from fstlm.lattice.order import Arrangement
+from fstlm.lattice.paths import relax
+from fstlm.lattice.prune import ROUNDING
 from fstlm.search.batch import Batch
 from fstlm.search.kernels import NONE, trace_back
 from fstlm.search.records import Records
+
+CLEARANCE = 0.01  # more than a single-precision file loses
 
 
 def winners(batch: Batch, hypotheses: Records) -> Ints:
@@ -25,13 +29,17 @@ def winners(batch: Batch, hypotheses: Records) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Trellis:
-    """The hypotheses of the last sweep, and the first sweep's estimate for each arc."""
+    """The hypotheses of the last sweep.
+
+    Attributes:
+        over_every_arc: gives those of a sweep that leaves no arc out.
+    """
 
     spelled: Sequence[Spelled]
     name: str  # of the model's score
     batch: Batch
     hypotheses: Records
-    estimates: Floats
+    over_every_arc: Callable[[], Records]
 
     def best_paths(self) -> Iterator[Spelled]:
         """Each lattice's answer."""
@@ -46,8 +54,9 @@ class Trellis:
     def lattices(self) -> Iterator[Spelled]:
         """Each lattice with all its paths, and a copy of a state for each survivor there.
 
-        A loser is merged into its heir, and an arc that was pruned has its estimate and leads to
-        the winner. So costs are exact along survivors, and no path is cheaper than the answer.
+        A loser is merged into its heir. An arc that was pruned leads to the winner, with its cost
+        after some other history, raised if need be so that it does not beat the winner. So costs
+        are exact along survivors, and no path is cheaper than the answer.
         """
         batch, hypotheses = self.batch, self.hypotheses
         state, winner = hypotheses["state"], winners(batch, hypotheses)
@@ -66,7 +75,9 @@ class Trellis:
         degree = np.diff(batch.first_arc)[original]
         arcs, first_out = ranges(batch.first_arc[original], degree), offsets(degree)
         source = np.repeat(np.arange(len(original)), degree)
-        target, lm_costs = first_copy[batch.target[arcs]], self.estimates[arcs]
+        anyhow, estimates = self.over_every_arc()[len(batch.starts) :], np.empty(len(batch.source))
+        estimates[anyhow["arc"]] = anyhow["lm_cost"]
+        target, lm_costs = first_copy[batch.target[arcs]], estimates[arcs]
 
         moved = hypotheses[len(batch.starts) :]
         nth_arc = moved["arc"] - batch.first_arc[batch.source[moved["arc"]]]
@@ -74,9 +85,24 @@ class Trellis:
         lm_costs[taken] = moved["lm_cost"]
         target[taken] = np.where(moved["heir"] == NONE, target[taken], copy_of[moved["heir"]])
 
+        reached = np.full(len(original), np.inf)
+        kept = np.append(winner[winner != NONE], others)
+        reached[copy_of[kept]] = hypotheses["cost"][kept]
+        if batch.lm_weight:
+            costs = batch.cost[arcs] + batch.lm_weight * lm_costs
+            lm_costs += _shortfalls(source, target, costs, reached) / batch.lm_weight
+
         copy_bounds = first_copy[batch.state_bounds]
         for number, start in enumerate(copy_bounds[:-1]):
             own = slice(first_out[start], first_out[copy_bounds[number + 1]])
             copies = arcs[own] - batch.arc_bounds[number]
             arrangement = Arrangement(copies, source[own] - start, target[own] - start, True)
             yield self.spelled[number].take(arrangement).with_cost(self.name, lm_costs[own].copy())
+
+
+def _shortfalls(source: Ints, target: Ints, costs: Floats, reached: Floats) -> Floats:
+    """What to add to each arc so that no way to a state is cheaper than `reached`, if finite."""
+    unknown = np.flatnonzero(np.isinf(reached)[target])
+    relax(unknown, source, target, costs, reached, np.empty(len(reached), np.int64))
+    shortfall = reached[target] - reached[source] - costs
+    return np.where(shortfall > ROUNDING, shortfall + CLEARANCE, 0)

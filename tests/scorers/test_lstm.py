@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -63,3 +65,11 @@ def test_pickled_parameters_are_refused(tmp_path, model):
     np.savez(tmp_path / "parameters.npz", embedding=np.array([{}], object))
     with pytest.raises(fstlm.InputError, match=r"parameters\.npz: cannot be read"):
         fstlm.Model.load(tmp_path)
+
+
+@pytest.mark.parametrize("shift", [-200, 200])
+def test_huge_logits_change_no_cost(model, shift):
+    bias = model.parameters["output_bias"] + shift
+    shifted = replace(model, parameters={**model.parameters, "output_bias": bias})
+    expected = list(fstlm.score(SENTENCES, model))
+    assert list(fstlm.score(SENTENCES, shifted)) == pytest.approx(expected, abs=1e-2)

@@ -61,52 +61,69 @@ def test_a_pruned_search_reports_true_costs(model, sample, beam):
 
 
 def plain_search(lattice, model, beam):
-    """The two sweeps, a state at a time and with no kernels. Returns the best cost."""
+    """The three sweeps, a state at a time and with no kernels. Returns the best cost."""
     words, places = lattice.vocabulary
-    spellings = [tuple(units) for units in model.encoding.encode(words)]
+    arcs = list(enumerate(zip(lattice.source.tolist(), lattice.target.tolist(), strict=True)))
+    word = ["</s>" if target == lattice.end else words[places[arc]] for arc, (_, target) in arcs]
+    units = [(1,) if w == "</s>" else tuple(model.encoding.encode([w])[0]) for w in word]
     own, weight = lattice.weigh({"nlm": 0}), WEIGHTS["nlm"]
 
     @functools.cache
-    def prefix_cost(units):
+    def prefix_cost(prefix):
         with PrefixCache(model.scorer) as cache:
-            prefix, total = np.zeros(1, int), 0.0
-            for unit in units:
-                prefix, cost = cache.extend(prefix, np.array([unit]))
+            node, total = np.zeros(1, int), 0.0
+            for unit in prefix:
+                node, cost = cache.extend(node, np.array([unit]))
                 total += cost[0]
         return total
 
-    def sweep(width, allows, pinned):
-        arrivals, estimates = defaultdict(list), {}
-        arrivals[0].append((0.0, (), {}))
+    def sweep(width, may_take, may_stay, pinned):
+        arrivals = defaultdict(list, {0: [(0.0, (), {})]})
         for state in range(lattice.end):
             survivors = {}
-            for cost, units, trail in sorted(arrivals[state], key=lambda entry: entry[0]):
-                if len(survivors) < width or units == pinned.get(state):
-                    survivors.setdefault(units, (cost, trail | {state: units}))
-            for arc in np.flatnonzero(lattice.source == state):
-                target = lattice.target[arc]
-                for units, (cost, trail) in survivors.items():
-                    if allows(arc, cost):
-                        longer = units + ((1,) if target == lattice.end else spellings[places[arc]])
-                        estimates[arc] = own[arc] + weight * (
-                            prefix_cost(longer) - prefix_cost(units)
-                        )
-                        total = cost + estimates[arc]
-                        if allows(None, total, target) or longer == pinned.get(target):
-                            arrivals[target].append((total, longer, trail | {target: longer}))
-        return min(arrivals[lattice.end], key=lambda entry: entry[0]), estimates
+            for cost, prefix, trail in sorted(arrivals[state], key=lambda entry: entry[0]):
+                if (len(survivors) < width and may_stay(state, cost)) or prefix in pinned[state]:
+                    survivors.setdefault(prefix, (cost, trail))
+            for arc, (source, target) in arcs:
+                for prefix, (cost, trail) in survivors.items():
+                    if source == state and may_take(arc, cost):
+                        longer = prefix + units[arc]
+                        charge = prefix_cost(longer) - prefix_cost(prefix)
+                        seen[arc] = min(charge, seen.get(arc, math.inf))
+                        total = cost + own[arc] + weight * charge
+                        arrivals[target].append((total, longer, trail | {arc: longer}))
+        return min(arrivals[lattice.end], key=lambda entry: entry[0])
 
-    (cost, _, trail), estimates = sweep(1, lambda *_: True, {})
-    ahead = defaultdict(lambda: math.inf, {lattice.end: 0})
-    for arc in reversed(range(lattice.arcs)):
-        source, target = lattice.source[arc], lattice.target[arc]
-        ahead[source] = min(ahead[source], estimates[arc] + ahead[target])
+    def least(costs, ways, origin):
+        distance = defaultdict(lambda: math.inf, {origin: 0})
+        for arc, (near, far) in ways:
+            distance[far] = min(distance[far], distance[near] + costs[arc])
+        return distance
 
-    def within_beam(arc, cost, state=None):
-        rest = ahead[state] if arc is None else estimates[arc] + ahead[lattice.target[arc]]
-        return cost + rest <= ahead[0] + beam + 1e-4
+    def estimate(arc):
+        alike = [cost for other, cost in seen.items() if word[other] == word[arc]]
+        per_unit = sum(seen.values()) / sum(len(units[other]) for other in seen)
+        return seen.get(arc, np.mean(alike or [per_unit / 2 * len(units[arc])]))
 
-    return sweep(width_of(beam), within_beam, trail)[0][0] if beam else cost
+    def sweep_after(best, _, trail, width, margin):
+        costs = [own[arc] + weight * estimate(arc) for arc, _ in arcs]
+        ahead, most = least(costs, backwards, lattice.end), best + weight * margin + 1e-5
+        return sweep(
+            width,
+            lambda arc, cost: arc in trail or cost + costs[arc] + ahead[arcs[arc][1][1]] <= most,
+            lambda state, cost: not state or cost + ahead[state] <= most,
+            defaultdict(list, {arcs[arc][1][1]: [prefix] for arc, prefix in trail.items()}),
+        )
+
+    seen, backwards = {}, [(arc, ends[::-1]) for arc, ends in reversed(arcs)]
+    guess = [own[arc] + weight * 4 * bool(units[arc]) for arc, _ in arcs]
+    behind, ahead = least(guess, arcs, 0), least(guess, backwards, lattice.end)
+    near = [
+        behind[s] + guess[a] + ahead[t] <= ahead[0] + weight * 0.6 * beam + 1e-6
+        for a, (s, t) in arcs
+    ]
+    found = sweep(1, lambda arc, _: near[arc], lambda *_: True, defaultdict(list))
+    return sweep_after(*sweep_after(*found, 1, 2.2 * beam), width_of(beam), beam)[0]
 
 
 @pytest.mark.parametrize("beam", [0, 1, 3])
@@ -124,7 +141,8 @@ def test_a_rescored_lattice_has_every_string_and_the_answer_as_its_best(model, b
     ready = [each.with_cost("nlm", np.zeros(each.arcs)).with_weights(WEIGHTS) for each in LATTICES]
     with PrefixCache(model.scorer) as cache:
         trellis = search(list(map(Dictionary(model.encoding).spell, ready)), cache, "nlm", beam)
-    for graph, path, whole in zip(GRAPHS, trellis.best_paths(), trellis.lattices(), strict=True):
+        lattices = list(trellis.lattices())
+    for graph, path, whole in zip(GRAPHS, trellis.best_paths(), lattices, strict=True):
         strings = strings_of(whole.lattice)
         assert strings.keys() == graph.strings().keys()
         assert min(strings.values()) == pytest.approx(path.lattice.best().cost, abs=1e-4)
@@ -173,3 +191,11 @@ def test_a_small_memory_budget_is_kept_and_changes_no_answer(model, sample):
         most.append(scorer.most)
     assert most[0] <= 128 < most[1] / 10
     assert costs[0] == pytest.approx(costs[1], abs=1e-3)
+
+
+def test_the_beam_suits_any_scale_of_weights(model, sample):
+    def words(scale):
+        weights = {"lattice": scale, "nlm": 0.3 * scale, "words": -scale}
+        return [r.best.words for r in Rescorer(model, weights, beam=3).rescore(sample[:20])]
+
+    assert words(1) == words(16) == words(1 / 16)

@@ -1,0 +1,32 @@
+"""Counting the work of several threads."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Effort:
+    """The states that the model has computed, and the time for which any thread was at work."""
+
+    def __init__(self) -> None:
+        self.steps, self.seconds = 0, 0.0
+        self._lock, self._working, self._since = threading.Lock(), 0, 0.0
+
+    @contextmanager
+    def timed(self, steps: int = 0) -> Iterator[None]:
+        self._change(1, steps)
+        try:
+            yield
+        finally:
+            self._change(-1, 0)
+
+    def _change(self, threads: int, steps: int) -> None:
+        with self._lock:
+            now = time.perf_counter()
+            self.seconds += (now - self._since) * (self._working > 0)
+            self._since, self._working, self.steps = (
+                now,
+                self._working + threads,
+                self.steps + steps,
+            )
