@@ -19,6 +19,11 @@ def kernel(function: Function) -> Function:
     return numba.njit(cache=True, nogil=True)(function)
 
 
+def loose_kernel(function: Function) -> Function:
+    """A kernel that may add in any order, and so several numbers at once."""
+    return numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})(function)
+
+
 def distinct(numbers: Ints) -> Ints:
     """Each number once, in order. On short arrays this is several times as fast as `np.unique`."""
     ordered, is_first = np.sort(numbers), np.ones(len(numbers), np.bool_)

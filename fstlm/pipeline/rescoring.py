@@ -97,7 +97,7 @@ class Rescorer:
         """A result for each lattice, in their order, with its `top` best distinct strings."""
         if top < 1:
             raise InputError(f"--top must be 1 or more, not {top}")
-        for tree in self._run(lattices, partial(best_strings, count=top)):
+        for tree in self._run(lattices, partial(best_strings, count=top), top > 1):
             yield Result(tree.key, tree_hypotheses(tree), tree.error)
 
     def rescore_lattices(
@@ -109,9 +109,9 @@ class Rescorer:
         place, with no path and an `error`.
         """
         check_beam(lattice_beam, "--lattice-beam")
-        return self._run(lattices, partial(rescored_lattices, lattice_beam=lattice_beam))
+        return self._run(lattices, partial(rescored_lattices, lattice_beam=lattice_beam), True)
 
-    def _run(self, lattices: Iterable[Lattice], solve: Solve) -> Iterator[Lattice]:
+    def _run(self, lattices: Iterable[Lattice], solve: Solve, every_arc: bool) -> Iterator[Lattice]:
         methods = {name: kind(self._model.encoding) for name, kind in METHODS[self._method].items()}
         report = self.report = Report(methods={name: m.report for name, m in methods.items()})
         # Methods that are being compared each have the machine to themselves.
@@ -139,7 +139,7 @@ class Rescorer:
             ]
 
         groups = _groups(
-            self._tasks(lattices, list(methods.values())), capacity(scorers[0], memory)
+            self._tasks(lattices, list(methods.values()), every_arc), capacity(scorers[0], memory)
         )
         for group in side_by_side(search, enumerate(groups), scorers):
             self._warned = self._warned or warn_if_unsuited(report.arcs, self._model.encoding)
@@ -148,7 +148,9 @@ class Rescorer:
                 yield self._note(task.spelled) if task.spelled else task.lattice
                 report.seconds = time.perf_counter() - began
 
-    def _tasks(self, lattices: Iterable[Lattice], methods: Sequence[Method]) -> Iterator[_Task]:
+    def _tasks(
+        self, lattices: Iterable[Lattice], methods: Sequence[Method], every_arc: bool
+    ) -> Iterator[_Task]:
         checked = False
         for lattice in lattices:
             if not lattice.arcs:
@@ -160,12 +162,12 @@ class Rescorer:
             if not checked:
                 checked = bool(lattice.weights(self.weights))
             try:
-                task = self._task(lattice, methods)
+                task = self._task(lattice, methods, every_arc)
             except InputError as error:
                 task = _Task(refused(lattice, error))
             yield task
 
-    def _task(self, lattice: Lattice, methods: Sequence[Method]) -> _Task:
+    def _task(self, lattice: Lattice, methods: Sequence[Method], every_arc: bool) -> _Task:
         if not lattice.acyclic:
             raise InputError("has a cycle, so it cannot be rescored")
         own_penalty = lattice.weights()[WORDS]
@@ -178,7 +180,7 @@ class Rescorer:
                     # The word penalty offsets the model's costs, so it has no say without them.
                     tree = nbest_tree(spelled[number].lattice, self._nbest, {WORDS: own_penalty})
                     spelled[number] = spelled[number].take(tree)
-        return _Task(lattice, spelled, load_of(spelled[0], self._beam))
+        return _Task(lattice, spelled, load_of(spelled[0], self._beam, every_arc))
 
     def _warm_up(self, scorer: Scorer) -> None:
         """Load the compiled code, so that its time is not put down to the lattices."""

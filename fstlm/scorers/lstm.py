@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.encoding.units import START
-from fstlm.lattice.arrays import Floats, Ints
+from fstlm.lattice.arrays import Floats, Ints, loose_kernel
 from fstlm.networks.backend import ops, tf
 from fstlm.networks.lstm import SAFE_NORMALISER, LSTMNetwork
 from fstlm.networks.shape import LSTMShape
@@ -58,8 +58,8 @@ class LSTMScorer:
         return successors
 
     def cost(self, states: Ints, units: Ints) -> Floats:
-        logits = np.einsum("ij,ij->i", self._features[states], self._vectors[units])
-        return (self._normalisers[states] - logits - self._bias[units]).astype(np.float64)
+        logits = _dots(self._features, states, self._vectors, units)
+        return self._normalisers[states] - logits - self._bias[units]
 
     def release(self, states: Ints) -> None:
         self._free = np.concatenate((states, self._free))
@@ -67,9 +67,11 @@ class LSTMScorer:
     def _compute(self, states: Ints, units: Ints, successors: Ints) -> None:
         # TensorFlow prepares and keeps a kernel for each shape, so rows come in few sizes.
         count = len(states)
-        grain = 1 << max(0, count.bit_length() - 4)
+        grain = 1 << max(0, count.bit_length() - 5)
         rows = np.arange(-(-count // grain) * grain) % count
-        results = self._step(tf.constant(self._memory[states[rows]]), tf.constant(units[rows]))
+        results = self._step(
+            tf.constant(self._memory.take(states[rows], axis=0)), tf.constant(units[rows])
+        )
         for table, result in zip(self._tables(), results, strict=True):
             table[successors] = np.asarray(result)[:count]
         for state in successors[~(np.abs(self._normalisers[successors]) < SAFE_NORMALISER)]:
@@ -88,3 +90,17 @@ class LSTMScorer:
 
     def _tables(self) -> tuple[NDArray[np.float32], ...]:
         return self._memory, self._features, self._normalisers
+
+
+@loose_kernel
+def _dots(
+    left: NDArray[np.float32], rows: Ints, right: NDArray[np.float32], others: Ints
+) -> Floats:
+    """The products of pairs of rows, which are not copied."""
+    products = np.empty(len(rows))
+    for pair in range(len(rows)):
+        one, other, total = left[rows[pair]], right[others[pair]], np.float32(0)
+        for column in range(len(one)):
+            total += one[column] * other[column]
+        products[pair] = total
+    return products

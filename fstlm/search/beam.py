@@ -33,8 +33,12 @@ def width_of(beam: float) -> int:
     return max(1, math.ceil(min(beam, 1e6) ** 2 / 4))
 
 
-def load_of(spelled: Spelled, beam: float) -> int:
-    """About how many of the model's states a lattice needs. Refuses one that cannot be searched."""
+def load_of(spelled: Spelled, beam: float, every_arc: bool) -> int:
+    """About how many of the model's states a lattice needs. Refuses one that cannot be searched.
+
+    Args:
+        every_arc: whether more than its best path will be asked for.
+    """
     lattice = spelled.lattice
     units = np.maximum(spelled.length, 1)
     paths = count_paths(lattice.source, lattice.target, lattice.states)
@@ -44,7 +48,8 @@ def load_of(spelled: Spelled, beam: float) -> int:
             f"has {paths[-1]:.3g} paths, too many for --beam {beam:g}, which could score more "
             f"than {MOST_HYPOTHESES:,} hypotheses; use a narrower beam"
         )
-    return int(max(units.sum(), most / width_of(BEAM)) * (1 if beam > BEAM else 0.6))
+    share = min(max(beam, BEAM), 2 * BEAM) ** 2 / 100 + 0.3 * every_arc  # as measured on Multi30k
+    return int(max(units.sum(), most / width_of(BEAM)) * share)
 
 
 def search(spelled: Sequence[Spelled], cache: PrefixCache, name: str, beam: float) -> Trellis:
