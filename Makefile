@@ -6,9 +6,10 @@ SAMPLE := lattices/sample
 LATTICES ?= $(SAMPLE)/sample.far
 SYMBOLS ?= $(if $(filter $(SAMPLE)/sample.far,$(LATTICES)),$(SAMPLE)/words.syms)
 ENCODING ?= models/demo
+MODEL ?= models/demo
 DATA ?= ../shared/data/multi30k
 
-.PHONY: install test demo subword-lattices demo-model speech benchmark
+.PHONY: install test demo subword-lattices demo-model experiment benchmark scale speech
 .DELETE_ON_ERROR:
 
 install: .venv/installed
@@ -56,10 +57,17 @@ demo-model: install
 	$(FSTLM) tune $(DATA)/val.far.xz --symbols $(DATA)/words.syms --model models/demo \
 		--references $(DATA)/val.ref.de -o models/demo/weights.json
 
-speech: install
-	$(BIN)/python -m recipes.speech $(DATA)/..
+STUDY = $(DATA) $(if $(filter-out 0,$(QUICK)),--quick)
+
+experiment: install
+	$(BIN)/python -m recipes.experiment $(STUDY)
 
 benchmark: install
-	$(BIN)/python -m recipes.search $(DATA)
-	$(BIN)/python -m recipes.scale $(DATA)
+	$(BIN)/python -m recipes.benchmark $(STUDY) --model $(MODEL)
+
+scale: install
 	$(BIN)/python -m recipes.formats $(DATA)
+	$(BIN)/python -m recipes.scale $(DATA)
+
+speech: install
+	$(BIN)/python -m recipes.speech $(DATA)/..

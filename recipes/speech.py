@@ -12,7 +12,7 @@ from typing import Any
 
 import fstlm
 from fstlm.formats.references import Sentences
-from recipes.running import ROOT, table
+from recipes.running import ROOT, saved, table
 
 WORK = ROOT / "build" / "speech"
 HELD_OUT = 20  # one training sentence in so many chooses the best epoch
@@ -64,12 +64,6 @@ TASKS = {
         by_speaker,
     ),
 }
-
-
-def saved(path: Path, lines: Sequence[str]) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(f"{line}\n" for line in lines))
-    return path
 
 
 def trained(task: Task, data: Path, work: Path) -> fstlm.Model:

@@ -9,7 +9,10 @@ import pytest
 
 import fstlm
 from fstlm.cli import main
+from fstlm.lattice.kernel import Kernel
 from fstlm.networks.shape import LSTMShape
+
+Kernel.patience = 0  # kernels are tested as compiled, but where a test says otherwise
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "lattices" / "sample"
@@ -83,3 +86,8 @@ def _restore_the_log():
     yield
     log = logging.getLogger("fstlm")
     log.handlers, log.propagate = [], True
+
+
+@pytest.fixture(params=["compiled", "plain"])
+def either_kernels(request, monkeypatch):
+    monkeypatch.setattr(Kernel, "patience", 1e18 if request.param == "plain" else 0)

@@ -112,6 +112,9 @@ def info(
     model: Annotated[
         str | None, Option("--model", metavar="MODEL", help="Say how well it spells the words.")
     ] = None,
+    text: Annotated[
+        str | None, Option("--text", metavar="TEXT", help="Say what an encoding makes of it.")
+    ] = None,
 ) -> None:
     """Describe lattices, or the folder of an encoding or a model."""
     from fstlm.pipeline import describing
@@ -125,6 +128,8 @@ def info(
     else:
         encoding = fstlm.Encoding.load(model) if model else None
         facts = describing.describe_lattices(map(tally.count, given.weighed()), encoding)
+    if text:
+        facts |= describing.describe_text(text, fstlm.Encoding.load(model or first))
     width = max(map(len, facts)) + 2
     with writing("-") as file:
         file.write("".join(f"{name:{width}}{fact}\n" for name, fact in facts.items()).encode())

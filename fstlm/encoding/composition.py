@@ -7,9 +7,10 @@ import pywrapfst
 
 from fstlm.encoding.spelled import Spelled
 from fstlm.encoding.transducer import Transducer
-from fstlm.lattice.arrays import Flags, Ints, kernel, offsets
+from fstlm.lattice.arrays import Flags, Ints, offsets
 from fstlm.lattice.fst import ArcTable
 from fstlm.lattice.graph import Lattice, Tape
+from fstlm.lattice.kernel import kernel
 from fstlm.lattice.order import arrange
 from fstlm.lattice.symbols import symbols_in_use
 
@@ -103,4 +104,4 @@ def _trace(
                 break
             arc = first_arc[target[arc]]
         ends[chain] = target[arc]
-    return np.array(units), lengths, ends
+    return np.array(units, np.int64), lengths, ends

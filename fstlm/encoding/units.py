@@ -1,5 +1,6 @@
 """The names of units, and what every encoding must be able to do."""
 
+import re
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -15,6 +16,11 @@ def literal(text: str) -> str:
     Only fstlm's own units have a bare `<`, so no word can be mistaken for one of them.
     """
     return text.replace("\\", "\\\\").replace("<", "\\<")
+
+
+def characters_in(unit: str) -> int:
+    """How many characters of a token a unit stands for."""
+    return sum(not piece.startswith("<") for piece in re.findall(r"\\.|<[^>]*>|.", unit))
 
 
 class Speller(Protocol):

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from fstlm.errors import InputError
 from fstlm.formats.arc_types import ArcType, Cells
 from fstlm.formats.source import MOST_ARCS, check_count
-from fstlm.lattice.arrays import Flags, Ints, kernel, ranges
+from fstlm.lattice.arrays import Flags, Ints, ranges
 from fstlm.lattice.assembly import FINAL
+from fstlm.lattice.kernel import kernel
 from fstlm.stream import Stream
 
 ALIGNMENT = 16
@@ -61,7 +62,7 @@ def _read_vector(stream: Stream, arc_type: ArcType, states: int, _: int, __: boo
     while True:
         seen = stream.peek(wanted)
         data = np.frombuffer(seen, "<i4", len(seen) // 4)
-        cells, table = _scan_vector(data, states, *sizes, MOST_ARCS)
+        cells, table = _scan_vector(data, states, *sizes)
         if cells == ABSURD:
             raise InputError(
                 f"the FST at byte {stream.position} is damaged, or has more than the limit of "
@@ -77,9 +78,7 @@ def _read_vector(stream: Stream, arc_type: ArcType, states: int, _: int, __: boo
 
 
 @kernel
-def _scan_vector(
-    data: Cells, states: int, size: int, count_at: int, item: int, most: int
-) -> tuple[int, Ints]:
+def _scan_vector(data: Cells, states: int, size: int, count_at: int, item: int) -> tuple[int, Ints]:
     """The number of cells that the states fill, or what is wrong; and the columns of `Rows`."""
     table = np.empty((6, len(data) // (size + 2) + 1), np.int64)
     at = row = 0
@@ -90,7 +89,7 @@ def _scan_vector(
             if weight + size > len(data):
                 return SHORT, table
             items = data[weight + count_at] if item else 0
-            if not 0 <= items <= most:
+            if not 0 <= items <= MOST_ARCS:
                 return ABSURD, table
             after = weight + size + items * item
             if after + 2 - is_arc > len(data):
@@ -101,7 +100,7 @@ def _scan_vector(
             else:
                 table[1, row], table[2, row], table[3, row] = FINAL, 0, 0
                 at, left = after + 2, data[after]
-                if data[after + 1] or not 0 <= left <= most - (row - state):
+                if data[after + 1] or not 0 <= left <= MOST_ARCS - (row - state):
                     return ABSURD, table
             table[0, row], table[4, row], table[5, row] = state, is_arc, weight
             row, is_arc = row + 1, 1

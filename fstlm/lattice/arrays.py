@@ -1,27 +1,11 @@
-"""The array types of the package, and how its kernels are compiled."""
+"""The array types of the package."""
 
-from collections.abc import Callable
-from typing import TypeVar
-
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
-
-Function = TypeVar("Function", bound=Callable[..., object])
-
-
-def kernel(function: Function) -> Function:
-    """Compile a function over arrays on its first call, and keep the code on disk."""
-    return numba.njit(cache=True, nogil=True)(function)
-
-
-def loose_kernel(function: Function) -> Function:
-    """A kernel that may add in any order, and so several numbers at once."""
-    return numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})(function)
 
 
 def distinct(numbers: Ints) -> Ints:

@@ -5,9 +5,10 @@ import heapq
 import numpy as np
 
 from fstlm.errors import InputError
-from fstlm.lattice.arrays import Floats, Ints, kernel
+from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.graph import Lattice, Weights
 from fstlm.lattice.hypothesis import Hypothesis
+from fstlm.lattice.kernel import kernel
 from fstlm.lattice.order import Arrangement, arrange
 from fstlm.lattice.paths import follow, to_end
 
@@ -77,4 +78,4 @@ def _grow_tree(
             for other in range(first_arc[state], first_arc[state + 1]):
                 if other != arc:
                     heapq.heappush(queue, (extra + detour[other], other, node, prefix))
-    return np.array(arcs), np.array(parents)
+    return np.array(arcs, np.int64), np.array(parents, np.int64)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from fstlm.errors import InputError
-from fstlm.lattice.arrays import Floats, Ints, kernel
+from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.graph import Lattice
+from fstlm.lattice.kernel import kernel
 
 MOST_CELLS = 200_000_000  # states × reference words; each takes 20 bytes
 DELETION = -1

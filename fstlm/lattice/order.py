@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fstlm.lattice.arrays import Flags, Ints, kernel
+from fstlm.lattice.arrays import Flags, Ints
+from fstlm.lattice.kernel import kernel
 
 
 class Arrangement(NamedTuple):

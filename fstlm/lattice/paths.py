@@ -3,8 +3,9 @@
 import numpy as np
 
 from fstlm.errors import InputError
-from fstlm.lattice.arrays import Floats, Ints, kernel
+from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.graph import Lattice, Weights
+from fstlm.lattice.kernel import kernel
 
 
 def from_start(lattice: Lattice, costs: Floats) -> tuple[Floats, Ints]:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from fstlm.errors import InputError
-from fstlm.lattice.arrays import Floats, Ints, kernel
+from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.graph import Lattice
 from fstlm.lattice.hypothesis import Posterior
+from fstlm.lattice.kernel import kernel
 
 
 def arc_posteriors(lattice: Lattice) -> Floats:

@@ -1,12 +1,14 @@
 """What `fstlm info` says about lattices, encodings and models."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from fstlm.encoding.census import Census, unit_lengths
 from fstlm.encoding.encoding import Encoding, Fit
 from fstlm.encoding.spelled import Dictionary
+from fstlm.files import PathLike
 from fstlm.lattice.graph import Lattice
 from fstlm.lattice.paths import best_path, count_paths
 from fstlm.pipeline.suitability import check_named
@@ -74,7 +76,27 @@ def describe_encoding(encoding: Encoding) -> Facts:
         "fingerprint": encoding.fingerprint,
         "learned from": f"{encoding.fit.words} words",
         **describe_fit(encoding.fit),
+        "units, by characters": _histogram(unit_lengths(encoding)),
     }
+
+
+def describe_text(text: PathLike, encoding: Encoding) -> Facts:
+    """What the encoding makes of a text."""
+    census, facts = Census.of(text, encoding), {}
+    counts = {
+        "words": (census.tokens, census.by_token),
+        "distinct words": (census.types, census.by_type),
+    }
+    for name, (fit, lengths) in counts.items():
+        facts[f"text: {name}"] = (
+            f"{fit.words}, in {fit.units} units; {1 - fit.unknown_rate:.2%} covered"
+        )
+        facts[f"text: {name}, by units"] = _histogram(lengths)
+    return facts
+
+
+def _histogram(counts: Mapping[int, int]) -> str:
+    return " ".join(f"{length}:{count}" for length, count in sorted(counts.items()))
 
 
 def describe_fit(fit: Fit) -> Facts:

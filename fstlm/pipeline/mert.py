@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fstlm.lattice.arrays import Floats, Ints, kernel, offsets
+from fstlm.lattice.arrays import Floats, Ints, offsets
+from fstlm.lattice.kernel import kernel
 from fstlm.metrics.metric import Metric
 
 RESTARTS = 8
@@ -117,4 +118,4 @@ def _envelopes(
             losers.append(leader)
             winners.append(heir)
             leader = heir
-    return firsts, np.array(steps), np.array(losers), np.array(winners)
+    return firsts, np.array(steps), np.array(losers, np.int64), np.array(winners, np.int64)

@@ -30,6 +30,7 @@ class Report(Tally):
     """
 
     seconds: float = 0.0
+    cpu_seconds: float = 0.0
     methods: dict[str, MethodReport] = field(default_factory=dict)
     agreed: int = 0
     arcs: Fit = field(default_factory=Fit)
@@ -45,6 +46,7 @@ class Report(Tally):
             **asdict(counts),
             "lm_steps": sum(method["lm_steps"] for method in methods.values()),
             "seconds": self.seconds,
+            "cpu_seconds": self.cpu_seconds,
             "lm_seconds": sum(method["lm_seconds"] for method in methods.values()),
             "unknown_words": self.unknown_words,
             "unknown_lattices": self.unknown_lattices,

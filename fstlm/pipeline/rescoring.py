@@ -118,7 +118,7 @@ class Rescorer:
         threads = threads_to_use() if len(methods) == 1 else 1
         scorers = [self._model.scorer.fork() for _ in range(threads)]
         self._warm_up(scorers[0])
-        began, memory = time.perf_counter(), self._memory / threads
+        began, cpu, memory = time.perf_counter(), time.process_time(), self._memory / threads
 
         def search(numbered: tuple[int, list[_Task]], scorer: Scorer) -> list[_Task]:
             number, group = numbered
@@ -147,6 +147,7 @@ class Rescorer:
                 report.count(task.lattice)
                 yield self._note(task.spelled) if task.spelled else task.lattice
                 report.seconds = time.perf_counter() - began
+                report.cpu_seconds = time.process_time() - cpu
 
     def _tasks(
         self, lattices: Iterable[Lattice], methods: Sequence[Method], every_arc: bool

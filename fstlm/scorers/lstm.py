@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.encoding.units import START
-from fstlm.lattice.arrays import Floats, Ints, loose_kernel
+from fstlm.lattice.arrays import Floats, Ints
+from fstlm.lattice.kernel import loose_kernel
 from fstlm.networks.backend import ops, tf
 from fstlm.networks.lstm import SAFE_NORMALISER, LSTMNetwork
 from fstlm.networks.shape import LSTMShape

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fstlm.encoding.units import END, UNKNOWN
-from fstlm.lattice.arrays import Floats, Ints, distinct, kernel, offsets
+from fstlm.lattice.arrays import Floats, Ints, distinct, offsets
+from fstlm.lattice.kernel import kernel
 from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.unknown import UNKNOWN_COST, UnknownRule
 from fstlm.search.defaults import MEMORY

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fstlm.lattice.arrays import Floats, Ints, kernel
+from fstlm.lattice.arrays import Floats, Ints
+from fstlm.lattice.kernel import kernel
 from fstlm.search.records import Records
 
 NONE = -1

@@ -172,3 +172,14 @@ def test_the_scripts_are_the_commands(name):
         [ROOT / "bin" / f"{name}_lattice.py", "--help"], capture_output=True, text=True
     )
     assert done.stdout.startswith(f"Usage: fstlm {name} ")
+
+
+def test_info_on_an_encoding_and_a_text(run):
+    Path("train").write_text("ab ab <c\n")
+    Path("test").write_text("ab AB ba ba z\n")
+    run("learn", "train", "--size", 2, "-o", "bpe")
+    lines = run("info", "bpe", "--text", "test").out.splitlines()
+    facts = dict(map(str.strip, line.split("  ", 1)) for line in lines)
+    assert facts["units, by characters"] == "0:1 1:5 2:1"
+    assert facts["text: words"] == "5, in 10 units; 80.00% covered"
+    assert facts["text: distinct words, by units"] == "1:2 2:1 3:1"

@@ -8,7 +8,7 @@ from fstlm.encoding.transducer import Transducer, compile_transducer
 from tests.conftest import ENCODINGS, random_model
 from tests.oracles import MARKS, Graph, strings_of
 
-pytestmark = pytest.mark.parametrize("kind", ENCODINGS)
+pytestmark = [pytest.mark.parametrize("kind", ENCODINGS), pytest.mark.usefixtures("either_kernels")]
 
 
 def units_by_arc(spelled):

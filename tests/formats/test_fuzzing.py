@@ -16,6 +16,8 @@ from fstlm.pipeline.streams import Tally, first_pass
 from tests.formats.test_dialects import KALDI, SAMPLES, TABLE
 from tests.oracles import Graph
 
+pytestmark = pytest.mark.usefixtures("either_kernels")
+
 ROUNDS = 400
 SCRAPS = [
     *(b"", b"\n", b"\n\n", b" ", b"\0", b"\xff", b"-1", b"0", b"nan", b"-inf", b"inf", b"1e308"),

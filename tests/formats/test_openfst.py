@@ -10,6 +10,8 @@ from fstlm.formats.symbol_tables import read_symbols
 from tests.conftest import SAMPLE
 from tests.oracles import Graph, strings_of
 
+pytestmark = pytest.mark.usefixtures("either_kernels")
+
 GRAPHS = [Graph.random(seed) for seed in range(12)]
 
 

@@ -5,6 +5,8 @@ from fstlm import InputError, Lattice
 from fstlm.lattice.prune import prune_to_size
 from tests.oracles import Graph, strings_of
 
+pytestmark = pytest.mark.usefixtures("either_kernels")
+
 
 @pytest.mark.parametrize("seed", range(60))
 def test_best_and_nbest_equal_brute_force(seed):

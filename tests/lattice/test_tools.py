@@ -6,6 +6,8 @@ import pytest
 
 from tests.oracles import Graph, strings_of
 
+pytestmark = pytest.mark.usefixtures("either_kernels")
+
 SEEDS = pytest.mark.parametrize("seed", range(40))
 WORDS = ["a", "b", "c", "<eps>", "<s>"]
 

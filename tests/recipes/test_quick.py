@@ -1,0 +1,60 @@
+"""The experiment and the benchmark, in their quick forms, on the sample."""
+
+import re
+import shutil
+
+import pytest
+
+import fstlm
+from recipes import benchmark, experiment, kaldi, running
+from recipes.running import Study
+from recipes.thesis_decoder import CALLS, decode_all
+from tests.conftest import SAMPLE
+from tests.oracles import Graph, rescored_strings
+
+
+@pytest.fixture
+def study(tmp_path, sample, monkeypatch):
+    monkeypatch.setattr(running, "QUICK_LATTICES", 3)
+    lines = (SAMPLE / "sample.ref.de").read_text().splitlines()
+    for name, part in {"val": slice(1, 5), "test": slice(5, 9)}.items():
+        lattices = list(fstlm.read_lattices(SAMPLE / "sample.far"))[part]
+        fstlm.write_lattices(lattices, tmp_path / f"{name}.far")
+        running.saved(tmp_path / f"{name}.ref.de", lines[part])
+    running.saved(tmp_path / "train.de", lines[9:])
+    shutil.copy(SAMPLE / "words.syms", tmp_path)
+    return Study.from_arguments("any", [str(tmp_path), "--quick", "--work", str(tmp_path / "work")])
+
+
+def rows(tables):
+    return [line.strip("| ").split(" | ") for line in tables.splitlines()]
+
+
+@pytest.mark.parametrize("calls", CALLS)
+def test_the_thesis_decoder_is_exact_when_its_beam_holds_every_path(model, calls):
+    graphs, weights = [Graph.random(seed) for seed in range(8)], {"nlm": 1.0, "words": 0.0}
+    for graph in graphs:  # it stops at the first whole path, so costs may only grow
+        graph.arcs = [(*arc[:3], abs(arc[3])) for arc in graph.arcs]
+    found = decode_all([graph.lattice() for graph in graphs], model, weights, calls, 10**6)
+    expected = [min(rescored_strings(graph, model, 1, 0).values()) for graph in graphs]
+    assert found["costs"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_experiment(study, capsys):
+    tables = experiment.main(study)
+    bleu = {tuple(row[:2]): row[3] for row in rows(tables) if row[0].startswith("lattice, ")}
+    assert len(bleu) == 10
+    assert all(
+        bleu["lattice, FST", name] == bleu["lattice, online", name] for name in experiment.MAIN
+    )
+    assert len(list(study.work.glob("*.png"))) == 5
+    capsys.readouterr()
+    assert experiment.main(study) == tables and "running" not in capsys.readouterr().err
+
+
+def test_the_benchmark(study, demo):
+    found = {tuple(row[:2]): row[2:] for row in rows(benchmark.main(study))}
+    assert found["fstlm", "9"][0] == "0.0%"
+    assert any(name == "inf" and re.fullmatch(r"(\d) of \1", equal) for name, equal in found)
+    assert (("Kaldi", "8, 12") in found) == kaldi.can_run(demo)
+    assert (study.work / "benchmark.png").exists()
