@@ -1,6 +1,7 @@
 """The one way to read lattices."""
 
 import codecs
+import gc
 import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -128,9 +129,24 @@ def _read_file(
                     yield from _read_files(copies, name, format, source)
             else:
                 reader = READERS[format] if format else _recognise(stream)
-                yield from reader.read(source(name, key, stream))
+                yield from _without_collecting(reader.read(source(name, key, stream)))
     except InputError as error:
         yield Lattice.unreadable(key, str(error))
+
+
+def _without_collecting(lattices: Iterator[Lattice]) -> Iterator[Lattice]:
+    """A reader makes a list for every line, and the garbage collector would go over them all."""
+    while True:
+        was_on = gc.isenabled()
+        gc.disable()
+        try:
+            lattice = next(lattices, None)
+        finally:
+            if was_on:
+                gc.enable()
+        if lattice is None:
+            return
+        yield lattice
 
 
 def _recognise(stream: Stream) -> Reader:
