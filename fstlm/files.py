@@ -37,7 +37,12 @@ def reading(path: PathLike, offset: int = 0, name: str = "") -> Iterator[Stream]
 
 
 def name_of_file(path: PathLike) -> str:
-    return "standard input" if os.fspath(path) == "-" else os.fspath(path)
+    return "standard input" if os.fspath(path) == "-" else printable(os.fspath(path))
+
+
+def printable(name: str) -> str:
+    """A file's name, which need not be UTF-8, as text that can be written."""
+    return os.fsencode(name).decode(errors="replace")
 
 
 def decode(text: bytes) -> str:
@@ -109,14 +114,20 @@ def replacing(path: PathLike) -> Iterator[Path]:
             scratch.unlink()
 
 
+def is_device(path: PathLike) -> bool:
+    """Whether a path is a pipe, a device or an open descriptor, which no file may replace."""
+    descriptor = os.fspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+    return descriptor or (Path(path).exists() and not Path(path).is_file())
+
+
 @contextmanager
 def writing(path: PathLike) -> Iterator[BinaryIO]:
     """A stream to a file, compressed as its name says, or to standard output for `-`."""
     if os.fspath(path) == "-":
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-    elif Path(path).exists() and not Path(path).is_file():  # a pipe or device stays what it is
-        with Path(path).open("wb") as device:
+    elif is_device(path):
+        with Path(path).open("ab") as device:
             yield device
     else:
         with replacing(path) as scratch, xopen(scratch, "wb", threads=0) as stream:

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 import typer
 
@@ -31,6 +32,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "score": models.score,
     "tune": rescoring.tune,
     "rescore": rescoring.rescore,
+    "explain": rescoring.explain,
     "best": lattices.best,
     "nbest": lattices.nbest,
     "eval": rescoring.evaluate,
@@ -49,6 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 1 if some lattices failed, and 2 if nothing could be done."""
     show_log()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so as to clean up
+    signal.signal(signal.SIGPIPE, lambda *_: _stop_writing(128 + signal.SIGPIPE))
     try:
         app(arguments, prog_name="fstlm")
     except InputError as error:
@@ -57,5 +60,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         log.error("out of memory")
     except OSError as error:
         log.error("%s: %s", error.filename or "the output", cause_of(error))
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try to write it again
+        _stop_writing(2)
     sys.exit(2)
+
+
+def _stop_writing(status: int) -> NoReturn:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try the output again as it ends
+    sys.exit(status)

@@ -26,10 +26,11 @@ def nbest(
 ) -> None:
     """Write each lattice's N best strings, as a Moses n-best list."""
     from fstlm.formats.hypotheses import write_results
-    from fstlm.pipeline.streams import Tally, first_pass
+    from fstlm.pipeline.first_pass import best_results
+    from fstlm.pipeline.streams import Tally
 
     tally = Tally()
-    results = first_pass(given.weighed(), n, tally)
+    results = best_results(given.weighed(), n, tally)
     write_results(counted(results, "lattices", output), output, str(output_format))
     finish(tally)
 
@@ -63,7 +64,8 @@ def prune(
 
 def posteriors(given: Input, output: Output = "-") -> None:
     """Write each word arc's key, states, word, posterior and times."""
-    from fstlm.pipeline.streams import Tally, posterior_lines
+    from fstlm.pipeline.first_pass import posterior_lines
+    from fstlm.pipeline.streams import Tally
 
     tally = Tally()
     with writing(output) as file:
@@ -81,7 +83,7 @@ def oracle(
 ) -> None:
     """Write the paths nearest to the references, and their WER on standard error."""
     from fstlm.formats.hypotheses import write_results
-    from fstlm.pipeline.oracle import oracle_results
+    from fstlm.pipeline.first_pass import oracle_results
     from fstlm.pipeline.streams import Tally
 
     tally = Tally()
@@ -96,9 +98,7 @@ def draw(
     output: Annotated[
         str, Option("-o", "--output", metavar="PICTURE", help=".svg, .png, .pdf or .dot.")
     ],
-    key: Annotated[
-        str | None, Option("--key", metavar="KEY", help="Which lattice; by default the first.")
-    ] = None,
+    key: options.Key = None,
     arcs: Annotated[int, Option(metavar="N", min=1, help="Prune to so many arcs.")] = 40,
 ) -> None:
     """Draw a lattice or transducer, with its best path marked."""

@@ -33,6 +33,7 @@ Models = Annotated[
 Unknown = Annotated[
     str, Option(metavar="COST|free", help="What is added for each unit that the model lacks.")
 ]
+Key = Annotated[str | None, Option("--key", metavar="KEY", help="Which lattice; else the first.")]
 Lowercase = Annotated[bool, Option("--lowercase", help="Ignore case.")]
 Keyed = Annotated[
     bool | None, Option("--keyed/--not-keyed", help="Whether lines of text have utterance ids.")

@@ -1,5 +1,6 @@
 """Commands that rescore lattices, tune the weights for that, and measure the result."""
 
+import os
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -94,18 +95,31 @@ def rescore(
     if to and (top or output_format):
         raise InputError("--to writes lattices, so it cannot go with --top or --output-format")
     rescorer = search.rescorer(given.given_weights())
-    if to:
-        given.write(rescorer.rescore_lattices(given.read(), lattice_beam), output, to)
-    else:
-        results = rescorer.rescore(given.read(), 1 if top is None else top)
-        format = output_format or ("nbest" if top else "text")
-        write_results(counted(results, "lattices", output), output, format)
+    with writing(report or os.devnull) as report_file:  # a wrong path is found before the search
+        if to:
+            given.write(rescorer.rescore_lattices(given.read(), lattice_beam), output, to)
+        else:
+            results = rescorer.rescore(given.read(), 1 if top is None else top)
+            format = output_format or ("nbest" if top else "text")
+            write_results(counted(results, "lattices", output), output, format)
+        report_file.write(json_bytes(rescorer.report.summary() | {"weights": rescorer.weights}))
     for line in rescorer.report.lines():
         log.info("%s", line)
-    if report:
-        with writing(report) as file:
-            file.write(json_bytes(rescorer.report.summary() | {"weights": rescorer.weights}))
     finish(rescorer.report)
+
+
+def explain(
+    given: Input,
+    search: Search,
+    key: options.Key = None,
+) -> None:
+    """Show each word's costs, for the first pass's choice and the winner."""
+    from fstlm.pipeline.explaining import explain
+    from fstlm.pipeline.streams import find
+
+    tables = explain(find(given.read(), key), search.rescorer(given.given_weights()))
+    with writing("-") as file:
+        file.write(tables.encode())
 
 
 def tune(given: Input, search: Search, measure: Measure, output: Output = "-") -> None:

@@ -13,6 +13,7 @@ from fstlm.lattice.graph import Lattice
 from fstlm.lattice.symbols import EPSILON, NON_WORDS, Symbols, units_table_name
 
 ROOT = 0
+ALIAS = "\N{INVISIBLE SEPARATOR}"
 FREE = pynini.Weight.one("tropical")
 
 
@@ -40,7 +41,11 @@ class Transducer:
         if stored.symbols is None or set(stored.source[stored.labels > 0].tolist()) - {ROOT}:
             raise InputError("is not a mapping transducer; `fstlm compile` makes one")
         for label, word in table.items():
-            if word not in NON_WORDS and label and stored.symbols.get(label) != word:
+            if (
+                word not in NON_WORDS
+                and label
+                and stored.symbols.get(label) not in (word, f"{word}{ALIAS}{label}")
+            ):
                 found = repr(stored.symbols[label]) if label in stored.symbols else "missing"
                 raise InputError(
                     f"was compiled for another symbol table: label {label} is {found} in the "
@@ -83,8 +88,11 @@ def compile_transducer(encoding: Encoding, symbols: Symbols) -> pynini.Fst:
     """M for the words of a symbol table, under the table's labels and with both tables."""
     transducer = Transducer(encoding)
     transducer.add(symbols)
+    # OpenFst's tables hold a symbol once, so a word's further labels get names of their own.
+    first = {word: label for label, word in sorted(symbols.items(), reverse=True)} | {EPSILON: 0}
+    names = {n: w if first[w] == n else f"{w}{ALIAS}{n}" for n, w in symbols.items()}
     units = to_symbol_table(transducer.unit_symbols, units_table_name(encoding.fingerprint))
-    transducer.fst.set_input_symbols(to_symbol_table({0: EPSILON, **symbols}, "words"))
+    transducer.fst.set_input_symbols(to_symbol_table({0: EPSILON, **names}, "words"))
     return transducer.fst.set_output_symbols(units)
 
 

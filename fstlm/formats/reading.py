@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fstlm.errors import InputError
-from fstlm.files import PathLike, Paths, as_list, decode, name_of_file, reading
+from fstlm.files import PathLike, Paths, as_list, decode, name_of_file, printable, reading
 from fstlm.formats import columns, far, kaldi, moses, openfst, openfst_text, plf, slf, tar
 from fstlm.formats.folders import files_in, in_order, key_of
 from fstlm.formats.source import Source
@@ -102,7 +102,9 @@ def _checked(lattices: Iterator[Lattice], keep_going: bool) -> Iterator[Lattice]
 
 def _read_path(path: Path, format: str | None, source: Sources) -> Iterator[Lattice]:
     if path.is_dir():
-        return _read_files({file: file for file in files_in(path)}, str(path), format, source)
+        return _read_files(
+            {file: file for file in files_in(path)}, name_of_file(path), format, source
+        )
     return _read_file(path, name_of_file(path), format, source)
 
 
@@ -115,7 +117,7 @@ def _read_files(
             yield entry
         else:
             name = str(entry) if files[entry] == entry else f"{folder}/{entry}"
-            yield from _read_file(files[entry], name, format, source, may_be_tar=False)
+            yield from _read_file(files[entry], printable(name), format, source, may_be_tar=False)
 
 
 def _read_file(

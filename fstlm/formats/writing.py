@@ -9,7 +9,7 @@ from typing import BinaryIO
 from urllib.parse import quote
 
 from fstlm.errors import InputError, within
-from fstlm.files import PathLike, writing
+from fstlm.files import PathLike, is_device, writing
 from fstlm.formats import far, kaldi, kaldi_writing, openfst, openfst_text, plf, slf_writing
 from fstlm.formats.hypotheses import nbest_lines
 from fstlm.formats.numbering import Numbering
@@ -99,7 +99,7 @@ def _write_kaldi(
     with writing(path) as file:
         kaldi_writing.write_archive(lattices, file, numbering, binary and "t" not in options)
         if numbering.grown:
-            if path == "-" or (Path(path).exists() and not Path(path).is_file()):
+            if path == "-" or is_device(path):
                 raise InputError("some words have no number: give --symbols, or a file with -o")
             with writing(f"{path}.words.txt") as table:
                 table.write(numbering.table())

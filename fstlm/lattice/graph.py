@@ -152,6 +152,11 @@ class Lattice:
         return int(self.source[-1]) + 1 if self.arcs else 0
 
     @property
+    def is_named(self) -> bool:
+        """Whether its labels have words."""
+        return self.symbols is not None or not self.labels.any()
+
+    @property
     def is_subword(self) -> bool:
         """Whether this is a subword lattice or mapping transducer, whose `tape` holds units."""
         return self.tape is not None and self.tape.fingerprint is not None
@@ -184,11 +189,14 @@ class Lattice:
     def weights(self, changes: Weights | None = None) -> dict[str, float]:
         """A weight for each score: 1, and 0 for words, unless the file or `changes` say more."""
         weights = dict.fromkeys(self.costs, 1.0) | {WORDS: 0.0} | dict(self.default_weights)
-        for name, weight in (changes or {}).items():
+        for name in changes or ():
             if name not in weights and not _is_sibling(name, weights):
                 raise InputError(f"there is no score {name!r} to weigh, only {', '.join(weights)}")
-            weights[name] = weight
-        return weights
+        return weights | dict(changes or {})
+
+    def check_weights(self, weights: Weights) -> None:
+        """Refuse a weight for a score that there is not."""
+        self.weights(weights)
 
     def weigh(self, weights: Weights | None = None) -> Floats:
         """[arcs], the weighted sum of the scores."""

@@ -23,7 +23,7 @@ def nbest_tree(lattice: Lattice, n: int, weights: Weights | None = None) -> Arra
     distance, best_arc = to_end(lattice, costs)
     detour = np.maximum(costs + distance[lattice.target] - distance[lattice.source], 0)
     arcs, parents = _grow_tree(
-        lattice.first_arc, lattice.target, lattice.vocabulary[1], detour, best_arc, n
+        lattice.first_arc, lattice.target, lattice.vocabulary[1], detour, best_arc, min(n, 2**62)
     )
     end = len(arcs) + 1
     nodes = np.where(lattice.target[arcs] == lattice.end, end, np.arange(1, end))

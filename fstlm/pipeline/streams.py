@@ -5,10 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from fstlm.errors import InputError
-from fstlm.formats.numbering import as_token
 from fstlm.lattice.graph import Lattice, Weights
-from fstlm.lattice.hypothesis import Result
-from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +35,8 @@ def reweigh(lattices: Iterable[Lattice], weights: Weights) -> Iterator[Lattice]:
     checked = False
     for lattice in lattices:
         if lattice.arcs and not checked:
-            checked = bool(lattice.weights(weights))
+            lattice.check_weights(weights)
+            checked = True
         yield lattice.with_weights(weights)
 
 
@@ -59,30 +57,6 @@ def transform(
 ) -> Iterator[Lattice]:
     """Change each readable lattice."""
     return (tally.count(attempt(change, lattice)) for lattice in lattices)
-
-
-def first_pass(lattices: Iterable[Lattice], n: int, tally: Tally) -> Iterator[Result]:
-    """Each lattice's `n` best strings by its own costs."""
-
-    def best_paths(lattice: Lattice) -> Lattice:
-        return lattice.take(*nbest_tree(lattice, n))
-
-    for tree in transform(lattices, best_paths, tally):
-        yield Result(tree.key, tree_hypotheses(tree), tree.error)
-
-
-def posterior_lines(lattices: Iterable[Lattice], tally: Tally) -> Iterator[bytes]:
-    """For each word's arc: key, source, target, word, posterior and any times, between tabs."""
-    for lattice in lattices:
-        try:
-            arcs = lattice.posteriors()
-        except InputError as error:
-            lattice, arcs = refused(lattice, error), []
-        key = as_token(tally.count(lattice).key)
-        for arc in arcs:
-            fields = [key, arc.source, arc.target, as_token(arc.word), f"{arc.probability:.6g}"]
-            fields += [f"{time:.2f}" for time in arc.times or ()]
-            yield ("\t".join(map(str, fields)) + "\n").encode()
 
 
 def find(lattices: Iterable[Lattice], key: str | None) -> Lattice:

@@ -4,7 +4,7 @@ import logging
 
 from fstlm.encoding.encoding import Encoding, Fit
 from fstlm.encoding.transducer import check_encoding
-from fstlm.errors import InputError, within
+from fstlm.errors import InputError
 from fstlm.lattice.graph import Lattice
 
 log = logging.getLogger(__name__)
@@ -13,21 +13,22 @@ log = logging.getLogger(__name__)
 MORE_UNKNOWN = 0.15
 TIMES_THE_UNITS = 1.6
 
+NO_WORDS = "has numbers and no words; give their table with --symbols"
+
 
 def check_named(lattice: Lattice) -> Lattice:
     """Refuse labels that have no words."""
-    if lattice.symbols is None and lattice.labels.any():
-        raise InputError(
-            f"lattice {lattice.key}: has numbers and no words; give their table with --symbols"
-        )
+    if not lattice.is_named:
+        raise InputError(f"lattice {lattice.key}: {NO_WORDS}")
     return lattice
 
 
 def check_words(lattice: Lattice, encoding: Encoding) -> None:
-    """Also refuse the units of another encoding."""
-    if check_named(lattice).is_subword:
-        with within(f"lattice {lattice.key}"):
-            check_encoding(lattice, encoding)
+    """Refuse those too, and the units of another encoding."""
+    if not lattice.is_named:
+        raise InputError(NO_WORDS)
+    if lattice.is_subword:
+        check_encoding(lattice, encoding)
 
 
 def warn_if_unsuited(fit: Fit, encoding: Encoding) -> bool:

@@ -19,8 +19,9 @@ from fstlm.pipeline.rescoring import Rescorer
 log = logging.getLogger(__name__)
 
 ROUNDS = 6
-SETTLED = 0.02  # a move of less than this share of the reach ends the rounds
-ASTRAY = 0.5  # points of the metric
+NEAR = 0.1  # of a weight, or of the model's if that is larger
+SLIGHT = 0.1  # points of the metric
+ASTRAY = 0.5
 HYPOTHESES_PER_ROUND = 50
 REACH = 3.0  # a round moves a weight by at most this times the largest weight, or 1
 
@@ -59,7 +60,7 @@ def tune(
             sentence.add(result.hypotheses, names, point)
         searched = [sentence for sentence in searched if sentence.pool]
         score = float(measure.score(np.sum([sentence.latest for sentence in sentences], axis=0)))
-        rounds.append(_Round(weights, score, rescorer.report))
+        rounds.append(_Round(weights, measure.sign * score, rescorer.report))
         shown = ", ".join(f"{name} {weights[name]:g}" for name in names)
         log.info("round %d: %s: %s %.2f", len(rounds), shown, metric.upper(), score)
 
@@ -67,25 +68,27 @@ def tune(
         reach = REACH * max(1, np.abs(point).max())
         lower = np.maximum(point - reach, [min(0, point[0]), -np.inf])
         found = pool.optimise(point, lower, point + reach)
-        if np.abs(found - point).max() < SETTLED * reach:
+        if _settled(pool, point, found):
             break
         weights = weights | dict(zip(names, found.round(5).tolist(), strict=True))
 
-    # The last round had the fullest pool, unless the rounds went astray.
-    best = max(rounds, key=lambda each: measure.sign * each.score)
-    if (
-        abs(best.score - rounds[-1].score) < ASTRAY
-        and measure.sign * (rounds[-1].score - rounds[0].score) >= 0
-    ):
-        best = rounds[-1]
-    log.info("keeping round %d: %s %.2f", rounds.index(best) + 1, metric.upper(), best.score)
+    best = max(rounds, key=lambda each: each.gain)
+    if rounds[-1].gain >= max(rounds[0].gain, best.gain - ASTRAY):
+        best = rounds[-1]  # which had the fullest pool
+    log.info("keeping round %d: %s %.2f", rounds.index(best) + 1, metric.upper(), abs(best.gain))
     rescorer.weights, rescorer.report = best.weights, rounds[0].report  # which saw every lattice
     return dict(best.weights)
 
 
+def _settled(pool: Pool, point: Floats, found: Floats) -> bool:
+    """Whether new weights are near the old, and no better to speak of."""
+    near = np.abs(found - point) <= NEAR * np.maximum(np.abs(point), abs(point[0]))
+    return bool(near.all()) and pool.gain(found) < pool.gain(point) + SLIGHT
+
+
 class _Round(NamedTuple):
     weights: dict[str, float]
-    score: float
+    gain: float  # the metric, signed so that higher is better
     report: Report
 
 

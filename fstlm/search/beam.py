@@ -25,12 +25,13 @@ from fstlm.search.trellis import Trellis
 
 # The margins of the first two sweeps, as multiples of the beam.
 FIRST_MARGIN, SECOND_MARGIN = 0.6, 2.2
+WIDEST = 1e6  # as good as infinite
 MOST_HYPOTHESES = 20_000_000
 
 
 def width_of(beam: float) -> int:
     """The most hypotheses at a state in the last sweep."""
-    return max(1, math.ceil(min(beam, 1e6) ** 2 / 4))
+    return max(1, math.ceil(min(beam, WIDEST) ** 2 / 4))
 
 
 def load_of(spelled: Spelled, beam: float, every_arc: bool) -> int:
@@ -45,8 +46,8 @@ def load_of(spelled: Spelled, beam: float, every_arc: bool) -> int:
     most = (np.minimum(paths, width_of(beam))[lattice.source] * units).sum()
     if most > MOST_HYPOTHESES and beam > BEAM:
         raise InputError(
-            f"has {paths[-1]:.3g} paths, too many for --beam {beam:g}, which could score more "
-            f"than {MOST_HYPOTHESES:,} hypotheses; use a narrower beam"
+            f"has {paths[-1]:.3g} paths, and could need more than {MOST_HYPOTHESES:,} hypotheses; "
+            "use a narrower beam or a shorter n-best list"
         )
     share = min(max(beam, BEAM), 2 * BEAM) ** 2 / 100 + 0.3 * every_arc  # as measured on Multi30k
     return int(max(units.sum(), most / width_of(BEAM)) * share)
@@ -61,7 +62,7 @@ def search(spelled: Sequence[Spelled], cache: PrefixCache, name: str, beam: floa
     """
     batch = Batch.join(spelled, name)
     sweep = partial(_sweep, batch, cache)
-    if beam == math.inf:
+    if beam >= WIDEST:
         hypotheses = sweep(Limits.none(batch, width_of(beam)))
         return Trellis(spelled, name, batch, hypotheses, lambda: hypotheses)
     look_ahead = LookAhead(batch)

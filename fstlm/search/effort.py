@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
 
@@ -11,15 +12,22 @@ class Effort:
 
     def __init__(self) -> None:
         self.steps, self.seconds = 0, 0.0
+        self._abandoned = False
         self._lock, self._working, self._since = threading.Lock(), 0, 0.0
 
     @contextmanager
     def timed(self, steps: int = 0) -> Iterator[None]:
+        if self._abandoned:
+            raise CancelledError
         self._change(1, steps)
         try:
             yield
         finally:
             self._change(-1, 0)
+
+    def abandon(self) -> None:
+        """Make any thread fail that comes to do more of this work."""
+        self._abandoned = True
 
     def _change(self, threads: int, steps: int) -> None:
         with self._lock:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,46 +60,59 @@ class Trellis:
         after some other history, raised if need be so that it does not beat the winner. So costs
         are exact along survivors, and no path is cheaper than the answer.
         """
-        batch, hypotheses = self.batch, self.hypotheses
+        batch, copies = self.batch, _Copies.of(self.batch, self.hypotheses)
+        degree = np.diff(batch.first_arc)[copies.original]
+        arcs, first_out = ranges(batch.first_arc[copies.original], degree), offsets(degree)
+        source = np.repeat(np.arange(len(degree)), degree)
+        target, lm_costs = copies.first[batch.target[arcs]], self._estimates()[arcs]
+
+        moved = self.hypotheses[len(batch.starts) :]
+        nth_arc = moved["arc"] - batch.first_arc[batch.source[moved["arc"]]]
+        taken = first_out[copies.of_survivor[moved["previous"]]] + nth_arc
+        lm_costs[taken] = moved["lm_cost"]
+        merged = moved["heir"] != NONE
+        target[taken[merged]] = copies.of_survivor[moved["heir"][merged]]
+        if batch.lm_weight:
+            costs = batch.cost[arcs] + batch.lm_weight * lm_costs
+            lm_costs += _shortfalls(source, target, costs, copies.cost) / batch.lm_weight
+
+        bounds = copies.first[batch.state_bounds]
+        for number, (start, stop) in enumerate(pairwise(bounds)):
+            own = slice(first_out[start], first_out[stop])
+            originals = arcs[own] - batch.arc_bounds[number]
+            arrangement = Arrangement(originals, source[own] - start, target[own] - start, True)
+            yield self.spelled[number].take(arrangement).with_cost(self.name, lm_costs[own].copy())
+
+    def _estimates(self) -> Floats:
+        """[arcs], the model's cost after some history."""
+        moved = self.over_every_arc()[len(self.batch.starts) :]
+        estimates = np.empty(len(self.batch.source))
+        estimates[moved["arc"]] = moved["lm_cost"]
+        return estimates
+
+
+class _Copies(NamedTuple):
+    """A state's first copy is its winner's, if it has one. Each other survivor has one more."""
+
+    first: Ints  # [states + 1]
+    original: Ints  # [copies]
+    cost: Floats  # [copies], of its survivor; infinite with none
+    of_survivor: Ints  # [hypotheses]
+
+    @classmethod
+    def of(cls, batch: Batch, hypotheses: Records) -> "_Copies":
         state, winner = hypotheses["state"], winners(batch, hypotheses)
         further = hypotheses["heir"] == np.arange(len(hypotheses))
         further &= (winner[state] != hypotheses["heir"]) & ~np.isin(state, batch.ends)
         others = np.flatnonzero(further)
         others = others[np.argsort(state[others], kind="stable")]
-
-        # A state's first copy is its winner's, or stands for the state if it has no survivor.
         counts = np.bincount(state[others], minlength=batch.states)
-        first_copy = offsets(counts + 1)
-        copy_of = first_copy[state]
-        copy_of[others] = ranges(first_copy[:-1] + 1, counts)
-
-        original = np.repeat(np.arange(batch.states), counts + 1)
-        degree = np.diff(batch.first_arc)[original]
-        arcs, first_out = ranges(batch.first_arc[original], degree), offsets(degree)
-        source = np.repeat(np.arange(len(original)), degree)
-        anyhow, estimates = self.over_every_arc()[len(batch.starts) :], np.empty(len(batch.source))
-        estimates[anyhow["arc"]] = anyhow["lm_cost"]
-        target, lm_costs = first_copy[batch.target[arcs]], estimates[arcs]
-
-        moved = hypotheses[len(batch.starts) :]
-        nth_arc = moved["arc"] - batch.first_arc[batch.source[moved["arc"]]]
-        taken = first_out[copy_of[moved["previous"]]] + nth_arc
-        lm_costs[taken] = moved["lm_cost"]
-        target[taken] = np.where(moved["heir"] == NONE, target[taken], copy_of[moved["heir"]])
-
-        reached = np.full(len(original), np.inf)
+        first = offsets(counts + 1)
+        of_survivor, cost = first[state], np.full(first[-1], np.inf)
+        of_survivor[others] = ranges(first[:-1] + 1, counts)
         kept = np.append(winner[winner != NONE], others)
-        reached[copy_of[kept]] = hypotheses["cost"][kept]
-        if batch.lm_weight:
-            costs = batch.cost[arcs] + batch.lm_weight * lm_costs
-            lm_costs += _shortfalls(source, target, costs, reached) / batch.lm_weight
-
-        copy_bounds = first_copy[batch.state_bounds]
-        for number, start in enumerate(copy_bounds[:-1]):
-            own = slice(first_out[start], first_out[copy_bounds[number + 1]])
-            copies = arcs[own] - batch.arc_bounds[number]
-            arrangement = Arrangement(copies, source[own] - start, target[own] - start, True)
-            yield self.spelled[number].take(arrangement).with_cost(self.name, lm_costs[own].copy())
+        cost[of_survivor[kept]] = hypotheses["cost"][kept]
+        return cls(first, np.repeat(np.arange(batch.states), counts + 1), cost, of_survivor)
 
 
 def _shortfalls(source: Ints, target: Ints, costs: Floats, reached: Floats) -> Floats:

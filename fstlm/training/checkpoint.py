@@ -47,6 +47,8 @@ class Checkpoint:
             return Position(), {}
         arrays = read_arrays(self.path)
         header = json.loads(arrays.pop("header").item())
+        if not header["position"]["step"]:  # there is nothing to lose
+            return Position(), {}
         run = {"version": VERSION, **self.run}
         if changed := [name for name in run if header["run"].get(name) != run[name]]:
             raise InputError(

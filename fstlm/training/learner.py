@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.encoding.units import START
+from fstlm.errors import InputError
 from fstlm.networks.backend import keras, ops, tf
 from fstlm.networks.lstm import LSTMNetwork, Tensor, initial_parameters
 from fstlm.networks.shape import LSTMShape
@@ -32,7 +33,10 @@ class Learner:
     def update(self, window: Window, step: int, rate: float) -> float:
         """Learn from a window, and return its cost. Dropout depends on the seed and step alone."""
         self.optimiser.learning_rate.assign(rate)
-        return float(self._update(*window, np.array([self.settings.seed, step], np.int32)))
+        try:
+            return float(self._update(*window, np.array([self.settings.seed, step], np.int32)))
+        except tf.errors.ResourceExhaustedError as error:
+            raise InputError("out of memory; use a smaller batch or network") from error
 
     def clear_memory(self) -> None:
         self.memory.assign(ops.zeros_like(self.memory))

@@ -2,9 +2,9 @@
 
 import logging
 import math
-import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -64,8 +64,10 @@ def train(
         model.save(folder)
         path.unlink()
     finally:
-        if not path.exists():
-            shutil.rmtree(workshop, ignore_errors=True)
+        with suppress(OSError):  # the folder stays if it holds a checkpoint, or anything else
+            for name in ("text.units", "valid.units"):
+                (workshop / name).unlink(missing_ok=True)
+            workshop.rmdir()
     return model
 
 

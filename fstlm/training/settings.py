@@ -69,6 +69,6 @@ def preset_settings(preset: str, changes: dict[str, Any]) -> Settings:
     if preset not in PRESETS:
         raise InputError(f"no preset is called {preset!r}; choose {', '.join(PRESETS)}")
     names = [field.name for field in fields(Settings)]
-    for name in changes.keys() - names:
-        raise InputError(f"no setting is called {name!r}; choose from {', '.join(names)}")
+    if unknown := changes.keys() - names:
+        raise InputError(f"no setting is called {min(unknown)!r}; choose from {', '.join(names)}")
     return replace(PRESETS[preset], **changes)

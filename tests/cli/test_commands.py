@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -163,7 +164,11 @@ def test_pipes(tmp_path):
     )
     assert done.stdout.startswith("BLEU = 57.46") and "tok:none" in done.stdout
     endless = f"{COMMAND} nbest {WHOLE[0]} -n 500 | head -1"
-    assert not subprocess.run(endless, shell=True, capture_output=True).stderr
+    done = subprocess.run(["bash", "-o", "pipefail", "-c", endless], capture_output=True)
+    assert (done.returncode, done.stderr) == (141, b"")
+    appending = f"echo before > {tmp_path}/all; {best} -o /dev/stdout >> {tmp_path}/all"
+    subprocess.run(appending, shell=True, check=True)
+    assert len((tmp_path / "all").read_text().splitlines()) == 100
 
 
 @pytest.mark.parametrize("name", ["rescore", "draw"])
@@ -183,3 +188,43 @@ def test_info_on_an_encoding_and_a_text(run):
     assert facts["units, by characters"] == "0:1 1:5 2:1"
     assert facts["text: words"] == "5, in 10 units; 80.00% covered"
     assert facts["text: distinct words, by units"] == "1:2 2:1 3:1"
+
+
+def test_a_word_may_have_two_labels(run):
+    Path("syms").write_text("<eps> 0\nein 1\n<sil> 2\n<sil> 3\nein 4\n")
+    Path("a.txt").write_text("0 1 3\n1 2 4\n2\n")
+    run("compile", DEMO, "--symbols", "syms", "-o", "M.fst")
+    run(
+        "compose",
+        "a.txt",
+        "--symbols",
+        "syms",
+        "--encoding",
+        DEMO,
+        "--transducer",
+        "M.fst",
+        "-o",
+        "H",
+    )
+    assert run("rescore", "H", "--model", DEMO).out == "ein\n"
+
+
+def test_a_name_that_is_not_utf8_and_a_huge_count(run):
+    name = os.fsdecode(b"caf\xe9.txt")
+    Path(name).write_text("0 1 a\n1\n")
+    for path in (name, "."):
+        done = run("nbest", path, "-n", 10**30, "--output-format", "jsonl")
+        assert objects(done)[0]["key"] == "caf\ufffd"
+
+
+def test_why_it_picked_that(run, few):
+    flags = ("--model", DEMO, "--lm-weight", 1.5, "--word-penalty", -2)
+    lines = run("explain", few, "--key", 5, *flags).out.splitlines()
+    first, winner = ([line.split("|")[side].split() for line in lines] for side in (0, 1))
+    assert [row[0] for row in first[3:6]] == ["drei", "Männer", "schiebt"]
+    expected = objects(run("rescore", few, *flags, "--output-format", "jsonl"))[4]
+    _, _, total, *rows = filter(None, winner)
+    assert [row[0] for row in rows] == [*expected["words"], "</s>"]
+    figures = pytest.approx([*expected["scores"].values(), expected["cost"]], abs=0.05)
+    assert list(map(float, total[1:])) == figures
+    assert [sum(float(row[n]) for row in rows) for n in (1, 2, 3, 4)] == figures

@@ -12,7 +12,8 @@ import pywrapfst
 import fstlm
 from fstlm.formats.hypotheses import FORMATS
 from fstlm.formats.symbol_tables import read_symbols
-from fstlm.pipeline.streams import Tally, first_pass
+from fstlm.pipeline.first_pass import best_results
+from fstlm.pipeline.streams import Tally
 from tests.formats.test_dialects import KALDI, SAMPLES, TABLE
 from tests.oracles import Graph
 
@@ -73,7 +74,7 @@ def test_lattices(tmp_path, seeds, name):
             outcomes.add("refused")
             continue
         outcomes.add("read")
-        for result in first_pass(lattices, 2, Tally()):
+        for result in best_results(lattices, 2, Tally()):
             json.loads(FORMATS["jsonl"](result, 0), parse_constant=pytest.fail)
         with contextlib.suppress(fstlm.InputError):
             fstlm.write_lattices(

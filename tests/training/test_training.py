@@ -66,3 +66,12 @@ def test_the_thesis_preset_is_that_of_its_section_5_1():
     preset = PRESETS["thesis"]
     assert (preset.layers, preset.cells, preset.dropout, preset.batch) == (3, 1024, 0.5, 256)
     assert (preset.optimiser, preset.rate, preset.steps, preset.clip) == ("adagrad", 0.2, 20, 1)
+
+
+def test_training_removes_only_its_own_files(tmp_path, model):
+    (tmp_path / "m.training").mkdir()
+    (tmp_path / "m.training" / "mine").write_text("ein Mann\n")
+    with pytest.raises(fstlm.InputError, match="absent"):
+        fstlm.train(tmp_path / "absent", model.encoding, tmp_path / "m")
+    fstlm.train(tmp_path / "m.training" / "mine", model.encoding, tmp_path / "m", **TINY)
+    assert [path.name for path in (tmp_path / "m.training").iterdir()] == ["mine"]

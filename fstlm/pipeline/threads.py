@@ -20,9 +20,15 @@ def threads_to_use() -> int:
 
 
 def side_by_side(
-    work: Callable[[Job, Scorer], Done], jobs: Iterable[Job], scorers: Sequence[Scorer]
+    work: Callable[[Job, Scorer], Done],
+    jobs: Iterable[Job],
+    scorers: Sequence[Scorer],
+    stop: Callable[[], None],
 ) -> Iterator[Done]:
-    """Do the jobs with a thread for each scorer, at most one job ahead, and yield in order."""
+    """Do the jobs with a thread for each scorer, at most one job ahead, and yield in order.
+
+    `stop` must make running jobs end soon. It is called at the end, and on an error or interrupt.
+    """
     idle, pending = list(scorers), deque[Future[Done]]()
 
     def with_a_scorer(job: Job) -> Done:
@@ -41,4 +47,5 @@ def side_by_side(
         while pending:
             yield pending.popleft().result()
     finally:
+        stop()
         pool.shutdown(cancel_futures=True)

@@ -1,19 +1,46 @@
-"""The best that any rescoring could do."""
+"""What lattices say by their own costs: best strings, posteriors and oracle paths."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
+from fstlm.errors import InputError
 from fstlm.files import PathLike
+from fstlm.formats.numbering import as_token
 from fstlm.lattice.graph import Lattice
 from fstlm.lattice.hypothesis import Result
+from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
 from fstlm.lattice.oracle import oracle_path
 from fstlm.lattice.order import Arrangement
 from fstlm.metrics.wer import Wer
 from fstlm.pipeline.evaluation import references_of
-from fstlm.pipeline.streams import Tally, attempt
+from fstlm.pipeline.streams import Tally, attempt, refused, transform
 from fstlm.pipeline.suitability import check_named
+
+
+def best_results(lattices: Iterable[Lattice], n: int, tally: Tally) -> Iterator[Result]:
+    """Each lattice's `n` best strings by its own costs."""
+
+    def best_paths(lattice: Lattice) -> Lattice:
+        return lattice.take(*nbest_tree(lattice, n))
+
+    for tree in transform(lattices, best_paths, tally):
+        yield Result(tree.key, tree_hypotheses(tree), tree.error)
+
+
+def posterior_lines(lattices: Iterable[Lattice], tally: Tally) -> Iterator[bytes]:
+    """For each word's arc: key, source, target, word, posterior and any times, between tabs."""
+    for lattice in lattices:
+        try:
+            arcs = lattice.posteriors()
+        except InputError as error:
+            lattice, arcs = refused(lattice, error), []
+        key = as_token(tally.count(lattice).key)
+        for arc in arcs:
+            fields = [key, arc.source, arc.target, as_token(arc.word), f"{arc.probability:.6g}"]
+            fields += [f"{time:.2f}" for time in arc.times or ()]
+            yield ("\t".join(map(str, fields)) + "\n").encode()
 
 
 def oracle_results(
