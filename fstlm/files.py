@@ -87,7 +87,7 @@ def parse_json(text: str, path: PathLike, version: int) -> dict[str, Any]:
     found = content.pop("version", 1)
     if found not in range(1, version + 1):
         raise InputError(
-            f"{path}: has format version {found}, and this fstlm reads up to {version}; "
+            f"{path}: has format version {found!r}, and this fstlm reads up to {version}; "
             "upgrade fstlm"
         )
     return content

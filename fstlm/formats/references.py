@@ -66,7 +66,7 @@ class Sentences:
         texts = dict(zip(self.keys or (), self.texts, strict=False))
         wanted = [next((n for n in _names(key) if n in texts), key) for key in keys or ()]
         if texts.keys().isdisjoint(wanted):
-            if len(self.texts) != count:
+            if len(self.texts) < count or any(self.texts[count:]):  # blank last lines are idle
                 raise InputError(
                     f"{self.name}: has {len(self.texts)} lines, and there are {count} {things}"
                 )
@@ -74,7 +74,7 @@ class Sentences:
                 log.warning(
                     "%s: no key is one of the %s', so they go line for line", self.name, things
                 )
-            return self.texts
+            return self.texts[:count]
         if missing := [key for key in wanted if key not in texts]:
             raise InputError(
                 f"{self.name}: has no line for {len(missing)} of the {count} {things}, "
