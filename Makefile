@@ -9,7 +9,7 @@ ENCODING ?= models/demo
 MODEL ?= models/demo
 DATA ?= ../shared/data/multi30k
 
-.PHONY: install test demo subword-lattices demo-model experiment benchmark scale speech
+.PHONY: install test demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained
 .DELETE_ON_ERROR:
 
 install: .venv/installed
@@ -19,7 +19,11 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-test: install
+.venv/oracles: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[test]'
+	touch $@
+
+test: .venv/oracles
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -71,3 +75,9 @@ scale: install
 
 speech: install
 	$(BIN)/python -m recipes.speech $(DATA)/..
+
+combinations: install
+	$(BIN)/python -m recipes.combinations $(STUDY) --model $(MODEL)
+
+pretrained: .venv/oracles
+	$(BIN)/python -m recipes.pretrained $(STUDY)

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from fstlm.pipeline.rescoring import Rescorer as Rescorer
     from fstlm.pipeline.scoring import score as score
     from fstlm.pipeline.tuning import tune as tune
+    from fstlm.scorers.loading import load_scorer as load_scorer
     from fstlm.scorers.model import Model as Model
+    from fstlm.scorers.protocol import Scorer as Scorer
     from fstlm.training.loop import train as train
 
 _HOMES = {
@@ -31,9 +33,11 @@ _HOMES = {
     "Model": "scorers.model",
     "Rescorer": "pipeline.rescoring",
     "Result": "lattice.hypothesis",
+    "Scorer": "scorers.protocol",
     "draw": "pictures.drawing",
     "evaluate": "pipeline.evaluation",
     "learn": "encoding.learning",
+    "load_scorer": "scorers.loading",
     "read_lattices": "formats.reading",
     "score": "pipeline.scoring",
     "train": "training.loop",

@@ -20,3 +20,14 @@ def within(place: object) -> Iterator[None]:
 def cause_of(error: Exception) -> str:
     """What went wrong, without the path that the system repeats."""
     return getattr(error, "strerror", None) or str(error)
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Say what to install if an import in the block fails."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"needs the package {error.name}; install it with: pip install 'fstlm[{extra}]'"
+        ) from error

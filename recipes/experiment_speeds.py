@@ -42,7 +42,7 @@ def two_ways_in(study: Study, model: fstlm.Model, weights: Weights) -> str:
 
 def plot_batches(study: Study, model: fstlm.Model) -> None:
     def steps_a_second(batch: int) -> float:
-        scorer = model.scorer.fork()
+        scorer = model.scorer
         states, units = np.full(batch, scorer.start()), np.arange(batch) % model.shape.units
         scorer.release(scorer.advance(states, units))
         began, calls = time.perf_counter(), 0

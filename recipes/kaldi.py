@@ -23,9 +23,11 @@ from fstlm.encoding.spelled import Dictionary
 from fstlm.encoding.text import read_sentences
 from fstlm.encoding.transducer import Transducer
 from fstlm.encoding.units import END, START, UNKNOWN
+from fstlm.lattice.arrays import Floats
 from fstlm.lattice.graph import Weights
+from fstlm.scorers.lstm import LSTMScorer
 from fstlm.scorers.unknown import UNKNOWN_COST
-from fstlm.search.cache import PrefixCache
+from fstlm.search.cache import ROOT, PrefixCache
 from recipes.running import Study, run, saved
 
 RESCORER = "lattice-lmrescore-kaldi-rnnlm-pruned"
@@ -92,12 +94,16 @@ class Kaldi:
             path for lattice in fstlm.read_lattices(f"{out}.best") for path in lattice.nbest(1)
         ]
         out.unlink()
-        with PrefixCache(self.model.scorer.fork()) as cache:
-            exact = cache.sentence_costs([[int(word) - 1 for word in path.words] for path in paths])
+        exact = self._own_costs([[int(word) - 1 for word in path.words] for path in paths])
         # The cost of unknown units is in the acoustic cost already.
         exact -= [UNKNOWN_COST * path.words.count(str(UNKNOWN + 1)) for path in paths]
         costs = [path.scores["acoustic"] for path in paths] + self.weights["nlm"] * exact
         return {"costs": costs.tolist(), "cpu_seconds": whole.cpu_seconds - idle.cpu_seconds}
+
+    def _own_costs(self, sentences: list[list[int]]) -> Floats:
+        with PrefixCache(LSTMScorer(self.model)) as cache:
+            starts = np.full(len(sentences), ROOT)
+            return cache.read(starts, [[*units, END] for units in sentences])[1]
 
     def _of_units(self, lattice: fstlm.Lattice, transducer: Transducer) -> fstlm.Lattice:
         subword = compose(lattice.with_weights(self.weights), transducer)
@@ -130,8 +136,7 @@ class Kaldi:
         files = self.folder / "network", self.folder / "embedding.mat", text
         command = ["rnnlm-sentence-probs", *MARKS, "--normalize-probs=true", *map(str, files)]
         printed = subprocess.run(command, capture_output=True, check=True, text=True).stdout
-        with PrefixCache(self.model.scorer.fork()) as cache:
-            ours, theirs = cache.sentence_costs([units])[0], -sum(map(float, printed.split()[1:]))
+        ours, theirs = self._own_costs([units])[0], -sum(map(float, printed.split()[1:]))
         if abs(ours - theirs) > 0.01:
             raise RuntimeError(f"Kaldi's copy of the model gives {theirs} where fstlm gives {ours}")
 

@@ -10,7 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
 import fstlm
+from fstlm.encoding.text import split_words
 from fstlm.formats.references import Sentences
 from recipes.running import ROOT, saved, table
 
@@ -76,21 +80,40 @@ def trained(task: Task, data: Path, work: Path) -> fstlm.Model:
     return fstlm.train(text, encoding, work / "model", valid=valid, **task.training)
 
 
+def normalised_cross_entropy(results: Sequence[fstlm.Result], references: Sequence[str]) -> float:
+    """NIST's: the share of the doubt about which words are right that the confidences remove."""
+    right, shares = list[bool](), list[float]()
+    for result, reference in zip(results, references, strict=True):
+        if best := result.best:
+            edits = Levenshtein.editops(best.words, split_words(reference))
+            wrong = {edit.src_pos for edit in edits if edit.tag != "insert"}
+            right += [place not in wrong for place in range(len(best.words))]
+            shares += best.confidences or ()
+
+    def entropy(guesses: Any) -> float:
+        return -np.log(np.where(right, guesses, 1 - guesses)).sum()
+
+    return 1 - entropy(np.array(shares)) / entropy(np.mean(right))
+
+
 def measure(name: str, data: Path) -> list[str]:
     task, work = TASKS[name], WORK / name
     model = trained(task, data, work)
     lattices = list(fstlm.read_lattices(data / task.lattices))
     keys = [lattice.key for lattice in lattices]
     references = Sentences.read(data / task.references, None).matched(keys, len(keys), "lattices")
-    halves, texts, tuned = task.half(keys), [""] * len(keys), []
+    halves, tuned = task.half(keys), []
+    plain, careful = ([fstlm.Result(key) for key in keys] for _ in range(2))
     for half in (0, 1):
         dev, test = ([n for n, h in enumerate(halves) if h == side] for side in (half, 1 - half))
         rescorer = fstlm.Rescorer(model, task.start)
         dev_references = saved(work / "dev.txt", [references[n] for n in dev])
         weights = fstlm.tune([lattices[n] for n in dev], dev_references, rescorer, "wer")
         tuned.append(f"{weights['nlm']:.2f} and {weights['words']:.2f}")
-        for n, result in zip(test, rescorer.rescore(lattices[n] for n in test), strict=True):
-            texts[n] = result.text
+        chosen = [lattices[n] for n in test]
+        ways = list(rescorer.rescore(chosen)), rescorer.rescore(chosen, mbr="wer", confidences=True)
+        for n, *results in zip(test, *ways, strict=True):
+            plain[n], careful[n] = results
 
     def text_of(hypothesis: fstlm.Hypothesis | None) -> str:
         return hypothesis.text if hypothesis else ""
@@ -100,19 +123,17 @@ def measure(name: str, data: Path) -> list[str]:
         before = Sentences.read(data / task.first_pass, True).matched(keys, len(keys), "lattices")
     oracle = [text_of(each.oracle(r)) for each, r in zip(lattices, references, strict=True)]
     meant = saved(work / "references.txt", references)
+    texts, by_risk = ([result.text for result in results] for results in (plain, careful))
     after = fstlm.evaluate(texts, meant, "wer", baseline=before)
-    first, floor = (fstlm.evaluate(each, meant, "wer").score for each in (before, oracle))
+    first, floor, mbr = (fstlm.evaluate(x, meant, "wer").score for x in (before, oracle, by_risk))
     return [
-        name,
-        f"{first:.2f}",
-        f"{after.score:.2f}",
-        f"{after.p:.4f}",
-        f"{floor:.2f}",
-        "; ".join(tuned),
+        *(name, f"{first:.2f}", f"{after.score:.2f}", f"{after.p:.4f}", f"{mbr:.2f}"),
+        *(f"{normalised_cross_entropy(careful, references):.2f}", f"{floor:.2f}", "; ".join(tuned)),
     ]
 
 
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     rows = [measure(name, Path(sys.argv[1], name)) for name in sys.argv[2:] or TASKS]
-    print(table(["Set", "First pass", "Rescored", "p", "Oracle", "LM weight and penalty"], rows))
+    heads = ["Set", "First pass", "Rescored", "p", "With MBR", "NCE", "Oracle"]
+    print(table([*heads, "LM weight and penalty"], rows))

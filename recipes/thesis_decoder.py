@@ -11,7 +11,7 @@ import numpy as np
 
 import fstlm
 from fstlm.encoding.composition import spell_by_composition
-from fstlm.encoding.spelled import Dictionary, Spelled
+from fstlm.encoding.spelled import Dictionary, Spelling
 from fstlm.encoding.transducer import Transducer
 from fstlm.encoding.units import END
 from fstlm.lattice.arrays import Floats, Ints
@@ -58,19 +58,26 @@ def decode_all(
     for each in lattices:
         lattice = each.with_weights(weights)
         composed = calls == "state"
-        spelled = (
+        spelling = (
             spell_by_composition(lattice, transducer) if composed else dictionary.spell(lattice)
         )
         with PrefixCache(scorer, effort=effort) as cache:
-            best = _decode(spelled, cache, weights["nlm"], calls, width)
+            best = _decode(lattice, spelling, cache, weights["nlm"], calls, width)
         texts.append(lattice.hypothesis(np.array(best.arcs)).text)
         costs.append(best.cost)
     times = {"seconds": time.perf_counter() - began, "cpu_seconds": time.process_time() - cpu}
     return {"texts": texts, "costs": costs, "lm_steps": effort.steps, **times}
 
 
-def _decode(spelled: Spelled, cache: PrefixCache, weight: float, calls: str, width: int) -> Partial:
-    lattice, own = spelled.lattice, spelled.lattice.weigh()
+def _decode(
+    lattice: fstlm.Lattice,
+    spelling: Spelling,
+    cache: PrefixCache,
+    weight: float,
+    calls: str,
+    width: int,
+) -> Partial:
+    own = lattice.weigh()
     beam = [Partial(0.0, ROOT, 0, ())]
     while beam[0].state != lattice.end:
         going = [each for each in beam if each.state != lattice.end]
@@ -79,7 +86,7 @@ def _decode(spelled: Spelled, cache: PrefixCache, weight: float, calls: str, wid
             [(h, a) for a in range(*lattice.first_arc[h.state : h.state + 2])] for h in going
         ]
         for moves in CALLS[calls](by_state):
-            prefixes, charges = _read(spelled, moves, cache)
+            prefixes, charges = _read(lattice, spelling, moves, cache)
             for (old, arc), prefix, charge in zip(moves, prefixes, charges, strict=True):
                 cost = old.cost + own[arc] + weight * charge
                 rivals.append(Partial(float(cost), prefix, lattice.target[arc], (*old.arcs, arc)))
@@ -87,15 +94,17 @@ def _decode(spelled: Spelled, cache: PrefixCache, weight: float, calls: str, wid
     return beam[0]
 
 
-def _read(spelled: Spelled, moves: Sequence[Move], cache: PrefixCache) -> tuple[Ints, Floats]:
+def _read(
+    lattice: fstlm.Lattice, spelling: Spelling, moves: Sequence[Move], cache: PrefixCache
+) -> tuple[Ints, Floats]:
     """The prefix after each move, and the model's cost for it."""
     prefixes, arcs = np.array([(old.prefix, arc) for old, arc in moves]).T.copy()
-    closing = spelled.lattice.target[arcs] == spelled.lattice.end
-    lengths, charges = np.where(closing, 1, spelled.length[arcs]), np.zeros(len(arcs))
-    units = np.append(spelled.units, END)
+    closing = lattice.target[arcs] == lattice.end
+    lengths, charges = np.where(closing, 1, spelling.length[arcs]), np.zeros(len(arcs))
+    units = np.append(spelling.units, END)
     for place in range(lengths.max()):
         rows = np.flatnonzero(lengths > place)
-        at = np.where(closing[rows], -1, spelled.first[arcs[rows]] + place)
+        at = np.where(closing[rows], -1, spelling.first[arcs[rows]] + place)
         prefixes[rows], costs = cache.extend(prefixes[rows], units[at])
         charges[rows] += costs
     return prefixes, charges

@@ -81,11 +81,11 @@ def strings_of(lattice):
     return Graph(list(arcs), {lattice.end: 0}).strings() if lattice.arcs else {}
 
 
-def lstm_cost(model, units):
-    """-ln P(units </s>), from the LSTM's equations in double precision."""
+def lstm_cost(model, units, skip=0):
+    """-ln P(units </s>), from the LSTM's equations in double precision, less the first terms."""
     weights = {name: array.astype(np.float64) for name, array in model.parameters.items()}
     outputs, cells = np.zeros((2, model.shape.layers, model.shape.cells))
-    total = 0.0
+    terms = []
     for unit, following in zip([0, *units], [*units, 1], strict=True):
         flow = weights["embedding"][unit]
         for n in range(model.shape.layers):
@@ -98,8 +98,8 @@ def lstm_cost(model, units):
         else:
             logits = weights["output"] @ flow
         logits += weights["output_bias"]
-        total += np.log(np.exp(logits).sum()) - logits[following]
-    return total
+        terms.append(np.log(np.exp(logits).sum()) - logits[following])
+    return sum(terms[skip:])
 
 
 def sentence_cost(model, words, unknown=20):
@@ -114,3 +114,41 @@ def rescored_strings(graph, model, lm_weight, penalty, unknown=20):
         words: cost + lm_weight * sentence_cost(model, words, unknown) + penalty * len(words)
         for words, cost in graph.strings().items()
     }
+
+
+class BackOff:
+    """A random trigram model, with back-off weights of both signs.
+
+    With `gaps`, a trigram's last two words need not be a bigram, as after pruning.
+    """
+
+    def __init__(self, words, seed=0, gaps=True):
+        dice, self.words = random.Random(seed), ["<s>", "</s>", "<unk>", *words]
+        ngrams = [(word,) for word in self.words]
+        for order in (1, 2):
+            histories = [n for n in ngrams if len(n) == order and n[-1] != "</s>"]
+            ngrams += [(*h, word) for h in histories for word in dice.sample(self.words[1:], 3)]
+        ngrams = [n for n in ngrams if gaps or len(n) < 3 or n[1:] in ngrams]
+        self.logs = {ngram: -dice.randint(1, 200) / 64 for ngram in ngrams}
+        self.back_offs = {n: dice.choice([0, -0.5, -1.25, 0.25]) for n in ngrams if len(n) < 3}
+
+    def save(self, path):
+        orders = [[n for n in self.logs if len(n) == order] for order in (1, 2, 3)]
+        lines = ["\\data\\", *(f"ngram {n}={len(each)}" for n, each in enumerate(orders, 1))]
+        for order, ngrams in enumerate(orders, 1):
+            lines += ["", f"\\{order}-grams:"]
+            for ngram in ngrams:
+                back_off = [self.back_offs[ngram]] if self.back_offs.get(ngram) else []
+                lines.append("\t".join(map(str, [self.logs[ngram], " ".join(ngram), *back_off])))
+        path.write_text("\n".join([*lines, "", "\\end\\", ""]))
+        return path
+
+    def cost(self, words):
+        def log(ngram):
+            if ngram in self.logs:
+                return self.logs[ngram]
+            return self.back_offs.get(ngram[:-1], 0) + log(ngram[1:])
+
+        tokens = [token if token in self.words else "<unk>" for token in " ".join(words).split()]
+        text = ("<s>", *tokens, "</s>")
+        return -math.log(10) * sum(log(text[max(0, n - 2) : n + 1]) for n in range(1, len(text)))

@@ -9,7 +9,8 @@ from tests.conftest import ROOT, SAMPLE
 def test_the_public_names_are_these():
     assert [getattr(fstlm, name).__name__ for name in fstlm.__all__] == [
         *("Encoding", "Hypothesis", "InputError", "Lattice", "Model", "Rescorer", "Result"),
-        *("draw", "evaluate", "learn", "read_lattices", "score", "train", "tune", "write_lattices"),
+        *("Scorer", "draw", "evaluate", "learn", "load_scorer", "read_lattices", "score", "train"),
+        *("tune", "write_lattices"),
     ]
 
 
@@ -18,6 +19,14 @@ def test_the_manual_example_runs(monkeypatch, capsys):
     example = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)[1]
     exec(example, {})
     assert re.search(r"^BLEU = 6\d\.", capsys.readouterr().out, re.M)
+
+
+def test_the_manuals_own_scorer_improves_the_sample(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/models.md").read_text(), re.S)[1]
+    exec(example, {})
+    before, after = map(float, re.findall(r"^BLEU = ([\d.]+)", capsys.readouterr().out, re.M))
+    assert after > before + 5
 
 
 def test_commands_with_no_model_do_not_import_tensorflow():

@@ -26,6 +26,8 @@ app = typer.Typer(
 )
 COMMANDS: dict[str, Callable[..., None]] = {
     "learn": encodings.learn,
+    "encode": encodings.encode,
+    "export": encodings.export,
     "compile": encodings.compile_encoding,
     "compose": encodings.compose,
     "train": models.train,

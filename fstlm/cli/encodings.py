@@ -1,5 +1,7 @@
-"""Commands that make encodings, mapping transducers and subword lattices."""
+"""Commands that make and use encodings, mapping transducers and subword lattices."""
 
+from functools import cache
+from itertools import chain
 from typing import Annotated
 
 from typer import Argument, Option
@@ -7,13 +9,19 @@ from typer import Argument, Option
 import fstlm
 from fstlm.cli import options
 from fstlm.cli.console import finish, log
+from fstlm.errors import InputError
+
+EncodingArgument = Annotated[
+    str, Argument(metavar="ENCODING", help="An encoding or a model's folder.")
+]
 
 
 def learn(
     texts: options.Texts,
     output: options.Output,
     encoding: Annotated[
-        str, Option(metavar="KIND", help="unk, huffman, bpe, char or bpe-unk.")
+        str,
+        Option(metavar="KIND", help="unk, huffman, bpe, char, bpe-unk, or another tool's file."),
     ] = "bpe",
     size: Annotated[
         int | None, Option(metavar="N", help="How many merges, pseudo-words or words to learn.")
@@ -32,10 +40,37 @@ def learn(
     )
 
 
+def encode(
+    texts: options.Texts, encoding: options.EncodingFolder, output: options.Output = "-"
+) -> None:
+    """Write text as units, a line for each line, to estimate an n-gram model over them."""
+    from fstlm.encoding.text import read_sentences
+    from fstlm.files import writing
+
+    loaded = fstlm.Encoding.load(encoding)
+    segment = cache(lambda word: loaded.segment([word]))
+    with writing(output) as file:
+        for words in read_sentences(texts):
+            file.write((" ".join(chain.from_iterable(map(segment, words))) + "\n").encode())
+
+
+def export(encoding: EncodingArgument, output: options.Output = "-") -> None:
+    """Write a BPE encoding's merges as codes for subword-nmt."""
+    from fstlm.encoding.bpe import Merges
+    from fstlm.encoding.foreign import as_codes
+    from fstlm.files import writing
+
+    loaded = fstlm.Encoding.load(encoding)
+    if not isinstance(loaded.speller, Merges):
+        raise InputError(f"{encoding}: is of the kind {loaded.kind}, and only bpe can be exported")
+    if loaded.normaliser.name != "none":
+        log.warning("these codes are for text that is normalised by %s", loaded.normaliser.name)
+    with writing(output) as file:
+        file.write(as_codes(loaded.speller))
+
+
 def compile_encoding(
-    encoding: Annotated[
-        str, Argument(metavar="ENCODING", help="An encoding's or a model's folder.")
-    ],
+    encoding: EncodingArgument,
     symbols: Annotated[str, Option(metavar="SYMS", help="The words to cover.")],
     output: options.Output,
 ) -> None:

@@ -126,7 +126,7 @@ def info(
     elif not others and Path(first, "encoding.json").is_file():
         facts = describing.describe_encoding(fstlm.Encoding.load(first))
     else:
-        encoding = fstlm.Encoding.load(model) if model else None
+        encoding = describing.encoding_of(model) if model else None
         facts = describing.describe_lattices(map(tally.count, given.weighed()), encoding)
     if text:
         facts |= describing.describe_text(text, fstlm.Encoding.load(model or first))

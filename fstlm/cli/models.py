@@ -8,7 +8,7 @@ from typer import Argument, Option
 import fstlm
 from fstlm.cli import options
 from fstlm.cli.console import counted, log, progress_bar
-from fstlm.scorers.unknown import UNKNOWN_COST
+from fstlm.errors import InputError
 
 Size = Annotated[int | None, Option(metavar="N", help="In place of the preset's.")]
 Share = Annotated[float | None, Option(metavar="X", help="In place of the preset's.")]
@@ -30,12 +30,17 @@ def train(
     dropout: Share = None,
     rate: Share = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
+    backward: Annotated[bool, Option("--backward", help="Read from right to left.")] = False,
+    in_order: Annotated[
+        bool, Option("--in-order", help="Learn to use the sentences before as context.")
+    ] = False,
     float16: Annotated[bool, Option("--float16", help="Store it at half the size.")] = False,
 ) -> None:
     """Train an LSTM language model. After an interrupt, the same command resumes."""
     sizes = {"epochs": epochs, "layers": layers, "cells": cells, "embedding": embedding}
     given = {**sizes, "batch": batch, "dropout": dropout, "rate": rate, "seed": seed}
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    settings |= {"backward": backward, "in_order": in_order}
     spelling = fstlm.Encoding.load(encoding)
     with progress_bar("updates") as show:
         model = fstlm.train(
@@ -48,19 +53,22 @@ def train(
 def score(
     text: Annotated[str, Argument(metavar="TEXT", help="One tokenised sentence a line.")],
     model: options.Models,
-    unknown: options.Unknown = f"{UNKNOWN_COST:g}",
+    unknown: options.Unknown = None,
+    prompt: options.Prompt = None,
     output: options.Output = "-",
 ) -> None:
     """Print each line's cost, and the perplexity per word on standard error."""
     from fstlm.encoding.text import split_words
     from fstlm.files import read_lines, writing
     from fstlm.metrics.perplexity import perplexity
-    from fstlm.pipeline.rescoring import named_model
     from fstlm.scorers.unknown import check_unknown_rule
 
-    _, loaded = named_model(options.named_models(model))
+    if len(model) > 1:
+        raise InputError(f"score takes one model, not {len(model)}")
+    (only,) = options.named_models(model).values()
     lines, again = tee(read_lines(text))
-    costs = fstlm.score(lines, loaded, unknown=check_unknown_rule(unknown))
+    context = filter(str.strip, (prompt or "").splitlines())
+    costs = fstlm.score(lines, only, unknown=check_unknown_rule(unknown), context=context)
     total, words, sentences = 0.0, 0, 0
     with writing(output) as file:
         for cost, line in zip(counted(costs, "lines", output), again, strict=True):

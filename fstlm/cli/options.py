@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,15 +25,21 @@ To = Annotated[
     str, Option(metavar="FORMAT", help="far, fst, text, kaldi, kaldi-text, slf, plf or nbest.")
 ]
 EncodingFolder = Annotated[
-    str, Option("--encoding", metavar="ENCODING", help="An encoding's or a model's folder.")
+    str, Option("--encoding", metavar="ENCODING", help="An encoding or a model's folder.")
 ]
 Models = Annotated[
     list[str],
-    Option("--model", metavar="[NAME=]MODEL", help="A model's folder, and its score's name."),
+    Option(
+        "--model",
+        metavar="[NAME=]MODEL",
+        help="A model's folder, an ARPA file or hf:NAME, and its score's name; may be repeated.",
+    ),
 ]
 Unknown = Annotated[
-    str, Option(metavar="COST|free", help="What is added for each unit that the model lacks.")
+    str | None,
+    Option(metavar="COST|free", help="What a unit that a model lacks adds; 20 for an LSTM."),
 ]
+Prompt = Annotated[str | None, Option(metavar="TEXT", help="What the models read first.")]
 Key = Annotated[str | None, Option("--key", metavar="KEY", help="Which lattice; else the first.")]
 Lowercase = Annotated[bool, Option("--lowercase", help="Ignore case.")]
 Keyed = Annotated[
@@ -110,8 +117,14 @@ class Input:
         fstlm.write_lattices(counted(lattices, "lattices", output), output, format, self.table)
 
 
-def named_models(models: list[str]) -> str | dict[str, str]:
-    if len(models) > 1:
-        raise InputError(f"--model can be given once, not {len(models)} times")
-    name, equals, folder = models[0].partition("=")
-    return {name: folder} if equals and not Path(models[0]).exists() else models[0]
+def named_models(models: list[str]) -> dict[str, str]:
+    from fstlm.scorers.loading import LONE_MODEL
+
+    named: dict[str, str] = {}
+    for model in models:
+        parts = None if Path(model).exists() else re.fullmatch("([^=,/:]*)=(.*)", model, re.DOTALL)
+        name, place = parts.groups() if parts else (LONE_MODEL, model)
+        if name in named:
+            raise InputError(f"two models are called {name!r}; name each, as in --model NAME=MODEL")
+        named[name] = place
+    return named

@@ -1,6 +1,7 @@
 """Commands that rescore lattices, tune the weights for that, and measure the result."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,20 +13,21 @@ from fstlm.cli.console import counted, finish, log
 from fstlm.cli.options import Input, Output
 from fstlm.errors import InputError
 from fstlm.files import json_bytes, writing
-from fstlm.scorers.unknown import UNKNOWN_COST, check_unknown_rule
-from fstlm.search.defaults import BEAM, LATTICE_BEAM, MEMORY
+from fstlm.scorers.unknown import check_unknown_rule
+from fstlm.search.defaults import BEAM, LATTICE_BEAM
 
 if TYPE_CHECKING:
+    from fstlm.lattice.graph import Lattice
     from fstlm.pipeline.rescoring import Rescorer
 
 
 @dataclass(frozen=True)
 class Search:
-    """A model, and how to search with it."""
+    """Models, and how to search with them."""
 
     model: options.Models
     lm_weight: Annotated[
-        float | None, Option(metavar="X", help="The model's weight; by default 1.")
+        float | None, Option(metavar="X", help="A lone model's weight; by default 1.")
     ] = None
     word_penalty: Annotated[float | None, Option(metavar="X", help="The cost of each word.")] = None
     method: Annotated[str, Option(metavar="NAME", help="fst, online, or both to compare them.")] = (
@@ -37,13 +39,29 @@ class Search:
     nbest: Annotated[
         int | None, Option(metavar="N", help="Rescore the N best strings, and do not search.")
     ] = None
-    unknown: options.Unknown = f"{UNKNOWN_COST:g}"
-    memory: Annotated[float, Option(metavar="MB", help="For the model's states.")] = MEMORY
+    unknown: options.Unknown = None
+    memory: Annotated[
+        float | None, Option(metavar="MB", help="For the models' states: 512, or 2048 with hf:.")
+    ] = None
+    prompt: options.Prompt = None
+    previous: Annotated[
+        int, Option(metavar="N", help="Read the first pass's last N sentences of the recording.")
+    ] = 0
+    context: Annotated[
+        str | None, Option(metavar="TEXT", help="A line for each lattice, to read before it.")
+    ] = None
+
+    def read(self, given: Input) -> Iterator["Lattice"]:
+        from fstlm.pipeline.contexts import with_contexts
+
+        return with_contexts(given.read(), self.prompt, self.context, self.previous)
 
     def rescorer(self, weights: dict[str, float]) -> "Rescorer":
         from fstlm.formats.weights import checked_weights
         from fstlm.lattice.graph import WORDS
 
+        if self.lm_weight is not None and len(self.model) > 1:
+            raise InputError("--lm-weight is for a lone model; with several, give --weight NAME=X")
         rescorer = fstlm.Rescorer(
             options.named_models(self.model),
             weights,
@@ -53,7 +71,7 @@ class Search:
             unknown=check_unknown_rule(self.unknown),
             memory=self.memory,
         )
-        flags = {rescorer.name: self.lm_weight, WORDS: self.word_penalty}
+        flags = {rescorer.names[0]: self.lm_weight, WORDS: self.word_penalty}
         rescorer.weights |= checked_weights({name: x for name, x in flags.items() if x is not None})
         return rescorer
 
@@ -71,9 +89,25 @@ class Measure:
     keyed: options.Keyed = None
 
 
+@dataclass(frozen=True)
+class Decision:
+    """What to make of the paths' probabilities."""
+
+    mbr: Annotated[
+        str | None, Option(metavar="METRIC", help="Choose by the expected wer or bleu.")
+    ] = None
+    confidences: Annotated[
+        bool, Option("--confidences", help="Give each word's, in jsonl or ctm.")
+    ] = False
+    sharpness: Annotated[
+        float, Option(metavar="X", help="For those two; more trusts the best path more.")
+    ] = 1.0
+
+
 def rescore(
     given: Input,
     search: Search,
+    decision: Decision,
     top: Annotated[
         int | None, Option(metavar="N", help="Write the N best results, as a Moses n-best list.")
     ] = None,
@@ -89,18 +123,25 @@ def rescore(
     output_format: options.OutputFormat = None,
     output: Output = "-",
 ) -> None:
-    """Find each lattice's best words by its own costs and a language model's."""
+    """Find each lattice's best words by its own costs and language models'."""
     from fstlm.formats.hypotheses import write_results
 
-    if to and (top or output_format):
-        raise InputError("--to writes lattices, so it cannot go with --top or --output-format")
+    if to and (top or output_format or decision != Decision()):
+        raise InputError(
+            "--to writes lattices, so it cannot go with --top, --output-format, --mbr or "
+            "--confidences"
+        )
+    format = output_format or ("jsonl" if decision.confidences else "nbest" if top else "text")
+    if decision.confidences and format not in ("jsonl", "ctm"):
+        raise InputError(f"--confidences are written as jsonl or ctm, and {format} has no place")
     rescorer = search.rescorer(given.given_weights())
     with writing(report or os.devnull) as report_file:  # a wrong path is found before the search
         if to:
-            given.write(rescorer.rescore_lattices(given.read(), lattice_beam), output, to)
+            given.write(rescorer.rescore_lattices(search.read(given), lattice_beam), output, to)
         else:
-            results = rescorer.rescore(given.read(), 1 if top is None else top)
-            format = output_format or ("nbest" if top else "text")
+            results = rescorer.rescore(
+                search.read(given), 1 if top is None else top, **asdict(decision)
+            )
             write_results(counted(results, "lattices", output), output, format)
         report_file.write(json_bytes(rescorer.report.summary() | {"weights": rescorer.weights}))
     for line in rescorer.report.lines():
@@ -117,17 +158,29 @@ def explain(
     from fstlm.pipeline.explaining import explain
     from fstlm.pipeline.streams import find
 
-    tables = explain(find(given.read(), key), search.rescorer(given.given_weights()))
+    tables = explain(find(search.read(given), key), search.rescorer(given.given_weights()))
     with writing("-") as file:
         file.write(tables.encode())
 
 
-def tune(given: Input, search: Search, measure: Measure, output: Output = "-") -> None:
-    """Find the model's weight and the word penalty, starting from any that are given."""
+def tune(
+    given: Input,
+    search: Search,
+    measure: Measure,
+    vary: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Tune this score of the lattices too.")
+    ] = None,
+    plot: Annotated[
+        str | None, Option(metavar="PICTURE.png", help="Draw the metric against each weight.")
+    ] = None,
+    output: Output = "-",
+) -> None:
+    """Find the models' weights and the word penalty, starting from any that are given."""
     from fstlm.formats.weights import write_weights
 
     rescorer = search.rescorer(given.given_weights())
-    write_weights(fstlm.tune(given.read(), rescorer=rescorer, **asdict(measure)), output)
+    settings = {**asdict(measure), "vary": vary or (), "plot": plot}
+    write_weights(fstlm.tune(search.read(given), rescorer=rescorer, **settings), output)
     finish(rescorer.report)
 
 

@@ -27,7 +27,9 @@ class Merges:
         return list(self.ranks)
 
     def spell(self, token: str) -> list[str]:
-        symbols = _characters(token)
+        return self.apply(_characters(token))
+
+    def apply(self, symbols: list[str]) -> list[str]:
         while known := [pair for pair in pairwise(symbols) if pair in self.ranks]:
             _merge(symbols, *min(known, key=self.ranks.__getitem__))
         return symbols

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pywrapfst
 
-from fstlm.encoding.spelled import Spelled
+from fstlm.encoding.spelled import Spelling
 from fstlm.encoding.transducer import Transducer
 from fstlm.lattice.arrays import Flags, Ints, offsets
 from fstlm.lattice.fst import ArcTable
@@ -35,7 +35,7 @@ def compose(lattice: Lattice, transducer: Transducer) -> Lattice:
     return replace(lattice, tape=tape)
 
 
-def spell_by_composition(lattice: Lattice, transducer: Transducer) -> Spelled:
+def spell_by_composition(lattice: Lattice, transducer: Transducer) -> Spelling:
     """The FST transform: each word arc gets the units on its chain of arcs in H."""
     table = _compose_numbered(lattice, transducer)
     heads = np.flatnonzero(table.inputs)
@@ -44,11 +44,11 @@ def spell_by_composition(lattice: Lattice, transducer: Transducer) -> Spelled:
     inside[table.source[table.inputs == 0]] = True
     first_arc = np.searchsorted(table.source, np.arange(len(inside)))
     units, lengths, _ = _trace(heads, inside, first_arc, table.target, table.outputs)
-    return Spelled(lattice, units, offsets(lengths)[:-1], lengths)
+    return Spelling(units, offsets(lengths)[:-1], lengths)
 
 
-def spell_stored(subword: Lattice) -> Spelled:
-    """The word lattice within a subword lattice that has a path, with its units."""
+def spell_stored(subword: Lattice) -> tuple[Lattice, Spelling]:
+    """The word lattice within a subword lattice that has a path, and its units."""
     assert subword.tape is not None
     only_arc = subword.first_arc[:-2]
     inside = (np.diff(subword.first_arc[:-1]) == 1) & (subword.labels[only_arc] == 0)
@@ -63,7 +63,7 @@ def spell_stored(subword: Lattice) -> Spelled:
     number = np.cumsum(~inside) - 1
     words = replace(subword, tape=None)
     words = words.take(heads, number[subword.source[heads]], number[ends], subword.acyclic)
-    return Spelled(words, units, offsets(lengths)[:-1], lengths)
+    return words, Spelling(units, offsets(lengths)[:-1], lengths)
 
 
 def _compose_numbered(lattice: Lattice, transducer: Transducer) -> ArcTable:

@@ -4,22 +4,26 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, astuple, dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from fstlm.encoding.bpe import Merges
+from fstlm.encoding.foreign import Codes, Pieces, read_vocabulary
 from fstlm.encoding.normalisation import Normaliser
-from fstlm.encoding.table import SpellingTable
-from fstlm.encoding.units import UNKNOWN, Speller
+from fstlm.encoding.table import SpellingTable, WholeWords
+from fstlm.encoding.units import SPECIAL_UNITS, UNKNOWN, Speller
 from fstlm.errors import InputError
 from fstlm.files import PathLike, json_bytes, read_json, read_lines, write_folder
 
 VERSION = 1
-SPELLERS: dict[str, type[Merges | SpellingTable]] = {
+SPELLERS: dict[str, type[Merges | SpellingTable | Codes | Pieces]] = {
     "unk": SpellingTable,
     "huffman": SpellingTable,
     "bpe": Merges,
     "char": Merges,
     "bpe-unk": SpellingTable,
+    "codes": Codes,
+    "sentencepiece": Pieces,
 }
 
 
@@ -58,7 +62,8 @@ class Encoding:
     """Spells any word in a fixed set of units. Get one from `fstlm.learn` or `Encoding.load`.
 
     Attributes:
-        kind: `unk`, `huffman`, `bpe`, `char` or `bpe-unk`.
+        kind: `unk`, `huffman`, `bpe`, `char` or `bpe-unk`; or another tool's `codes` or
+            `sentencepiece`.
         units: the units' names, by number. The first three are `<s>`, `</s>` and `<unk>`.
     """
 
@@ -75,6 +80,11 @@ class Encoding:
         """The names of a word's units."""
         return [self.units[unit] for unit in self.encode([word])[0]]
 
+    def segment(self, words: Sequence[str]) -> list[str]:
+        """The names of the words' units, with any unknown character left as it is."""
+        tokens = chain.from_iterable(self.normaliser.tokens(words))
+        return [name for token in tokens for name in self.speller.spell(token)]
+
     def encode(self, words: Sequence[str]) -> list[list[int]]:
         """The numbers of each word's units."""
         return [self.encode_tokens(tokens) for tokens in self.normaliser.tokens(words)]
@@ -86,7 +96,7 @@ class Encoding:
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.units)}
+        return {name: number for number, name in enumerate(self.units) if number > UNKNOWN}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -125,8 +135,17 @@ class Encoding:
         write_folder(folder, self.files())
 
     @classmethod
+    def of_whole_words(cls) -> "Encoding":
+        """With no units yet, for a model that brings its own words."""
+        return cls("words", SPECIAL_UNITS, Normaliser.load("none"), WholeWords(), Fit())
+
+    @classmethod
     def load(cls, folder: PathLike) -> "Encoding":
-        """Open the folder of an encoding or of a model."""
+        """Open the folder of an encoding or of a model, or the file of another tool's."""
+        if Path(folder).is_file():
+            kind, speller = read_vocabulary(folder)
+            units = [*SPECIAL_UNITS, *speller.units([])]
+            return cls(kind, units, Normaliser.load("none"), speller, Fit())
         path = Path(folder, "encoding.json")
         if not path.is_file():
             raise InputError(f"{folder}: not an encoding or model: it has no {path.name}")

@@ -27,6 +27,16 @@ class SpellingTable:
         return list(dict.fromkeys(unit for units in self.spellings.values() for unit in units))
 
 
+class WholeWords:
+    """Each token is its own unit."""
+
+    def spell(self, token: str) -> Sequence[str]:
+        return (token,)
+
+    def rows(self) -> list[Sequence[str]]:
+        return []
+
+
 def by_frequency(counts: Counter[str]) -> list[str]:
     """Tokens from the most frequent, in alphabetical order on a tie."""
     return sorted(counts, key=lambda token: (-counts[token], token))

@@ -6,6 +6,7 @@ import numpy as np
 import pynini
 
 from fstlm.encoding.encoding import Encoding
+from fstlm.encoding.tokeniser import AnyEncoding
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Ints
 from fstlm.lattice.fst import ArcTable, to_symbol_table
@@ -24,7 +25,7 @@ class Transducer:
     lattice brings new ones.
     """
 
-    def __init__(self, encoding: Encoding) -> None:
+    def __init__(self, encoding: AnyEncoding) -> None:
         self.encoding = encoding
         self.fst = pynini.Fst()
         self.fst.set_start(self.fst.add_state())
@@ -96,7 +97,7 @@ def compile_transducer(encoding: Encoding, symbols: Symbols) -> pynini.Fst:
     return transducer.fst.set_output_symbols(units)
 
 
-def check_encoding(stored: Lattice, encoding: Encoding) -> None:
+def check_encoding(stored: Lattice, encoding: AnyEncoding) -> None:
     """Refuse a subword lattice or transducer whose units are not this encoding's."""
     tape = stored.tape
     if tape is None or tape.fingerprint is None:

@@ -18,6 +18,11 @@ def literal(text: str) -> str:
     return text.replace("\\", "\\\\").replace("<", "\\<")
 
 
+def text_of(unit: str) -> str:
+    """The text that a unit stands for, with any `</w>`."""
+    return re.sub(r"\\(.)", r"\1", unit)
+
+
 def characters_in(unit: str) -> int:
     """How many characters of a token a unit stands for."""
     return sum(not piece.startswith("<") for piece in re.findall(r"\\.|<[^>]*>|.", unit))

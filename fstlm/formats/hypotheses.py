@@ -42,7 +42,8 @@ def _fields(hypothesis: Hypothesis | None) -> dict[str, Any]:
     if hypothesis is None:
         return {"words": [], "cost": None, "scores": {}}
     fields = {"words": hypothesis.words, "cost": hypothesis.cost, "scores": hypothesis.scores}
-    return fields if hypothesis.times is None else fields | {"times": hypothesis.times}
+    optional = {"times": hypothesis.times, "confidences": hypothesis.confidences}
+    return fields | {name: value for name, value in optional.items() if value is not None}
 
 
 def nbest_lines(result: Result, number: int) -> str:
@@ -64,14 +65,16 @@ def _trn(result: Result, _: int) -> str:
 
 
 def _ctm(result: Result, _: int) -> str:
-    """A line a word, on channel 1, with times from the start of its lattice."""
+    """A line a word, on channel 1, with times from the start of its lattice, and any confidence."""
     if not (result.best and result.best.words):
         return ""
     if result.best.times is None:
         raise InputError(f"lattice {result.key}: has no times, so it cannot be written as CTM")
+    best = result.best
+    tails = [f" {share:.3f}" for share in best.confidences or ()] or [""] * len(best.words)
     return "".join(
-        f"{as_token(result.key)} 1 {start:.2f} {end - start:.2f} {as_token(word)}\n"
-        for word, (start, end) in zip(result.best.words, result.best.times, strict=True)
+        f"{as_token(result.key)} 1 {start:.2f} {end - start:.2f} {as_token(word)}{tail}\n"
+        for word, (start, end), tail in zip(best.words, result.best.times, tails, strict=True)
     )
 
 

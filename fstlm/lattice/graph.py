@@ -64,6 +64,7 @@ class Lattice:
         symbols: the word of each label in use; None if the file gave only numbers.
         times: [arcs, 2], the start and end of each in seconds, if the file has them.
         error: why the lattice could not be read, if this one only stands in its place.
+        context: the sentences that a model reads before this lattice's.
     """
 
     key: str
@@ -78,6 +79,7 @@ class Lattice:
     times: Floats | None = None
     alignment: Alignment | None = None
     error: str | None = None
+    context: tuple[str, ...] = ()
 
     @classmethod
     def from_fst(
@@ -203,17 +205,20 @@ class Lattice:
         chosen = self.weights(weights)
         return sum((chosen[name] * s for name, s in self.scores.items()), np.zeros(self.arcs))
 
+    def words_on(self, path: Ints) -> tuple[str, ...]:
+        words, places = self.vocabulary
+        return tuple(words[place] for place in places[path].tolist() if place)
+
     def hypothesis(self, path: Ints, weights: Weights | None = None) -> Hypothesis:
         """What a path, given as its arcs, says and costs."""
-        words, places = self.vocabulary
-        said = tuple(words[place] for place in places[path].tolist() if place)
+        said = self.words_on(path)
         scores = {name: float(cost[path].sum()) for name, cost in self.costs.items()}
         scores[WORDS] = len(said)
         chosen = self.weights(weights)
         cost = sum(chosen[name] * score for name, score in scores.items())
         if self.times is None:
             return Hypothesis(said, cost, scores)
-        spans = self.times[path[places[path] > 0]].tolist()
+        spans = self.times[path[self.vocabulary[1][path] > 0]].tolist()
         return Hypothesis(said, cost, scores, tuple((start, end) for start, end in spans))
 
     def take(self, arcs: Ints, source: Ints, target: Ints, acyclic: bool = True) -> "Lattice":
@@ -231,6 +236,7 @@ class Lattice:
             None if self.times is None else self.times[arcs],
             self.alignment and self.alignment.take(arcs),
             self.error,
+            self.context,
         )
 
     def connect(self, arcs: Ints, start: int, end: int) -> "Lattice":
@@ -253,6 +259,10 @@ class Lattice:
         """With other default weights. Those for scores that it lacks are left out."""
         own = {name: weights.get(name, weight) for name, weight in self.weights().items()}
         return replace(self, default_weights=own)
+
+    def with_context(self, *sentences: str) -> "Lattice":
+        """With the tokenised sentences that come before it, such as a prompt."""
+        return replace(self, context=sentences)
 
     def with_cost(self, name: str, cost: Floats) -> "Lattice":
         return replace(self, costs={**self.costs, name: cost})

@@ -10,12 +10,14 @@ class Hypothesis:
 
     Attributes:
         times: each word's start and end in seconds, if the lattice has times.
+        confidences: how likely each word is to be right, if that was asked for.
     """
 
     words: tuple[str, ...]
     cost: float
     scores: Mapping[str, float]
     times: tuple[tuple[float, float], ...] | None = None
+    confidences: tuple[float, ...] | None = None
 
     @property
     def text(self) -> str:

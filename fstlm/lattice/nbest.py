@@ -31,14 +31,20 @@ def nbest_tree(lattice: Lattice, n: int, weights: Weights | None = None) -> Arra
     return tree._replace(arcs=arcs[tree.arcs])
 
 
-def tree_hypotheses(tree: Lattice, weights: Weights | None = None) -> list[Hypothesis]:
-    """Every path of a lattice whose paths part and meet only at its end, the cheapest first."""
+def tree_paths(tree: Lattice) -> list[Ints]:
+    """The arcs of every path of a lattice whose paths part and meet only at its end."""
     into = np.full(tree.states, -1)
     into[tree.target] = np.arange(tree.arcs)
-    hypotheses = []
+    paths = []
     for closing in np.flatnonzero(tree.target == tree.end):
         into[tree.end] = closing
-        hypotheses.append(tree.hypothesis(follow(into, tree.source, tree.end)[::-1], weights))
+        paths.append(follow(into, tree.source, tree.end)[::-1].copy())
+    return paths
+
+
+def tree_hypotheses(tree: Lattice, weights: Weights | None = None) -> list[Hypothesis]:
+    """What those paths say, the cheapest first."""
+    hypotheses = [tree.hypothesis(path, weights) for path in tree_paths(tree)]
     return sorted(hypotheses, key=lambda hypothesis: hypothesis.cost)
 
 

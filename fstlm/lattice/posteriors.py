@@ -20,6 +20,22 @@ def arc_posteriors(lattice: Lattice) -> Floats:
     return np.exp(np.minimum(forward[source] - costs + backward[target] - backward[0], 0))
 
 
+def sample_paths(lattice: Lattice, scale: float, count: int) -> list[Ints]:
+    """Paths of an acyclic lattice, drawn with a fixed seed, by their costs times `scale`."""
+    costs, source, target = scale * lattice.weigh(), lattice.source, lattice.target
+    order = np.arange(lattice.arcs - 1, -1, -1)
+    ahead = _log_sums(order, target, source, costs, lattice.states, lattice.end)
+    # A state's arcs have shares that sum to 1, so its own lie between its number and the next.
+    edges = np.cumsum(np.exp(ahead[target] - costs - ahead[source]))
+    random, states, steps = np.random.default_rng(0), np.zeros(count, np.int64), []
+    while (going := states != lattice.end).any():
+        drawn = np.searchsorted(edges, states + random.random(count))
+        arcs = np.clip(drawn, lattice.first_arc[states], lattice.first_arc[states + 1] - 1)
+        steps.append(np.where(going, arcs, -1))
+        states = target[arcs]
+    return [path[path >= 0] for path in np.transpose(steps)]
+
+
 def word_posteriors(lattice: Lattice) -> list[Posterior]:
     probabilities, (words, places) = arc_posteriors(lattice), lattice.vocabulary
     return [

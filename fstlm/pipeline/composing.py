@@ -29,7 +29,7 @@ def subword_lattices(
     """Each lattice composed with the transducer. A subword lattice is encoded anew."""
 
     def composed(lattice: Lattice) -> Lattice:
-        words = spell_stored(lattice).lattice if lattice.is_subword and lattice.arcs else lattice
+        words = spell_stored(lattice)[0] if lattice.is_subword and lattice.arcs else lattice
         return compose(words, transducer)
 
     return transform(map(check_named, lattices), composed, tally)

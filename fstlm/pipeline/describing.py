@@ -2,22 +2,31 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import numpy as np
 
 from fstlm.encoding.census import Census, unit_lengths
 from fstlm.encoding.encoding import Encoding, Fit
 from fstlm.encoding.spelled import Dictionary
+from fstlm.encoding.tokeniser import AnyEncoding
 from fstlm.files import PathLike
 from fstlm.lattice.graph import Lattice
 from fstlm.lattice.paths import best_path, count_paths
 from fstlm.pipeline.suitability import check_named
+from fstlm.scorers.loading import load_scorer
 from fstlm.scorers.model import Model
 
 Facts = dict[str, str]
 
 
-def describe_lattices(lattices: Iterable[Lattice], encoding: Encoding | None = None) -> Facts:
+def encoding_of(model: str) -> AnyEncoding:
+    if Path(model, "encoding.json").is_file():  # so there is no network to load
+        return Encoding.load(model)
+    return load_scorer(model).encoding
+
+
+def describe_lattices(lattices: Iterable[Lattice], encoding: AnyEncoding | None = None) -> Facts:
     """States and arcs are counted as OpenFst would, once those on no path are gone.
 
     Density is the number of arcs with a word, for each word of the best paths.
@@ -41,7 +50,7 @@ def describe_lattices(lattices: Iterable[Lattice], encoding: Encoding | None = N
             word_arcs += int(lattice.has_word.sum())
             best_words += int(lattice.has_word[best_path(lattice)].sum())
         if dictionary:
-            fit += dictionary.spell(check_named(lattice)).fit()
+            fit += dictionary.spell(check_named(lattice)).fit(lattice)
         words.update(lattice.vocabulary[0][1:])
         weights = lattice.weights() | weights
         if lattice.tape and lattice.tape.fingerprint:
@@ -109,7 +118,7 @@ def describe_fit(fit: Fit) -> Facts:
 def describe_model(model: Model) -> Facts:
     shape = model.shape
     facts = {
-        "model": f"LSTM, {shape.layers} × {shape.cells} cells",
+        "model": f"LSTM, {shape.layers} × {shape.cells} cells{', backward' * model.backward}",
         "embedding": f"{shape.embedding} wide{', tied' * shape.tied}",
         "parameters": str(sum(array.size for array in model.parameters.values())),
     }

@@ -1,5 +1,7 @@
 """Why a path won: each score on each word, for the first pass's choice and for the winner."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from itertools import zip_longest
 
 import numpy as np
@@ -20,14 +22,20 @@ def explain(lattice: Lattice, rescorer: Rescorer) -> str:
     if not rescored.arcs:
         raise InputError(f"lattice {lattice.key}: has no answer to explain")
     own = {name: weight for name, weight in rescorer.weights.items() if name != WORDS}
-    (first,) = rescorer.rescore_lattices([_best_path(lattice.with_weights(own))])
-    left, right = _table("first pass", first), _table("rescored", _best_path(rescored))
+    # On a lone path, even a model that reads backwards has its own cost on every word.
+    choices = _best_path(lattice.with_weights(own)), _less(_best_path(rescored), rescorer.names)
+    first, winner = rescorer.rescore_lattices(choices)
+    left, right = _table("first pass", first), _table("rescored", winner)
     pairs = zip_longest(left, right, fillvalue=" " * len(left[0]))
     return "".join(f"{one}  |  {other}".rstrip() + "\n" for one, other in pairs)
 
 
 def _best_path(lattice: Lattice) -> Lattice:
     return lattice.take(*Arrangement.of_path(best_path(lattice)))
+
+
+def _less(path: Lattice, names: Collection[str]) -> Lattice:
+    return replace(path, costs={n: cost for n, cost in path.costs.items() if n not in names})
 
 
 def _table(title: str, path: Lattice) -> list[str]:

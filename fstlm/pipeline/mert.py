@@ -39,17 +39,23 @@ class Pool:
         """The metric of the cheapest hypotheses, signed so that higher is better."""
         return self.line_search(weights, 0 * weights, -1, 1)[1]
 
-    def line_search(
+    def profile(
         self, weights: Floats, direction: Floats, least: float, most: float
-    ) -> tuple[float, float]:
-        """The best step between `least` and `most` along a line, exactly, and its gain."""
+    ) -> tuple[Floats, Floats]:
+        """The steps along a line at which the metric changes, with both ends, and its values."""
         costs, slopes = self.fixed + self.scores @ weights, self.scores @ direction
         firsts, steps, losers, winners = _envelopes(self.bounds, costs, slopes, least, most)
         order = np.argsort(steps, kind="stable")
         changes = self.statistics[winners[order]] - self.statistics[losers[order]]
         totals = np.cumsum(np.vstack((self.statistics[firsts].sum(axis=0), changes)), axis=0)
-        edges = np.concatenate(([least], steps[order], [most]))
-        gains = self.metric.sign * self.metric.score(totals)
+        return np.concatenate(([least], steps[order], [most])), self.metric.score(totals)
+
+    def line_search(
+        self, weights: Floats, direction: Floats, least: float, most: float
+    ) -> tuple[float, float]:
+        """The best step between `least` and `most` along a line, exactly, and its gain."""
+        edges, scores = self.profile(weights, direction, least, most)
+        gains = self.metric.sign * scores
         gains[np.diff(edges) < min(NARROWEST, np.diff(edges).max())] = -np.inf
         best = np.lexsort((np.diff(edges), gains))[-1]
         return float(edges[best : best + 2].mean()), float(gains[best])

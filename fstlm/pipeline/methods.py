@@ -1,50 +1,80 @@
 """The two ways into the search: online encoding, and the FST transform."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
 from fstlm.encoding.composition import spell_by_composition, spell_stored
-from fstlm.encoding.encoding import Encoding
-from fstlm.encoding.spelled import Dictionary, Spelled
+from fstlm.encoding.running_text import split_by_place
+from fstlm.encoding.spelled import Dictionary, Spelled, Spelling
+from fstlm.encoding.tokeniser import AnyEncoding, Tokeniser
 from fstlm.encoding.transducer import Transducer
 from fstlm.lattice.graph import Lattice
 from fstlm.pipeline.report import MethodReport
 
 
-class Method(Protocol):
-    report: MethodReport
+class Method(ABC):
+    """Spells lattices for several models, once for each encoding among them."""
+
+    uses_stored_units: bool
+
+    def __init__(self, encodings: Mapping[str, AnyEncoding]) -> None:
+        self.report = MethodReport()
+        self._fingerprints = {name: each.fingerprint for name, each in encodings.items()}
+        self._encodings = {each.fingerprint: each for each in encodings.values()}
 
     def spell(self, lattice: Lattice) -> Spelled:
         """The word lattice with its units, from a word lattice or a stored subword lattice."""
-
-
-class Online:
-    """Looks each word up, whatever units a lattice may have stored."""
-
-    def __init__(self, encoding: Encoding) -> None:
-        self.report = MethodReport()
-        self._dictionary = Dictionary(encoding)
-
-    def spell(self, lattice: Lattice) -> Spelled:
-        with self.report.whole.timed(), self.report.spelling.timed():
-            words = spell_stored(lattice).lattice if lattice.is_subword else lattice
-            return self._dictionary.spell(words)
-
-
-class Transform:
-    """Composes each word lattice with the mapping transducer."""
-
-    def __init__(self, encoding: Encoding) -> None:
-        self.report = MethodReport()
-        self._transducer = Transducer(encoding)
-
-    def spell(self, lattice: Lattice) -> Spelled:
         with self.report.whole.timed():
-            if lattice.is_subword:
-                return spell_stored(lattice)
-            with self.report.compiling.timed():
-                self._transducer.cover(lattice.vocabulary[0])
-            with self.report.spelling.timed():
-                return spell_by_composition(lattice, self._transducer)
+            known = Spelled(lattice, {})  # here spellings go by their encoding's fingerprint
+            if lattice.tape and lattice.tape.fingerprint:
+                words, stored = spell_stored(lattice)
+                usable = {lattice.tape.fingerprint: stored} if self.uses_stored_units else {}
+                known = Spelled(words, usable)
+            if any(isinstance(each, Tokeniser) for each in self._encodings.values()):
+                split, places = split_by_place(known.lattice)
+                known = known.take(split)
+            words, spellings = known.lattice, dict(known.spellings)
+            for key, encoding in self._encodings.items():
+                if isinstance(encoding, Tokeniser):
+                    spellings[key] = self._spell(encoding.pieces(words, places), key)
+                elif key not in spellings:
+                    spellings[key] = self._spell(words, key)
+            return Spelled(
+                words, {name: spellings[key] for name, key in self._fingerprints.items()}
+            )
+
+    @abstractmethod
+    def _spell(self, lattice: Lattice, fingerprint: str) -> Spelling: ...
+
+
+class Online(Method):
+    """Looks each word up."""
+
+    uses_stored_units = False
+
+    def __init__(self, encodings: Mapping[str, AnyEncoding]) -> None:
+        super().__init__(encodings)
+        self._dictionaries = {key: Dictionary(each) for key, each in self._encodings.items()}
+
+    def _spell(self, lattice: Lattice, fingerprint: str) -> Spelling:
+        with self.report.spelling.timed():
+            return self._dictionaries[fingerprint].spell(lattice)
+
+
+class Transform(Method):
+    """Composes each word lattice with each encoding's mapping transducer."""
+
+    uses_stored_units = True
+
+    def __init__(self, encodings: Mapping[str, AnyEncoding]) -> None:
+        super().__init__(encodings)
+        self._transducers = {key: Transducer(each) for key, each in self._encodings.items()}
+
+    def _spell(self, lattice: Lattice, fingerprint: str) -> Spelling:
+        with self.report.compiling.timed():
+            self._transducers[fingerprint].cover(lattice.vocabulary[0])
+        with self.report.spelling.timed():
+            return spell_by_composition(lattice, self._transducers[fingerprint])
 
 
 METHODS: dict[str, dict[str, type[Online | Transform]]] = {

@@ -24,8 +24,8 @@ class Report(Tally):
 
     Attributes:
         agreed: for how many lattices both methods found one cost, if both ran.
-        arcs: how the encoding suits the words on all arcs.
-        unknown_words: the number of words in the answers that it could not spell.
+        arcs: how each model's encoding suits the words on all arcs.
+        unknown_words: the number of words in the answers that a model could not spell.
         unknown_lattices: the number of answers with such a word.
     """
 
@@ -33,13 +33,13 @@ class Report(Tally):
     cpu_seconds: float = 0.0
     methods: dict[str, MethodReport] = field(default_factory=dict)
     agreed: int = 0
-    arcs: Fit = field(default_factory=Fit)
+    arcs: dict[str, Fit] = field(default_factory=dict)
     unknown_words: int = 0
     unknown_lattices: int = 0
 
     def summary(self) -> dict[str, Any]:
         """The report as `--report` writes it."""
-        counts = Tally(self.lattices, self.failed, self.empty)
+        counts, fit = Tally(self.lattices, self.failed, self.empty), sum(self.arcs.values(), Fit())
         methods = {name: self._method(name, method) for name, method in self.methods.items()}
         return {
             "version": 1,
@@ -50,8 +50,8 @@ class Report(Tally):
             "lm_seconds": sum(method["lm_seconds"] for method in methods.values()),
             "unknown_words": self.unknown_words,
             "unknown_lattices": self.unknown_lattices,
-            "unknown_rate": self.arcs.unknown_rate,
-            "units_per_word": self.arcs.units_per_word,
+            "unknown_rate": fit.unknown_rate,
+            "units_per_word": fit.units_per_word,
             "methods": methods,
             **({"agreed": self.agreed} if len(methods) > 1 else {}),
         }

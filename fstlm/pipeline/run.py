@@ -2,84 +2,75 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fstlm.encoding.encoding import Fit
 from fstlm.encoding.spelled import Spelled
 from fstlm.errors import InputError, within
 from fstlm.lattice.assembly import FINAL, assemble
 from fstlm.lattice.graph import WORDS, Lattice, Tape, Weights
 from fstlm.lattice.nbest import nbest_tree
+from fstlm.pipeline.ensemble import Ensemble
 from fstlm.pipeline.methods import METHODS
 from fstlm.pipeline.report import MethodReport, Report
 from fstlm.pipeline.streams import refused
-from fstlm.pipeline.suitability import check_words
+from fstlm.pipeline.suitability import check_length, check_words
 from fstlm.pipeline.threads import side_by_side, threads_to_use
-from fstlm.scorers.model import Model
-from fstlm.scorers.protocol import Scorer
-from fstlm.scorers.unknown import UnknownRule
-from fstlm.search.answers import best_strings
+from fstlm.search.answers import Answer, Question, answer
 from fstlm.search.beam import load_of
-from fstlm.search.cache import PrefixCache, capacity
 
 log = logging.getLogger(__name__)
 
 MOST_AT_ONCE = 2000  # lattices, so that tiny ones too come out in a steady stream
 SAME_COST = 0.01
 
-Solve = Callable[[Sequence[Spelled], PrefixCache, str, float], list[Spelled]]
-
 
 @dataclass(frozen=True)
 class Settings:
     """As `Rescorer` describes them."""
 
-    name: str
-    model: Model
+    models: Ensemble
     method: str
     beam: float
     nbest: int | None
-    unknown: UnknownRule
-    memory: float
 
 
 @dataclass(frozen=True)
 class _Task:
-    """A lattice, and for each method what is to be searched, or was found. Nothing with no path."""
+    """A lattice, and for each method what is to be searched and was found. Nothing with no path."""
 
     lattice: Lattice
     spelled: Sequence[Spelled] = ()
     load: int = 0
+    found: Sequence[Answer] = ()
 
 
 class Run:
-    """`solve` is what is asked of the search, and `every_arc` whether that is more than a path."""
-
-    def __init__(self, settings: Settings, weights: Weights, solve: Solve, every_arc: bool) -> None:
-        self._settings, self._weights = settings, weights
-        self._solve, self._every_arc = solve, every_arc
-        kinds = METHODS[settings.method]
-        self._methods = [kind(settings.model.encoding) for kind in kinds.values()]
+    def __init__(self, settings: Settings, weights: Weights, question: Question) -> None:
+        self._settings, self._weights, self._question = settings, weights, question
+        self._encodings, kinds = settings.models.encodings, METHODS[settings.method]
+        self._methods = [kind(self._encodings) for kind in kinds.values()]
         self.report = Report(
-            methods=dict(zip(kinds, (m.report for m in self._methods), strict=True))
+            methods=dict(zip(kinds, (m.report for m in self._methods), strict=True)),
+            arcs=dict.fromkeys(self._encodings, Fit()),
         )
-        # Methods that are being compared each have the machine to themselves.
-        self._threads = threads_to_use() if len(kinds) == 1 else 1
-        self._memory = settings.memory / self._threads
 
-    def answers(self, lattices: Iterable[Lattice]) -> Iterator[Lattice]:
+    def answers(self, lattices: Iterable[Lattice]) -> Iterator[Answer]:
         """What the first method found for each lattice, in their order."""
-        scorers = [self._settings.model.scorer.fork() for _ in range(self._threads)]
-        self._warm_up(scorers[0])
+        # Methods that are being compared each have the machine to themselves.
+        workers = self._settings.models.split(threads_to_use() if len(self._methods) == 1 else 1)
+        self._warm_up(workers[0])
         began, cpu = time.perf_counter(), time.process_time()
-        groups = _groups(self._tasks(lattices), capacity(scorers[0], self._memory))
-        for group in side_by_side(self._search, enumerate(groups), scorers, self._stop):
+        groups = _groups(self._tasks(lattices), workers[0].room)
+        for group in side_by_side(self._search, enumerate(groups), workers, self._stop):
             for task in group:
                 self.report.count(task.lattice)
-                self.report.agreed += not (task.spelled or task.lattice.error)  # on no path
-                yield self._note(task.spelled) if task.spelled else task.lattice
+                self.report.agreed += not (task.found or task.lattice.error)  # on no path
+                pathless = Answer(Spelled(task.lattice, {}), task.lattice)
+                yield self._note(task.found) if task.found else pathless
                 self.report.seconds = time.perf_counter() - began
                 self.report.cpu_seconds = time.process_time() - cpu
 
@@ -87,14 +78,17 @@ class Run:
         for method in self._methods:
             method.report.lm.abandon()
 
-    def _warm_up(self, scorer: Scorer) -> None:
+    def _warm_up(self, models: Ensemble) -> None:
         """Load the compiled code, so that its time is not put down to the lattices."""
-        name, arcs = self._settings.name, (np.array([0, 1]), np.array([1, FINAL]))
-        tiny = assemble("", 0, *arcs, Tape(np.array([1, 0]), {1: "a"}), {name: np.zeros(2)})
-        with PrefixCache(scorer) as cache:
+        arcs = np.array([0, 1]), np.array([1, FINAL])
+        tiny = self._unscored(assemble("", 0, *arcs, Tape(np.array([1, 0]), {1: "a"}), {}))
+        with models.readers() as readers:
             for method in self._methods:
-                spelled = type(method)(self._settings.model.encoding).spell(tiny)
-                best_strings([spelled], cache, name, 1, 2)
+                answer([type(method)(self._encodings).spell(tiny)], readers, 1, Question(2))
+
+    def _unscored(self, lattice: Lattice) -> Lattice:
+        zeros = dict.fromkeys(self._encodings, np.zeros(lattice.arcs))
+        return replace(lattice, costs={**lattice.costs, **zeros})
 
     def _tasks(self, lattices: Iterable[Lattice]) -> Iterator[_Task]:
         first = True
@@ -113,33 +107,36 @@ class Run:
 
     def _check_first(self, lattice: Lattice) -> None:
         """What is amiss with the first lattice is most likely amiss with the call."""
-        name = self._settings.name
         with within(f"lattice {lattice.key}"):
-            check_words(lattice, self._settings.model.encoding)
-        lattice.with_cost(name, np.zeros(lattice.arcs)).check_weights(self._weights)
-        if name in lattice.costs:
+            check_words(lattice, self._encodings.values())
+        self._unscored(lattice).check_weights(self._weights)
+        for name in sorted(self._encodings.keys() & lattice.costs.keys()):
             log.warning("the model's costs replace those that the lattices call %r", name)
 
     def _task(self, lattice: Lattice) -> _Task:
-        check_words(lattice, self._settings.model.encoding)
+        settings = self._settings
+        check_words(lattice, self._encodings.values())
         if not lattice.acyclic:
             raise InputError("has a cycle, so it cannot be rescored")
-        # The word penalty offsets the model's costs, so it has no say in an n-best list.
+        # The word penalty offsets the models' costs, so it has no say in an n-best list.
         own_penalty = {WORDS: lattice.weights()[WORDS]}
-        lattice = lattice.with_cost(self._settings.name, np.zeros(lattice.arcs))
-        lattice = lattice.with_weights(self._weights)
+        lattice = self._unscored(lattice).with_weights(self._weights)
         spelled = [method.spell(lattice) for method in self._methods]
-        self.report.arcs += spelled[0].fit()
-        if self._settings.nbest:
+        for name, scorer in settings.models.scorers.items():
+            check_length(spelled[0], name, scorer)
+            self.report.arcs[name] += spelled[0].spellings[name].fit(spelled[0].lattice)
+        if settings.nbest:
             for number, method in enumerate(self._methods):
                 with method.report.whole.timed():
-                    tree = nbest_tree(spelled[number].lattice, self._settings.nbest, own_penalty)
+                    tree = nbest_tree(spelled[number].lattice, settings.nbest, own_penalty)
                     spelled[number] = spelled[number].take(tree)
-        return _Task(lattice, spelled, load_of(spelled[0], self._settings.beam, self._every_arc))
+        recombines = not settings.models.state_bytes
+        load = load_of(spelled[0], settings.beam, self._question.every_arc, recombines)
+        return _Task(lattice, spelled, load)
 
-    def _search(self, numbered: tuple[int, list[_Task]], scorer: Scorer) -> list[_Task]:
+    def _search(self, numbered: tuple[int, list[_Task]], models: Ensemble) -> list[_Task]:
         """Search a group by each method, from a cold cache."""
-        (number, group), settings = numbered, self._settings
+        number, group = numbered
         columns = list(zip(*(task.spelled for task in group if task.spelled), strict=True))
         turns = [(place, self._methods[place].report) for place in range(len(columns))]
         if number % 2:  # so that neither always goes first
@@ -149,21 +146,21 @@ class Run:
             turns.insert(0, uncharged)
         found = {}
         for place, report in turns:
-            cache = PrefixCache(scorer, settings.unknown, self._memory, report.lm)
-            with report.whole.timed(), cache:
-                found[place] = self._solve(columns[place], cache, settings.name, settings.beam)
+            with report.whole.timed(), models.readers(report.lm) as readers:
+                found[place] = answer(columns[place], readers, self._settings.beam, self._question)
         answers = zip(*(found[place] for place in sorted(found)), strict=True)
-        return [replace(task, spelled=next(answers)) if task.spelled else task for task in group]
+        return [_Task(t.lattice, found=next(answers)) if t.spelled else t for t in group]
 
-    def _note(self, answers: Sequence[Spelled]) -> Lattice:
+    def _note(self, answers: Sequence[Answer]) -> Answer:
         """Add the methods' answers for a lattice to the report, and return the first."""
-        paths = [answer.best_path() for answer in answers]
+        paths = [each.strings.best_path() for each in answers]
         costs = [path.lattice.weigh().sum() for path in paths]
         self.report.agreed += bool(max(costs) - min(costs) <= SAME_COST)
-        unknown = paths[0].fit().unknown_words
+        flags = [spelling.has_unknown() for spelling in paths[0].spellings.values()]
+        unknown = int(np.any(flags, axis=0).sum())
         self.report.unknown_words += unknown
         self.report.unknown_lattices += unknown > 0
-        return answers[0].lattice
+        return answers[0]
 
 
 def _groups(tasks: Iterable[_Task], room: int) -> Iterator[list[_Task]]:

@@ -1,11 +1,17 @@
 """Whether a model can be used on a lattice or text, and whether it should."""
 
 import logging
+from collections.abc import Collection
 
-from fstlm.encoding.encoding import Encoding, Fit
+from fstlm.encoding.encoding import Fit
+from fstlm.encoding.spelled import Spelled
+from fstlm.encoding.tokeniser import AnyEncoding
 from fstlm.encoding.transducer import check_encoding
 from fstlm.errors import InputError
 from fstlm.lattice.graph import Lattice
+from fstlm.lattice.paths import to_end
+from fstlm.scorers.protocol import Scorer
+from fstlm.search.reader import most_in_context
 
 log = logging.getLogger(__name__)
 
@@ -23,26 +29,34 @@ def check_named(lattice: Lattice) -> Lattice:
     return lattice
 
 
-def check_words(lattice: Lattice, encoding: Encoding) -> None:
-    """Refuse those too, and the units of another encoding."""
+def check_words(lattice: Lattice, encodings: Collection[AnyEncoding]) -> None:
+    """Refuse those too, and the units of an encoding that is none of these."""
     if not lattice.is_named:
         raise InputError(NO_WORDS)
-    if lattice.is_subword:
-        check_encoding(lattice, encoding)
+    if lattice.tape and (fingerprint := lattice.tape.fingerprint):
+        check_encoding(lattice, max(encodings, key=lambda each: each.fingerprint == fingerprint))
 
 
-def warn_if_unsuited(fit: Fit, encoding: Encoding) -> bool:
+def check_length(spelled: Spelled, name: str, scorer: Scorer) -> None:
+    """Refuse a lattice with a path that the model cannot read to its end."""
+    lattice, length = spelled.lattice, spelled.spellings[name].length
+    room = scorer.most_units - 1 - most_in_context(scorer) * bool(lattice.context)
+    if length.sum() > room and (longest := -to_end(lattice, -length.astype(float))[0][0]) > room:
+        raise InputError(f"has a path of {longest:.0f} units, and {name} has room for {room}")
+
+
+def warn_if_unsuited(fit: Fit, encoding: AnyEncoding, model: str = "the model") -> bool:
     """Say so, and return True, if these words look unlike those that the encoding knows."""
     usual = encoding.fit
-    unsuited = (
-        fit.unknown_rate > usual.unknown_rate + MORE_UNKNOWN
-        or fit.units_per_word > usual.units_per_word * TIMES_THE_UNITS
-    )
+    too_long = usual.words > 0 and fit.units_per_word > usual.units_per_word * TIMES_THE_UNITS
+    unsuited = too_long or fit.unknown_rate > usual.unknown_rate + MORE_UNKNOWN
     if unsuited:
+        against = (
+            f", against {usual.unknown_rate:.1%} and {usual.units_per_word:.2f} in its own text"
+        )
         log.warning(
-            "%.1f%% of these words are unknown to the model, and they take %.2f units per word, "
-            "against %.1f%% and %.2f in its own text; is it for another language or tokenisation?",
-            *(100 * fit.unknown_rate, fit.units_per_word),
-            *(100 * usual.unknown_rate, usual.units_per_word),
+            "%.1f%% of these words are unknown to %s, and they take %.2f units per word%s; is it "
+            "for another language or tokenisation?",
+            *(100 * fit.unknown_rate, model, fit.units_per_word, against * (usual.words > 0)),
         )
     return unsuited

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from fstlm.scorers.protocol import Scorer
-
 Job = TypeVar("Job")
+Worker = TypeVar("Worker")
 Done = TypeVar("Done")
 
 MOST_THREADS = 2  # more would wait for the interpreter; TensorFlow spreads over further cores
@@ -20,29 +19,29 @@ def threads_to_use() -> int:
 
 
 def side_by_side(
-    work: Callable[[Job, Scorer], Done],
+    work: Callable[[Job, Worker], Done],
     jobs: Iterable[Job],
-    scorers: Sequence[Scorer],
+    workers: Sequence[Worker],
     stop: Callable[[], None],
 ) -> Iterator[Done]:
-    """Do the jobs with a thread for each scorer, at most one job ahead, and yield in order.
+    """Do the jobs with a thread for each worker, at most one job ahead, and yield in order.
 
     `stop` must make running jobs end soon. It is called at the end, and on an error or interrupt.
     """
-    idle, pending = list(scorers), deque[Future[Done]]()
+    idle, pending = list(workers), deque[Future[Done]]()
 
-    def with_a_scorer(job: Job) -> Done:
-        scorer = idle.pop()
+    def with_a_worker(job: Job) -> Done:
+        worker = idle.pop()
         try:
-            return work(job, scorer)
+            return work(job, worker)
         finally:
-            idle.append(scorer)
+            idle.append(worker)
 
-    pool = ThreadPoolExecutor(len(scorers))
+    pool = ThreadPoolExecutor(len(workers))
     try:
         for job in jobs:
-            pending.append(pool.submit(with_a_scorer, job))
-            if len(pending) > len(scorers):
+            pending.append(pool.submit(with_a_worker, job))
+            if len(pending) > len(workers):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

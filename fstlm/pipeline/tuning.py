@@ -1,4 +1,4 @@
-"""Finding the model's weight and the word penalty on a development set."""
+"""Finding the models' weights and the word penalty on a development set."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fstlm.files import Paths
+from fstlm.errors import InputError
+from fstlm.files import PathLike, Paths
 from fstlm.lattice.arrays import Floats
 from fstlm.lattice.graph import WORDS, Lattice
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.metrics.metric import Metric
+from fstlm.pictures.curves import Curve, plot_curves, plot_format
 from fstlm.pipeline.evaluation import choose_metric, references_of
 from fstlm.pipeline.mert import Pool
 from fstlm.pipeline.report import Report
@@ -18,8 +20,8 @@ from fstlm.pipeline.rescoring import Rescorer
 
 log = logging.getLogger(__name__)
 
-ROUNDS = 6
-NEAR = 0.1  # of a weight, or of the model's if that is larger
+ROUNDS = 4  # and one for each weight
+NEAR = 0.1  # of a weight, or of the heaviest model's if that is larger
 SLIGHT = 0.1  # points of the metric
 ASTRAY = 0.5
 HYPOTHESES_PER_ROUND = 50
@@ -35,24 +37,34 @@ def tune(
     lowercase: bool = False,
     tokenise: str = "none",
     keyed: bool | None = None,
+    vary: Iterable[str] = (),
+    plot: PathLike | None = None,
 ) -> dict[str, float]:
     """Find weights for a rescorer, starting from its own; give them to it, and return them.
 
     Each round searches the lattices, adds the best hypotheses to a pool, and takes the weights
     that are best on the pool, until they settle. The weights returned have been searched with, so
     they suit the rescorer's beam or n-best size. The other settings are those of `evaluate`.
+
+    Args:
+        vary: scores of the lattices to tune, besides the models' and the word penalty.
+        plot: where to draw the metric against each weight, as PNG, SVG or PDF.
     """
+    if plot is not None:
+        plot_format(plot)
     measure = choose_metric(metric, lowercase, tokenise)
     held = list(lattices)
     meant = references_of(references, [lattice.key for lattice in held], keyed)
     sentences = [_Sentence(lattice, r, measure) for lattice, r in zip(held, meant, strict=True)]
-    penalty = next((lattice.weights()[WORDS] for lattice in held if lattice.arcs), 0.0)
-    weights = rescorer.weights | {WORDS: rescorer.weights.get(WORDS, penalty)}
-    names = [rescorer.name, WORDS]
+    names = list(
+        dict.fromkeys([*rescorer.names, WORDS, *([vary] if isinstance(vary, str) else vary)])
+    )
+    weights = rescorer.weights | _starting_weights(held, rescorer, names)
+    models = len(rescorer.names)
 
     rounds: list[_Round] = []
     searched = sentences
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS + len(names)):
         rescorer.weights = weights
         point = np.array([weights[name] for name in names])
         results = rescorer.rescore([s.lattice for s in searched], HYPOTHESES_PER_ROUND)
@@ -66,9 +78,11 @@ def tune(
 
         pool = Pool.join([sentence.rows(len(names)) for sentence in sentences], len(names), measure)
         reach = REACH * max(1, np.abs(point).max())
-        lower = np.maximum(point - reach, [min(0, point[0]), -np.inf])
+        lower = point - reach
+        if models == 1:
+            lower[0] = max(lower[0], min(0, point[0]))
         found = pool.optimise(point, lower, point + reach)
-        if _settled(pool, point, found):
+        if _settled(pool, point, found, np.abs(point[:models]).max()):
             break
         weights = weights | dict(zip(names, found.round(5).tolist(), strict=True))
 
@@ -77,12 +91,34 @@ def tune(
         best = rounds[-1]  # which had the fullest pool
     log.info("keeping round %d: %s %.2f", rounds.index(best) + 1, metric.upper(), abs(best.gain))
     rescorer.weights, rescorer.report = best.weights, rounds[0].report  # which saw every lattice
+    if plot is not None:
+        plot_curves(_curves(pool, {n: best.weights[n] for n in names}), metric.upper(), plot)
     return dict(best.weights)
 
 
-def _settled(pool: Pool, point: Floats, found: Floats) -> bool:
+def _starting_weights(
+    lattices: Sequence[Lattice], rescorer: Rescorer, names: Sequence[str]
+) -> dict[str, float]:
+    own = next((lattice.weights() for lattice in lattices if lattice.arcs), {WORDS: 0.0})
+    known = own | rescorer.weights
+    if missing := [name for name in names if name not in known]:
+        raise InputError(f"there is no score {missing[0]!r} to tune, only {', '.join(known)}")
+    return {name: known[name] for name in names}
+
+
+def _curves(pool: Pool, weights: dict[str, float]) -> list[Curve]:
+    """The metric on the pool, as one weight moves and the others stay."""
+    point, curves = np.array(list(weights.values())), []
+    for (name, weight), direction in zip(weights.items(), np.eye(len(point)), strict=True):
+        reach = max(abs(weight), float(np.median(np.abs(point)))) or 1
+        steps, scores = pool.profile(point, direction, -reach, reach)
+        curves.append(Curve(name, weight, weight + steps, scores))
+    return curves
+
+
+def _settled(pool: Pool, point: Floats, found: Floats, heaviest: float) -> bool:
     """Whether new weights are near the old, and no better to speak of."""
-    near = np.abs(found - point) <= NEAR * np.maximum(np.abs(point), abs(point[0]))
+    near = np.abs(found - point) <= NEAR * np.maximum(np.abs(point), heaviest)
     return bool(near.all()) and pool.gain(found) < pool.gain(point) + SLIGHT
 
 
@@ -102,17 +138,19 @@ class _Sentence:
     def __init__(self, lattice: Lattice, references: Sequence[str], metric: Metric) -> None:
         self.lattice, self._references, self._metric = lattice, references, metric
         self.latest = metric.statistics([""], references)[0]
-        self.pool: dict[str, Floats] = {}
+        self.pool: dict[tuple[object, ...], Floats] = {}
 
     def add(self, hypotheses: Sequence[Hypothesis], names: Sequence[str], point: Floats) -> None:
         """Take in what a search found when the scores `names` had the weights `point`."""
-        if new := [hypothesis for hypothesis in hypotheses if hypothesis.text not in self.pool]:
-            statistics = self._metric.statistics([each.text for each in new], self._references)
-            for hypothesis, row in zip(new, statistics, strict=True):
-                scores = np.array([hypothesis.scores[name] for name in names])
-                self.pool[hypothesis.text] = np.r_[hypothesis.cost - scores @ point, scores, row]
-        if hypotheses:
-            self.latest = self.pool[hypotheses[0].text][1 + len(names) :]
+        own = names[names.index(WORDS) :]  # a string's paths can differ in the lattice's scores
+        found = {(h.text, *(h.scores.get(name, 0) for name in own)): h for h in hypotheses}
+        if new := {key: each for key, each in found.items() if key not in self.pool}:
+            statistics = self._metric.statistics([h.text for h in new.values()], self._references)
+            for (key, hypothesis), row in zip(new.items(), statistics, strict=True):
+                scores = np.array([hypothesis.scores.get(name, 0) for name in names])
+                self.pool[key] = np.r_[hypothesis.cost - scores @ point, scores, row]
+        if found:
+            self.latest = self.pool[next(iter(found))][1 + len(names) :]
 
     def rows(self, weights: int) -> Floats:
         return np.array(list(self.pool.values()) or [np.r_[np.zeros(1 + weights), self.latest]])

@@ -5,30 +5,32 @@ import copy
 import numpy as np
 from numpy.typing import NDArray
 
-from fstlm.encoding.units import START
+from fstlm.encoding.units import END, START
 from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.kernel import loose_kernel
 from fstlm.networks.backend import ops, tf
 from fstlm.networks.lstm import SAFE_NORMALISER, LSTMNetwork
-from fstlm.networks.shape import LSTMShape
-from fstlm.scorers.model import Arrays
+from fstlm.scorers.model import Model
+from fstlm.scorers.protocol import Scorer
+from fstlm.scorers.slots import Slots
 
 MOST_ROWS = 1024  # more rows in a step are no faster
 MOST_LOGITS = 2**23
 
 
-class LSTMScorer:
+class LSTMScorer(Scorer):
     """A state is a row of three tables: the memory, the softmax's input and its log normaliser.
 
     So a cost is one dot product, and no row of the softmax is kept.
     """
 
-    def __init__(self, shape: LSTMShape, parameters: Arrays) -> None:
-        network = LSTMNetwork(shape, parameters)
+    def __init__(self, model: Model) -> None:
+        self.encoding, self.backward = model.encoding, model.backward
+        network = LSTMNetwork(model.shape, model.parameters)
         signature = tf.TensorSpec([None, network.memory_size]), tf.TensorSpec([None], tf.int64)
         step = tf.function(network.stepper(), autograph=False)
         self._step, self._network = step.get_concrete_function(*signature), network
-        self._rows = max(1, min(MOST_ROWS, MOST_LOGITS // shape.units))
+        self._rows = max(1, min(MOST_ROWS, MOST_LOGITS // model.shape.units))
         self._vectors = ops.convert_to_numpy(network.output_vectors)
         self._bias = ops.convert_to_numpy(network.named["output_bias"])
         self.state_bytes = 4 * (network.memory_size + self._vectors.shape[1] + 1)
@@ -38,7 +40,7 @@ class LSTMScorer:
         self._memory = np.zeros((0, self._network.memory_size), np.float32)
         self._features = np.zeros((0, self._vectors.shape[1]), np.float32)
         self._normalisers = np.zeros(0, np.float32)
-        self._free = np.zeros(0, np.int64)
+        self._slots = Slots(self._memory, self._features, self._normalisers)
 
     def fork(self) -> "LSTMScorer":
         twin = copy.copy(self)
@@ -46,13 +48,14 @@ class LSTMScorer:
         return twin
 
     def start(self) -> int:
-        (state,) = states = self._allocate(1)
+        (state,) = states = self._slots.allocate(1)
         self._memory[state] = 0
         self._compute(states, np.array([START]), states)
         return int(state)
 
     def advance(self, states: Ints, units: Ints) -> Ints:
-        successors = self._allocate(len(states))
+        successors = self._slots.allocate(len(states))
+        units = np.where(units == END, START, units)  # a new sentence, with the memory kept
         for first in range(0, len(states), self._rows):
             rows = slice(first, first + self._rows)
             self._compute(states[rows], units[rows], successors[rows])
@@ -63,7 +66,7 @@ class LSTMScorer:
         return self._normalisers[states] - logits - self._bias[units]
 
     def release(self, states: Ints) -> None:
-        self._free = np.concatenate((states, self._free))
+        self._slots.release(states)
 
     def _compute(self, states: Ints, units: Ints, successors: Ints) -> None:
         # TensorFlow prepares and keeps a kernel for each shape, so rows come in few sizes.
@@ -73,24 +76,11 @@ class LSTMScorer:
         results = self._step(
             tf.constant(self._memory.take(states[rows], axis=0)), tf.constant(units[rows])
         )
-        for table, result in zip(self._tables(), results, strict=True):
+        for table, result in zip(self._slots.tables, results, strict=True):
             table[successors] = np.asarray(result)[:count]
         for state in successors[~(np.abs(self._normalisers[successors]) < SAFE_NORMALISER)]:
             logits = self._vectors @ self._features[state] + self._bias
             self._normalisers[state] = np.logaddexp.reduce(logits.astype(np.float64))
-
-    def _allocate(self, count: int) -> Ints:
-        if count > len(self._free):
-            old = len(self._memory)
-            new = old + max(count, old // 8)
-            for table in self._tables():  # in place, so that two copies never exist
-                table.resize((new, *table.shape[1:]), refcheck=False)
-            self._free = np.concatenate((self._free, np.arange(old, new)))
-        taken, self._free = self._free[:count], self._free[count:]
-        return taken.copy()
-
-    def _tables(self) -> tuple[NDArray[np.float32], ...]:
-        return self._memory, self._features, self._normalisers
 
 
 @loose_kernel

@@ -30,12 +30,14 @@ class Model:
     Attributes:
         encoding: how the model spells words.
         training: the settings and perplexities of its training.
+        backward: whether it reads a sentence's words from the last to the first.
     """
 
     encoding: Encoding
     shape: LSTMShape
     parameters: Arrays
     training: Mapping[str, Any]
+    backward: bool = False
 
     def __repr__(self) -> str:
         return f"<Model: {self.shape.layers} × {self.shape.cells} LSTM over {self.encoding!r}>"
@@ -45,7 +47,7 @@ class Model:
         """The network, ready to search with. The first use imports TensorFlow."""
         from fstlm.scorers.lstm import LSTMScorer
 
-        return LSTMScorer(self.shape, self.parameters)
+        return LSTMScorer(self)
 
     def save(self, folder: PathLike, *, float16: bool = False) -> None:
         """Write the model into a folder; with `float16`, at half the size."""
@@ -53,6 +55,7 @@ class Model:
             "version": VERSION,
             "kind": "lstm",
             "encoding": self.encoding.fingerprint,
+            "backward": self.backward,
             "shape": asdict(self.shape),
             "training": self.training,
         }
@@ -73,7 +76,8 @@ class Model:
         encoding = Encoding.load(folder)
         parameters = read_arrays(path.with_name("parameters.npz"))
         try:
-            model = cls(encoding, LSTMShape(**settings["shape"]), parameters, settings["training"])
+            shape, backward = LSTMShape(**settings["shape"]), bool(settings.get("backward"))
+            model = cls(encoding, shape, parameters, settings["training"], backward)
             expected = model.shape.arrays()
             if settings["encoding"] != encoding.fingerprint:
                 raise InputError(f"{folder}: the model was trained with another encoding")

@@ -1,31 +1,52 @@
 """All that a search knows about a model."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
 
+from fstlm.encoding.tokeniser import AnyEncoding
 from fstlm.lattice.arrays import Floats, Ints
+from fstlm.scorers.unknown import UNKNOWN_COST, UnknownRule
 
 
-class Scorer(Protocol):
-    """A batched language model with no cursor: a state's handle stands for a history.
+class Scorer(ABC):
+    """A batched language model with no cursor. Subclass it to rescore with a model of your own.
 
-    A sentence ends with the unit `</s>`, so the cost of ending is the cost of that unit.
+    A history is known by a *handle*, a whole number from 0 up that the scorer chooses. Hypotheses
+    with equal handles are taken to have equal futures, and are recombined. Handles and units come
+    in NumPy arrays of one length. A unit is a place in `encoding.units`, where 1 is `</s>`: its
+    cost is that of ending, and what is read after it is the next sentence of a context.
+
+    Attributes:
+        encoding: how the model spells words.
+        state_bytes: the memory that a handle holds until it is released. If it is above 0, each
+            prefix is scored only once. 0 says that the model is as cheap to ask as a table.
+        backward: whether it reads a sentence's words from the last to the first.
+        unknown: what is added to its cost for `<unk>`, unless the user says otherwise.
     """
 
-    @property
-    def state_bytes(self) -> int:
-        """The memory that one state holds until it is released."""
+    encoding: AnyEncoding
+    state_bytes: int = 0
+    backward: bool = False
+    unknown: UnknownRule = UNKNOWN_COST
 
+    # For a Transformer: a state needs those before it, and there is a limit to their number.
+    needs_ancestors: bool = False
+    most_units: int = 2**31
+
+    @abstractmethod
     def start(self) -> int:
-        """A new handle for the empty history."""
+        """A handle for the empty history."""
 
+    @abstractmethod
     def advance(self, states: Ints, units: Ints) -> Ints:
-        """New handles for each history followed by its unit. The old ones stay valid."""
+        """Handles for each history followed by its unit. The old ones stay valid."""
 
+    @abstractmethod
     def cost(self, states: Ints, units: Ints) -> Floats:
-        """-ln P(unit | history) for each pair."""
+        """-ln P(unit | history) for each pair. It must be finite."""
 
-    def release(self, states: Ints) -> None:
-        """Give back handles that will not be used again."""
+    def release(self, states: Ints) -> None:  # noqa: B027
+        """Take back handles that will not be used again."""
 
-    def fork(self) -> "Scorer":
-        """A scorer for the same model with states of its own, which another thread can use."""
+    def fork(self) -> "Scorer | None":
+        """A scorer for the same model that another thread can use at the same time, if any."""
+        return None

@@ -13,8 +13,10 @@ UNKNOWN_COST = 20.0
 UnknownRule = float | Literal["free"]
 
 
-def check_unknown_rule(rule: object) -> UnknownRule:
-    """The rule that a number or its text names."""
+def check_unknown_rule(rule: object) -> UnknownRule | None:
+    """The rule that a number or its text names. None leaves it to each model."""
+    if rule is None:
+        return None
     if rule == "free":
         return "free"
     try:

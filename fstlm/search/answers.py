@@ -1,30 +1,98 @@
-"""What can be asked of the search: the best strings of lattices, or the lattices rescored."""
+"""What can be asked of the search: the best strings of lattices, and the lattices rescored."""
 
-import math
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
 
 from fstlm.encoding.spelled import Spelled
-from fstlm.lattice.nbest import nbest_tree
-from fstlm.lattice.prune import within_beam
-from fstlm.search.beam import search
-from fstlm.search.cache import PrefixCache
+from fstlm.encoding.tokeniser import Tokeniser
+from fstlm.lattice.arrays import Floats, Ints, offsets
+from fstlm.lattice.graph import Lattice
+from fstlm.lattice.nbest import nbest_tree, tree_paths
+from fstlm.lattice.paths import best_path
+from fstlm.lattice.prune import ROUNDING
+from fstlm.search.beam import Readers, search
+from fstlm.search.directions import rescored, scale_of
+from fstlm.search.trellis import shortfalls
+
+FINALISTS = 10  # scored again as whole sentences, where the search's own costs are not exact
 
 
-def best_strings(
-    spelled: Sequence[Spelled], cache: PrefixCache, name: str, beam: float, count: int
-) -> list[Spelled]:
-    """Each lattice's `count` best strings, as a tree whose costs `name` are the model's own."""
-    trellis = search(spelled, cache, name, beam)
-    if count == 1:
-        return list(trellis.best_paths())
-    # Where hypotheses were merged their costs are estimates, so the best are scored again.
-    trees = [each.take(nbest_tree(each.lattice, count)) for each in trellis.lattices()]
-    return list(search(trees, cache, name, math.inf).lattices())
+class Question(NamedTuple):
+    strings: int = 1
+    lattice: bool = False
+
+    @property
+    def every_arc(self) -> bool:
+        """Whether it takes costs for arcs that are far from the best path."""
+        return self.lattice or self.strings > 1
 
 
-def rescored_lattices(
-    spelled: Sequence[Spelled], cache: PrefixCache, name: str, beam: float, lattice_beam: float
-) -> list[Spelled]:
-    """Each lattice with the costs `name`, pruned to `lattice_beam`."""
-    rescored = search(spelled, cache, name, beam).lattices()
-    return [each.take(within_beam(each.lattice, lattice_beam)) for each in rescored]
+class Answer(NamedTuple):
+    strings: Spelled  # a tree, in which each path has the models' own costs
+    lattice: Lattice | None = None  # whose best path is the tree's
+
+
+def answer(
+    spelled: Sequence[Spelled], readers: Readers, beam: float, question: Question
+) -> list[Answer]:
+    """For each lattice, as many strings as are asked for or more."""
+    scorers = [reader.scorer for reader in readers.values()]
+    exact = not any(each.backward or isinstance(each.encoding, Tokeniser) for each in scorers)
+    if exact and not question.every_arc:
+        trellis = search(spelled, readers, beam, scale_of(spelled, readers))
+        return list(map(Answer, trellis.best_paths()))
+
+    lattices = rescored(spelled, readers, beam, question.every_arc)
+    count = max(question.strings, 1 if exact else FINALISTS)
+    finalists = [nbest_tree(each.lattice, count) for each in lattices]
+    trees = list(map(Spelled.take, lattices, finalists))
+    wholes = [each.lattice for each in lattices]
+    if count > 1:  # where hypotheses were merged their costs are estimates
+        trees = _scored_as_sentences(trees, readers)
+        if question.lattice:
+            wholes = list(map(_agreeing, lattices, trees, (each.arcs for each in finalists)))
+    return list(map(Answer, trees, wholes) if question.lattice else map(Answer, trees))
+
+
+def _scored_as_sentences(trees: Sequence[Spelled], readers: Readers) -> list[Spelled]:
+    """The trees with each path's costs put right on its closing arc."""
+    lattices = [tree.lattice for tree in trees]
+    paths = list(map(tree_paths, lattices))
+    counts = np.array([len(own) for own in paths])
+    sentences = [each.words_on(p) for each, own in zip(lattices, paths, strict=True) for p in own]
+    trees = list(trees)
+    for name, reader in readers.items():
+        roots = np.repeat(reader.roots([each.context for each in lattices]), counts)
+        totals = reader.sentence_costs(sentences, roots)
+        for number, (first, stop) in enumerate(pairwise(offsets(counts))):
+            costs = _summing_to(lattices[number].costs[name], paths[number], totals[first:stop])
+            trees[number] = trees[number].with_costs({name: costs})
+    return trees
+
+
+def _summing_to(costs: Floats, paths: Sequence[Ints], totals: Floats) -> Floats:
+    costs = costs.copy()
+    for path, total in zip(paths, totals, strict=True):
+        costs[path[-1]] = total - costs[path[:-1]].sum()
+    return costs
+
+
+def _agreeing(whole: Spelled, tree: Spelled, originals: Ints) -> Lattice:
+    """The lattice with the tree's costs on the tree's best path, and no path cheaper than that."""
+    in_tree, lattice = best_path(tree.lattice), whole.lattice
+    path = originals[in_tree]
+    costs = {name: lattice.costs[name].copy() for name in whole.spellings}
+    for name, cost in costs.items():
+        cost[path] = tree.lattice.costs[name][in_tree]
+    weights = lattice.weights()
+    if weights[heaviest := max(costs, key=lambda name: abs(weights[name]))]:
+        weighed, reached = whole.with_costs(costs).lattice.weigh(), np.full(lattice.states, np.inf)
+        reached[0], reached[lattice.target[path]] = 0, np.cumsum(weighed[path])
+        raised = shortfalls(lattice.source, lattice.target, weighed, reached)
+        raised += 2 * ROUNDING  # so that none ties with it
+        raised[path] = 0
+        costs[heaviest] += raised / weights[heaviest]
+    return whole.with_costs(costs).lattice

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fstlm.encoding.spelled import Spelled
+from fstlm.encoding.spelled import Spelled, Spelling
 from fstlm.encoding.units import END
-from fstlm.lattice.arrays import Floats, Ints, offsets
+from fstlm.lattice.arrays import Floats, Ints, offsets, ranges
 from fstlm.lattice.paths import relax
 
 
@@ -21,42 +21,43 @@ class Batch:
     first_arc: Ints  # [states + 1]
     source: Ints
     target: Ints
-    cost: Floats  # weighted, with all but the model's part
-    lm_weight: float
+    cost: Floats  # weighted, with all but the models' part
     word: Ints  # equal for the arcs of one lattice that have one word
-    first_unit: Ints
-    length: Ints
-    units: Ints
+    weights: Floats  # [models]
+    spellings: Sequence[Spelling]  # [models]
 
     @classmethod
-    def join(cls, spelled: Sequence[Spelled], name: str) -> "Batch":
-        """Of acyclic lattices with a path and the model's score `name`. They close with `</s>`."""
+    def join(cls, spelled: Sequence[Spelled], names: Sequence[str]) -> "Batch":
+        """Of acyclic lattices with a path and the models' scores. They close with `</s>`."""
         lattices = [each.lattice for each in spelled]
         arcs = np.array([lattice.arcs for lattice in lattices])
         state_bounds = offsets(np.array([lattice.states for lattice in lattices]))
-        unit_bounds = offsets(np.array([len(each.units) for each in spelled]))
 
-        def renumbered(columns: list[Ints], bounds: Ints) -> Ints:
+        def renumbered(columns: Sequence[Ints], bounds: Ints) -> Ints:
             return np.concatenate(columns) + np.repeat(bounds[:-1], arcs)
 
         source = renumbered([lattice.source for lattice in lattices], state_bounds)
         target = renumbered([lattice.target for lattice in lattices], state_bounds)
-        first_unit = renumbered([each.first for each in spelled], unit_bounds)
         word_bounds = offsets(np.array([len(lattice.vocabulary[0]) + 1 for lattice in lattices]))
         word = renumbered([lattice.vocabulary[1] for lattice in lattices], word_bounds)
         closing = target == np.repeat(state_bounds[1:] - 1, arcs)
+
+        def joined(name: str) -> Spelling:
+            units, first, length = zip(*(each.spellings[name] for each in spelled), strict=True)
+            bounds = offsets(np.array([len(each) for each in units]))
+            whole = np.concatenate(units), renumbered(first, bounds), np.concatenate(length)
+            return _closed(Spelling(*whole), np.flatnonzero(closing))
+
         return cls(
             state_bounds,
             offsets(arcs),
             offsets(np.bincount(source, minlength=state_bounds[-1])),
             source,
             target,
-            np.concatenate([lattice.weigh({name: 0}) for lattice in lattices]),
-            lattices[0].weights()[name],
+            np.concatenate([lattice.weigh(dict.fromkeys(names, 0)) for lattice in lattices]),
             np.where(closing, np.repeat(word_bounds[1:] - 1, arcs), word),
-            np.where(closing, unit_bounds[-1], first_unit),
-            np.where(closing, 1, np.concatenate([each.length for each in spelled])),
-            np.concatenate([*(each.units for each in spelled), [END]]),
+            np.array([lattices[0].weights()[name] for name in names]),
+            [joined(name) for name in names],
         )
 
     @property
@@ -72,12 +73,14 @@ class Batch:
         return self.state_bounds[1:] - 1
 
     @cached_property
-    def schedule(self) -> list[Ints]:
-        """The states of each tick.
+    def ticks(self) -> Ints:
+        """[arcs], how long each takes to read, at one unit of each model a tick."""
+        return np.max([spelling.length for spelling in self.spellings], axis=0, initial=1)
 
-        A hypothesis reads one unit a tick, and a state waits for the longest way to it.
-        """
-        ticks = -self.from_start(-np.maximum(self.length, 1.0)).astype(np.int64)
+    @cached_property
+    def schedule(self) -> list[Ints]:
+        """The states of each tick. A state waits for the longest way to it."""
+        ticks = -self.from_start(-self.ticks.astype(np.float64)).astype(np.int64)
         return np.split(np.argsort(ticks, kind="stable"), np.cumsum(np.bincount(ticks))[:-1])
 
     def from_start(self, costs: Floats) -> Floats:
@@ -96,3 +99,13 @@ class Batch:
         distance[self.ends if backwards else self.starts] = 0
         relax(order, near, far, costs, distance, np.empty(self.states, np.int64))
         return distance
+
+
+def _closed(spelling: Spelling, arcs: Ints) -> Spelling:
+    """With `</s>` after the units of these arcs. The spelling's own arrays are changed."""
+    units, first, length = spelling
+    length[arcs] += 1
+    tails, bounds = np.append(units, END)[ranges(first[arcs], length[arcs])], offsets(length[arcs])
+    tails[bounds[1:] - 1] = END
+    first[arcs] = len(units) + bounds[:-1]
+    return Spelling(np.concatenate((units, tails)), first, length)

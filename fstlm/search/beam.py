@@ -6,27 +6,32 @@ for the next.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from fstlm.encoding.spelled import Spelled
 from fstlm.errors import InputError
+from fstlm.lattice.arrays import Ints
 from fstlm.lattice.paths import count_paths
 from fstlm.search import kernels
 from fstlm.search.batch import Batch
-from fstlm.search.cache import ROOT, PrefixCache
 from fstlm.search.defaults import BEAM
-from fstlm.search.kernels import HYPOTHESIS, NONE
+from fstlm.search.kernels import HYPOTHESIS, NONE, READING
 from fstlm.search.limits import Limits, LookAhead
-from fstlm.search.records import Growing, Records
-from fstlm.search.trellis import Trellis
+from fstlm.search.reader import Reader
+from fstlm.search.records import Growing
+from fstlm.search.trellis import Sweep, Trellis
+
+Readers = Mapping[str, Reader]  # by the name of the model's score
 
 # The margins of the first two sweeps, as multiples of the beam.
 FIRST_MARGIN, SECOND_MARGIN = 0.6, 2.2
 WIDEST = 1e6  # as good as infinite
 MOST_HYPOTHESES = 20_000_000
+NARROW_IT = "use a narrower beam or a shorter n-best list"
 
 
 def width_of(beam: float) -> int:
@@ -34,66 +39,86 @@ def width_of(beam: float) -> int:
     return max(1, math.ceil(min(beam, WIDEST) ** 2 / 4))
 
 
-def load_of(spelled: Spelled, beam: float, every_arc: bool) -> int:
+def load_of(spelled: Spelled, beam: float, every_arc: bool, recombines: bool) -> int:
     """About how many of the model's states a lattice needs. Refuses one that cannot be searched.
 
     Args:
         every_arc: whether more than its best path will be asked for.
+        recombines: whether the models forget all but the last words, so that paths do not count.
     """
     lattice = spelled.lattice
-    units = np.maximum(spelled.length, 1)
+    units = np.max([each.length for each in spelled.spellings.values()], axis=0, initial=1)
+    if recombines:
+        return int(units.sum() * width_of(min(beam, 2 * BEAM)) / width_of(BEAM))
     paths = count_paths(lattice.source, lattice.target, lattice.states)
     most = (np.minimum(paths, width_of(beam))[lattice.source] * units).sum()
     if most > MOST_HYPOTHESES and beam > BEAM:
         raise InputError(
             f"has {paths[-1]:.3g} paths, and could need more than {MOST_HYPOTHESES:,} hypotheses; "
-            "use a narrower beam or a shorter n-best list"
+            + NARROW_IT
         )
     share = min(max(beam, BEAM), 2 * BEAM) ** 2 / 100 + 0.3 * every_arc  # as measured on Multi30k
     return int(max(units.sum(), most / width_of(BEAM)) * share)
 
 
-def search(spelled: Sequence[Spelled], cache: PrefixCache, name: str, beam: float) -> Trellis:
+def search(spelled: Sequence[Spelled], readers: Readers, beam: float, scale: float) -> Trellis:
     """Search acyclic lattices that each have a path.
 
+    They have the models' scores, with the same weights in all. Those costs are replaced.
+
     Args:
-        name: of the model's score, which the lattices have with one weight. Its costs are replaced.
-        beam: in the model's own costs, so that it suits any weight. Infinity prunes nothing.
+        beam: in the models' own costs, so that it suits any weights. Infinity prunes nothing.
+        scale: the weight of those costs.
     """
-    batch = Batch.join(spelled, name)
-    sweep = partial(_sweep, batch, cache)
+    names, models = list(readers), dict(enumerate(readers.values()))
+    batch, contexts = Batch.join(spelled, names), [each.lattice.context for each in spelled]
+    roots = np.array([reader.roots(contexts) for reader in models.values()]).T
+    sweep = partial(_sweep, batch, models, roots)
     if beam >= WIDEST:
-        hypotheses = sweep(Limits.none(batch, width_of(beam)))
-        return Trellis(spelled, name, batch, hypotheses, lambda: hypotheses)
-    look_ahead = LookAhead(batch)
-    hypotheses = sweep(look_ahead.first_limits(FIRST_MARGIN * beam))
-    hypotheses = sweep(look_ahead.limits_after(hypotheses, 1, SECOND_MARGIN * beam))
-    hypotheses = sweep(look_ahead.limits_after(hypotheses, width_of(beam), beam))
-    return Trellis(spelled, name, batch, hypotheses, partial(sweep, Limits.none(batch, 1)))
+        only = sweep(Limits.none(batch, width_of(beam)))
+        return Trellis(spelled, names, batch, only, lambda: only)
+
+    look_ahead, margin = LookAhead(batch), scale * beam
+    if cheap := {n: reader for n, reader in models.items() if not reader.scorer.state_bytes}:
+        guess = sum(batch.weights[n] * look_ahead.estimates[n] for n in models if n not in cheap)
+        guessed = replace(batch, cost=batch.cost + guess)
+        look_ahead.learn(_sweep(guessed, cheap, roots, Limits.none(batch, 1)), cheap)
+    last = sweep(look_ahead.first_limits(FIRST_MARGIN * margin))
+    last = sweep(look_ahead.limits_after(last, 1, SECOND_MARGIN * margin))
+    last = sweep(look_ahead.limits_after(last, width_of(beam), margin))
+    return Trellis(spelled, names, batch, last, partial(sweep, Limits.none(batch, 1)))
 
 
-def _sweep(batch: Batch, cache: PrefixCache, limits: Limits) -> Records:
-    """All the hypotheses made. In each tick every one that is on an arc reads one unit."""
-    table = Growing(HYPOTHESIS)
-    table.reserve(len(batch.starts))
-    table.size = len(batch.starts)
-    table.used[:] = (0, 0, ROOT, 0, 0, 0, NONE, NONE, NONE, NONE)
-    table.used["state"] = batch.starts
+def _sweep(batch: Batch, models: Mapping[int, Reader], roots: Ints, limits: Limits) -> Sweep:
+    """In each tick every hypothesis that is on an arc reads one unit with each of these models."""
+    tables = hypotheses, readings = Growing(HYPOTHESIS), Growing(READING, len(batch.weights))
+    for table in tables:
+        table.reserve(len(roots))
+        table.size = len(roots)
+    hypotheses.used[:], readings.used[:] = (0, 0, 0, 0, 0, NONE, NONE, NONE, NONE, True), 0
+    hypotheses.used["state"], readings.used["prefix"] = batch.starts, roots
     latest, degree = np.full(batch.states, NONE), np.diff(batch.first_arc)
-    arcs = batch.first_arc, batch.target, batch.cost, batch.first_unit, batch.length
+    arcs = batch.first_arc, batch.target, batch.cost, batch.ticks, limits.arc_ceiling, limits.pinned
 
-    moving = np.arange(table.size)
+    moving = np.arange(len(roots))
     for states in batch.schedule:
-        moving = kernels.arrive(table.rows, moving, latest)
+        moving = kernels.arrive(hypotheses.rows, readings.rows, moving, latest)
         survivors = kernels.compete(
-            table.rows, states, latest, limits.width, limits.state_ceiling, limits.pinned
+            hypotheses.rows, states, latest, limits.width, limits.state_ceiling
         )
-        table.reserve(degree[table.rows["state"][survivors]].sum())
-        rows, before = table.rows, table.size
-        table.size = kernels.depart(rows, before, survivors, *arcs, limits.arc_ceiling)
-        moving = np.concatenate((moving, np.arange(before, table.size)))
-        reading = moving[rows["unread"][moving] > 0]
-        units = batch.units[rows["position"][reading]]
-        prefixes, costs = cache.extend(rows["prefix"][reading], units)
-        kernels.read_unit(rows, reading, prefixes, costs, batch.lm_weight)
-    return table.used
+        before, more = hypotheses.size, degree[hypotheses.rows["state"][survivors]].sum()
+        if before + more > 4 * MOST_HYPOTHESES:
+            raise InputError(f"the search has grown to {before + more:,} hypotheses; {NARROW_IT}")
+        for table in tables:
+            table.reserve(more)
+        rows = hypotheses.rows, readings.rows
+        hypotheses.size = readings.size = kernels.depart(rows[0], rows[1], before, survivors, *arcs)
+        moving = np.concatenate((moving, np.arange(before, hypotheses.size)))
+        for model, reader in models.items():
+            busy, prefixes, units = kernels.next_units(
+                *rows, model, moving, *batch.spellings[model]
+            )
+            kernels.charge(
+                *rows, model, busy, *reader.extend(prefixes, units), batch.weights[model]
+            )
+    return Sweep(hypotheses.used, readings.used["cost"])

@@ -11,8 +11,8 @@ Records = NDArray[Any]
 class Growing:
     """The first `size` of `rows` are in use. Kernels fill the others."""
 
-    def __init__(self, dtype: np.dtype[Any]) -> None:
-        self.rows: Records = np.empty(1024, dtype)
+    def __init__(self, dtype: np.dtype[Any], *row_shape: int) -> None:
+        self.rows: Records = np.empty((1024, *row_shape), dtype)
         self.size = 0
 
     @property
@@ -21,6 +21,6 @@ class Growing:
 
     def reserve(self, more: int) -> None:
         if self.size + more > len(self.rows):
-            rows = np.empty(2 * self.size + more, self.rows.dtype)
-            rows.view(np.uint8)[: self.used.nbytes] = self.used.view(np.uint8)
+            rows = np.empty((2 * self.size + more, *self.rows.shape[1:]), self.rows.dtype)
+            rows[: self.size].view(np.uint8)[:] = self.used.view(np.uint8)
             self.rows = rows

@@ -9,7 +9,7 @@ import numpy as np
 
 from fstlm.encoding.spelled import Spelled
 from fstlm.lattice.arrays import Floats, Ints, offsets, ranges
-from fstlm.lattice.order import Arrangement
+from fstlm.lattice.order import Arrangement, arrange
 from fstlm.lattice.paths import relax
 from fstlm.lattice.prune import ROUNDING
 from fstlm.search.batch import Batch
@@ -17,6 +17,17 @@ from fstlm.search.kernels import NONE, trace_back
 from fstlm.search.records import Records
 
 CLEARANCE = 0.01  # more than a single-precision file loses
+
+
+class Sweep(NamedTuple):
+    """All the hypotheses made. The first are those at the lattices' starts."""
+
+    hypotheses: Records
+    lm_costs: Floats  # [hypotheses, models], unweighted, of the last arc
+
+    def moves(self, batch: Batch) -> "Sweep":
+        """Those that have taken an arc."""
+        return Sweep(self.hypotheses[len(batch.starts) :], self.lm_costs[len(batch.starts) :])
 
 
 def winners(batch: Batch, hypotheses: Records) -> Ints:
@@ -31,63 +42,68 @@ def winners(batch: Batch, hypotheses: Records) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Trellis:
-    """The hypotheses of the last sweep.
+    """The last sweep.
 
     Attributes:
-        over_every_arc: gives those of a sweep that leaves no arc out.
+        over_every_arc: gives a sweep that leaves no arc out.
     """
 
     spelled: Sequence[Spelled]
-    name: str  # of the model's score
+    names: Sequence[str]  # of the models' scores
     batch: Batch
-    hypotheses: Records
-    over_every_arc: Callable[[], Records]
+    last: Sweep
+    over_every_arc: Callable[[], Sweep]
 
     def best_paths(self) -> Iterator[Spelled]:
         """Each lattice's answer."""
-        finishers = winners(self.batch, self.hypotheses)[self.batch.ends]
-        for each, winner, first in zip(
-            self.spelled, finishers, self.batch.arc_bounds, strict=False
-        ):
-            trail = self.hypotheses[trace_back(self.hypotheses, winner)]
-            path = Arrangement.of_path(trail["arc"] - first)
-            yield each.take(path).with_cost(self.name, trail["lm_cost"].copy())
+        hypotheses, lm_costs = self.last
+        for number, winner in enumerate(winners(self.batch, hypotheses)[self.batch.ends]):
+            trail = trace_back(hypotheses, winner)
+            path = Arrangement.of_path(hypotheses["arc"][trail])
+            yield self._take(number, path, lm_costs[trail])
 
-    def lattices(self) -> Iterator[Spelled]:
-        """Each lattice with all its paths, and a copy of a state for each survivor there.
+    def lattices(self, every_arc: bool) -> Iterator[Spelled]:
+        """Each lattice with a copy of a state for each survivor there.
 
-        A loser is merged into its heir. An arc that was pruned leads to the winner, with its cost
-        after some other history, raised if need be so that it does not beat the winner. So costs
-        are exact along survivors, and no path is cheaper than the answer.
+        A loser is merged into its heir. With `every_arc`, an arc that was pruned leads to the
+        winner, with its costs after some other history, raised if need be so that it does not beat
+        the winner. So costs are exact along survivors, and no path is cheaper than the answer.
         """
-        batch, copies = self.batch, _Copies.of(self.batch, self.hypotheses)
+        batch, copies = self.batch, _Copies.of(self.batch, self.last.hypotheses)
         degree = np.diff(batch.first_arc)[copies.original]
         arcs, first_out = ranges(batch.first_arc[copies.original], degree), offsets(degree)
-        source = np.repeat(np.arange(len(degree)), degree)
-        target, lm_costs = copies.first[batch.target[arcs]], self._estimates()[arcs]
+        source, target = np.repeat(np.arange(len(degree)), degree), copies.first[batch.target[arcs]]
+        lm_costs = self._estimates(self.over_every_arc() if every_arc else self.last)[arcs]
 
-        moved = self.hypotheses[len(batch.starts) :]
+        moved, charged = self.last.moves(batch)
         nth_arc = moved["arc"] - batch.first_arc[batch.source[moved["arc"]]]
         taken = first_out[copies.of_survivor[moved["previous"]]] + nth_arc
-        lm_costs[taken] = moved["lm_cost"]
+        lm_costs[taken] = charged
         merged = moved["heir"] != NONE
         target[taken[merged]] = copies.of_survivor[moved["heir"][merged]]
-        if batch.lm_weight:
-            costs = batch.cost[arcs] + batch.lm_weight * lm_costs
-            lm_costs += _shortfalls(source, target, costs, copies.cost) / batch.lm_weight
+        kept = np.full(len(arcs), every_arc)
+        kept[taken[merged]] = True
+        if every_arc and batch.weights[heaviest := np.abs(batch.weights).argmax()]:
+            costs = batch.cost[arcs] + (batch.weights * lm_costs).sum(axis=1)
+            raised = shortfalls(source, target, costs, copies.cost)
+            lm_costs[:, heaviest] += raised / batch.weights[heaviest]
 
-        bounds = copies.first[batch.state_bounds]
-        for number, (start, stop) in enumerate(pairwise(bounds)):
-            own = slice(first_out[start], first_out[stop])
-            originals = arcs[own] - batch.arc_bounds[number]
-            arrangement = Arrangement(originals, source[own] - start, target[own] - start, True)
-            yield self.spelled[number].take(arrangement).with_cost(self.name, lm_costs[own].copy())
+        for number, (start, stop) in enumerate(pairwise(copies.first[batch.state_bounds])):
+            own = first_out[start] + np.flatnonzero(kept[first_out[start] : first_out[stop]])
+            trimmed = arrange(source[own] - start, target[own] - start, 0, stop - start - 1)
+            own = own[trimmed.arcs]
+            yield self._take(number, trimmed._replace(arcs=arcs[own]), lm_costs[own])
 
-    def _estimates(self) -> Floats:
-        """[arcs], the model's cost after some history."""
-        moved = self.over_every_arc()[len(self.batch.starts) :]
-        estimates = np.empty(len(self.batch.source))
-        estimates[moved["arc"]] = moved["lm_cost"]
+    def _take(self, number: int, of_batch: Arrangement, lm_costs: Floats) -> Spelled:
+        own = of_batch._replace(arcs=of_batch.arcs - self.batch.arc_bounds[number])
+        costs = dict(zip(self.names, lm_costs.T.copy(), strict=True))
+        return self.spelled[number].take(own).with_costs(costs)
+
+    def _estimates(self, sweep: Sweep) -> Floats:
+        """[arcs, models], the costs after some history."""
+        moved, charged = sweep.moves(self.batch)
+        estimates = np.zeros((len(self.batch.source), len(self.names)))
+        estimates[moved["arc"]] = charged
         return estimates
 
 
@@ -115,7 +131,7 @@ class _Copies(NamedTuple):
         return cls(first, np.repeat(np.arange(batch.states), counts + 1), cost, of_survivor)
 
 
-def _shortfalls(source: Ints, target: Ints, costs: Floats, reached: Floats) -> Floats:
+def shortfalls(source: Ints, target: Ints, costs: Floats, reached: Floats) -> Floats:
     """What to add to each arc so that no way to a state is cheaper than `reached`, if finite."""
     unknown = np.flatnonzero(np.isinf(reached)[target])
     relax(unknown, source, target, costs, reached, np.empty(len(reached), np.int64))

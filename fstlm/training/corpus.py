@@ -17,6 +17,7 @@ from fstlm.files import Paths, as_list, replacing
 
 SENTENCES_AT_ONCE = 20_000
 PADDING = -1
+FRESH_START = 7  # in order, one sentence in so many is read with no context, as a first one is
 
 Window = tuple[NDArray[np.int32], NDArray[np.int32]]  # inputs and targets
 
@@ -38,10 +39,12 @@ class Corpus:
     digest: str
 
     @classmethod
-    def encode(cls, texts: Paths, encoding: Encoding, path: Path) -> "Corpus":
+    def encode(
+        cls, texts: Paths, encoding: Encoding, path: Path, backward: bool = False
+    ) -> "Corpus":
         """Stream texts into the file at `path`. Blank lines are left out."""
         texts = as_list(texts)
-        sentences = filter(None, read_sentences(texts))
+        sentences = (words[::-1] if backward else words for words in read_sentences(texts) if words)
         spellings: dict[str, list[int]] = {"</s>": [END]}
         ends, digest = [np.zeros(1, np.int64)], hashlib.sha256()
         words = unknown = 0
@@ -64,14 +67,16 @@ class Corpus:
         return -(-len(self.units) // (batch * steps))
 
     def windows(
-        self, batch: int, steps: int, random: np.random.Generator, skip: int = 0
+        self, batch: int, steps: int, random: np.random.Generator | None, skip: int = 0
     ) -> Iterator[Window]:
         """Inputs and targets, [steps, batch], that hold each unit as a target once.
 
         The sentences are shuffled, joined, and cut into `batch` rows; each window goes on where
-        the last one stopped. Targets past the end of the text are `PADDING`.
+        the last one stopped. Targets past the end of the text are `PADDING`. Before a
+        sentence the input is `<s>`. With no `random` the sentences keep their order, and that input
+        is mostly `</s>`, which asks for the memory to be kept.
         """
-        order = random.permutation(len(self.bounds) - 1)
+        order = (random.permutation if random else np.arange)(len(self.bounds) - 1)
         ends = np.cumsum(np.diff(self.bounds)[order])
         shift = self.bounds[order + 1] - ends  # from a place in the shuffled text to the file
         count = self.count_windows(batch, steps)
@@ -80,7 +85,10 @@ class Corpus:
             wanted = grid + window * steps
             places = wanted % len(self.units)
             units = self.units[places + shift[np.searchsorted(ends, places, "right")]]
-            yield _window(units, wanted < len(self.units))
+            inputs, targets = _window(units, wanted < len(self.units))
+            if random is None:
+                inputs[(inputs == START) & (places[1:] % FRESH_START > 0)] = END
+            yield inputs, targets
 
     def sentence_windows(self, batch: int, steps: int) -> Iterator[Window]:
         """As `windows`, but no sentence is cut between rows, so the costs are exact."""

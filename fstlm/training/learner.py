@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fstlm.encoding.units import START
+from fstlm.encoding.units import END, START
 from fstlm.errors import InputError
 from fstlm.networks.backend import keras, ops, tf
 from fstlm.networks.lstm import LSTMNetwork, Tensor, initial_parameters
@@ -68,6 +68,7 @@ class Learner:
         drop: Callable[[Tensor], Tensor] = ops.convert_to_tensor,
     ) -> tuple[Tensor, Tensor]:
         carry = ops.cast(inputs != START, "float32")
+        inputs = ops.where(inputs == END, START, inputs)
         memory, features = self.network.window(memory, inputs, carry, drop)
         targets = ops.reshape(targets, [-1])
         costs = ops.sparse_categorical_crossentropy(

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,7 @@ def train(
         preset: `small` or `thesis`.
         valid: a text to measure each epoch on; the best epoch is then the one kept.
         progress: called after each update with the number done and the number in all.
-        settings: changes to the preset, such as `epochs`, `seed`, `layers` or `cells`.
+        settings: changes to the preset, such as `epochs`, `seed`, `cells` or `backward`.
     """
     chosen = preset_settings(preset, settings)
     if Path(folder).exists() and not Path(folder).is_dir():
@@ -55,8 +56,9 @@ def train(
     workshop = Path(f"{Path(folder).resolve()}.training")
     path = workshop / "checkpoint.npz"
     try:
-        corpus = Corpus.encode(texts, encoding, workshop / "text.units")
-        held_out = Corpus.encode(valid, encoding, workshop / "valid.units") if valid else None
+        encode = partial(Corpus.encode, encoding=encoding, backward=chosen.backward)
+        corpus = encode(texts, path=workshop / "text.units")
+        held_out = encode(valid, path=workshop / "valid.units") if valid else None
         run = {"encoding": encoding.fingerprint, "text": corpus.digest}
         run |= {"valid": held_out.digest if held_out else "", **asdict(chosen)}
         checkpoint = Checkpoint(path, run)
@@ -103,7 +105,7 @@ def _optimise(
 
     due = save()
     for epoch in range(len(position.epochs), settings.epochs):
-        random = np.random.default_rng([settings.seed, epoch])
+        random = None if settings.in_order else np.random.default_rng([settings.seed, epoch])
         for window in corpus.windows(*size, random, skip=position.step - epoch * per_epoch):
             rate = settings.rate_at((position.step + 0.5) / total)
             position.cost += learner.update(window, position.step, rate)
@@ -128,7 +130,8 @@ def _optimise(
         due = save()
         shown = ", ".join(f"{name} {value:.2f}" for name, value in figures.items())
         log.info("epoch %d of %d: perplexity per word: %s", epoch + 1, settings.epochs, shown)
-    return Model(encoding, shape, best, {**asdict(settings), "perplexities": position.epochs})
+    training = {**asdict(settings), "perplexities": position.epochs}
+    return Model(encoding, shape, best, training, settings.backward)
 
 
 def _perplexity(cost: float, corpus: Corpus) -> float:

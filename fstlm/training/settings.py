@@ -14,6 +14,8 @@ class Settings:
         steps: how many units back-propagation goes back through.
         clip: the largest norm of the gradient of one row's cost over those steps.
         decay: whether the rate rises for the first 2% of the run, then falls linearly to 0.
+        backward: whether each sentence's words are read from the last to the first.
+        in_order: whether sentences keep their order, and are read with the memory of those before.
     """
 
     layers: int = 1
@@ -29,6 +31,8 @@ class Settings:
     steps: int = 16
     epochs: int = 4
     seed: int = 0
+    backward: bool = False
+    in_order: bool = False
 
     def __post_init__(self) -> None:
         for name in ("layers", "cells", "embedding", "rate", "clip", "batch", "steps", "epochs"):
@@ -38,6 +42,8 @@ class Settings:
             raise InputError(f"dropout must be at least 0 and below 1, not {self.dropout}")
         if not 0 <= self.seed < 2**31:
             raise InputError(f"seed must be from 0 to {2**31 - 1}, not {self.seed}")
+        if self.backward and self.in_order:
+            raise InputError("a backward model reads no context, so it has no use for --in-order")
         if self.optimiser not in ("adam", "adagrad"):
             raise InputError(f"optimiser must be adam or adagrad, not {self.optimiser!r}")
 

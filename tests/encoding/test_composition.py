@@ -48,9 +48,9 @@ def test_a_subword_lattice_keeps_the_words(kind):
     for graph in map(Graph.random, range(30)):
         stored = compose(graph.lattice(), transducer).to_fst()
         assert paths_of(stored) == expected_paths(graph, encoding)
-        spelled = spell_stored(Lattice.from_fst(stored))
-        assert strings_of(spelled.lattice) == graph.strings()
-        assert units_by_arc(spelled) == units_by_arc(Dictionary(encoding).spell(spelled.lattice))
+        words, spelling = spell_stored(Lattice.from_fst(stored))
+        assert strings_of(words) == graph.strings()
+        assert units_by_arc(spelling) == units_by_arc(Dictionary(encoding).spell(words))
 
 
 def test_a_compiled_transducer_serves_plain_openfst(kind):

@@ -54,3 +54,8 @@ def test_the_bootstrap_gives_the_chance_of_drawing_no_gain(tmp_path):
         said = ["a b"] * better + ["a c"] * (50 - better)
         p = fstlm.evaluate(said, meant, "wer", baseline=["a c"] * 50).p
         assert p == pytest.approx(chance, abs=0.025)
+
+
+def test_blank_lines_after_the_last_reference_are_left_out(tmp_path):
+    (tmp_path / "meant").write_text("a b\n\n\n\n")
+    assert fstlm.evaluate(["a b", "c"], tmp_path / "meant", "wer").score == 50

@@ -1,11 +1,13 @@
+import json
+
 import numpy as np
 import pytest
 
 import fstlm
 from fstlm.metrics.wer import Wer
 from fstlm.pipeline.mert import Pool
-from tests.conftest import SAMPLE
-from tests.oracles import Graph
+from tests.conftest import DEMO, SAMPLE
+from tests.oracles import BackOff, Graph
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -42,3 +44,27 @@ def test_tuning_improves_on_its_start(demo, sample, tmp_path, metric, sign, nbes
     weights = fstlm.tune(lattices, tmp_path / "references", rescorer, metric)
     assert weights == rescorer.weights and weights["nlm"] > 0.1
     assert measure() > before + 2
+
+
+def test_any_number_of_weights_are_tuned_and_plotted(run, tmp_path, sample):
+    lines = (SAMPLE / "sample.ref.de").read_text().splitlines()[:15]
+    (tmp_path / "references").write_text("\n".join(lines))
+    fstlm.write_lattices(sample[:15], "dev.far")
+    BackOff(sorted(set(" ".join(lines).split()))).save(tmp_path / "noise.arpa")
+    models = "dev.far", "--model", f"good={DEMO}", "--model", "$noise$=noise.arpa", "--beam", 3
+    tuning = "--references", "references", "--weight", "$noise$=4", "--vary", "lattice"
+    assert run("tune", *models, *tuning, "--plot", "plot.svg", "-o", "weights.json").status == 0
+    weights = json.loads((tmp_path / "weights.json").read_text())
+    assert weights["$noise$"] < weights["good"] and weights["lattice"] != 1
+    for name in ("good", "$noise$", "words", "lattice"):
+        assert (
+            f"weight of {name} (chosen: {weights[name]:.3g})" in (tmp_path / "plot.svg").read_text()
+        )
+
+    def bleu(*flags):
+        return fstlm.evaluate(run("rescore", *models, *flags).out.splitlines(), "references").score
+
+    assert bleu("--weights", "weights.json") > bleu("--weight", "$noise$=4") + 5
+    assert "no score 'graph' to tune" in run("tune", *models, *tuning, "--vary", "graph").err
+    assert "a plot's name must end in" in run("tune", *models, *tuning, "--plot", "plot").err
+    assert "--lm-weight is for a lone model" in run("rescore", *models, "--lm-weight", 1).err

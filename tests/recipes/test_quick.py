@@ -1,12 +1,13 @@
 """The experiment and the benchmark, in their quick forms, on the sample."""
 
+import math
 import re
 import shutil
 
 import pytest
 
 import fstlm
-from recipes import benchmark, experiment, kaldi, running
+from recipes import benchmark, combinations, experiment, kaldi, running, speech
 from recipes.running import Study
 from recipes.thesis_decoder import CALLS, decode_all
 from tests.conftest import SAMPLE
@@ -58,3 +59,18 @@ def test_the_benchmark(study, demo):
     assert any(name == "inf" and re.fullmatch(r"(\d) of \1", equal) for name, equal in found)
     assert (("Kaldi", "8, 12") in found) == kaldi.can_run(demo)
     assert (study.work / "benchmark.png").exists()
+
+
+def test_the_combinations(study, monkeypatch):
+    kept = {name: combinations.SYSTEMS[name] for name in ("LSTM", "LSTM, right-to-left LSTM")}
+    monkeypatch.setattr(combinations, "SYSTEMS", kept)
+    found = {row[0]: row[1] for row in rows(combinations.main(study))}
+    assert "backward" in found["LSTM, right-to-left LSTM"]
+    assert any(name.startswith("LSTM, MBR") for name in found)
+
+
+def test_normalised_cross_entropy_by_its_formula():
+    said = fstlm.Hypothesis(tuple("abxd"), 0, {}, confidences=(0.5, 0.5, 0.75, 1.0))
+    blind = -3 * math.log2(3 / 4) - math.log2(1 / 4)
+    found = speech.normalised_cross_entropy([fstlm.Result("key", [said])], ["a b c d e"])
+    assert found == pytest.approx((blind - 4) / blind)

@@ -49,7 +49,7 @@ def test_scoring_text(model, unknown):
 
 def test_the_cache_computes_each_prefix_once(model):
     with PrefixCache(model.scorer) as cache:
-        cache.sentence_costs([[3, 4, 5], [3, 4, 6], [3, 4, 5], [3]])
+        cache.read(np.zeros(4, int), [[3, 4, 5, 1], [3, 4, 6, 1], [3, 4, 5, 1], [3, 1]])
     assert cache.effort.steps == len(["", "3", "34", "345", "346"])
 
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from fstlm import Rescorer
-from fstlm.encoding.spelled import Dictionary
+from fstlm import Rescorer, Scorer
+from fstlm.encoding.spelled import Dictionary, Spelled
 from fstlm.search.beam import search, width_of
 from fstlm.search.cache import PrefixCache
 from tests.conftest import ENCODINGS, random_model
@@ -136,23 +136,29 @@ def test_the_kernels_equal_their_plain_twin(beam):
     assert found == pytest.approx([plain_search(each, model, beam) for each in ready], abs=1e-3)
 
 
+def spelled(lattice, model):
+    ready = lattice.with_cost("nlm", np.zeros(lattice.arcs))
+    return Spelled(ready, {"nlm": Dictionary(model.encoding).spell(lattice)})
+
+
 @pytest.mark.parametrize("beam", [0, 2, 6])
 def test_a_rescored_lattice_has_every_string_and_the_answer_as_its_best(model, beam):
-    ready = [each.with_cost("nlm", np.zeros(each.arcs)).with_weights(WEIGHTS) for each in LATTICES]
+    ready = [spelled(each, model).with_weights(WEIGHTS) for each in LATTICES]
     with PrefixCache(model.scorer) as cache:
-        trellis = search(list(map(Dictionary(model.encoding).spell, ready)), cache, "nlm", beam)
-        lattices = list(trellis.lattices())
+        trellis = search(ready, {"nlm": cache}, beam, WEIGHTS["nlm"])
+        lattices = list(trellis.lattices(every_arc=True))
     for graph, path, whole in zip(GRAPHS, trellis.best_paths(), lattices, strict=True):
         strings = strings_of(whole.lattice)
         assert strings.keys() == graph.strings().keys()
         assert min(strings.values()) == pytest.approx(path.lattice.best().cost, abs=1e-4)
 
 
-class Watched:
+class Watched(Scorer):
     """A scorer that fails on a released handle, and notes the most states held at once."""
 
     def __init__(self, scorer):
         self.scorer, self.state_bytes, self.held, self.most = scorer, 2**10, set(), 0
+        self.encoding = scorer.encoding
 
     def hold(self, states):
         self.held.update(np.atleast_1d(states).tolist())
@@ -176,17 +182,13 @@ class Watched:
 
 
 def test_a_small_memory_budget_is_kept_and_changes_no_answer(model, sample):
-    spelled = [
-        Dictionary(model.encoding).spell(lattice.with_cost("nlm", np.zeros(lattice.arcs)))
-        for lattice in sample[:4]
-    ]
+    ready = [spelled(lattice, model) for lattice in sample[:4]]
     costs, most = [], []
     for memory in (0.125, 100):
         scorer = Watched(model.scorer)
         with PrefixCache(scorer, memory=memory) as cache:
-            costs.append(
-                [p.lattice.best().cost for p in search(spelled, cache, "nlm", 8).best_paths()]
-            )
+            paths = search(ready, {"nlm": cache}, 8, 1).best_paths()
+            costs.append([path.lattice.best().cost for path in paths])
         assert not scorer.held
         most.append(scorer.most)
     assert most[0] <= 128 < most[1] / 10

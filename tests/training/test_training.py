@@ -75,3 +75,21 @@ def test_training_removes_only_its_own_files(tmp_path, model):
         fstlm.train(tmp_path / "absent", model.encoding, tmp_path / "m")
     fstlm.train(tmp_path / "m.training" / "mine", model.encoding, tmp_path / "m", **TINY)
     assert [path.name for path in (tmp_path / "m.training").iterdir()] == ["mine"]
+
+
+def test_a_backward_model_is_a_forward_one_on_reversed_sentences(tmp_path, model):
+    lines = TEXT.read_text().splitlines()
+    mirrored = [" ".join(line.split()[::-1]) for line in lines]
+    (tmp_path / "mirrored").write_text("\n".join(mirrored))
+    fstlm.train(TEXT, model.encoding, tmp_path / "backward", backward=True, **TINY)
+    forward = fstlm.train(tmp_path / "mirrored", model.encoding, tmp_path / "forward", **TINY)
+    expected = list(fstlm.score(mirrored, forward))
+    assert list(fstlm.score(lines, tmp_path / "backward")) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_model_trained_in_order_learns_from_the_sentence_before(tmp_path):
+    (text := tmp_path / "text").write_text("a\nb\nc\n" * 1000)
+    model = fstlm.train(text, fstlm.learn(text, "unk"), tmp_path / "m", in_order=True, **TINY)
+    assert next(fstlm.score("b", model, context="a")) < 0.2
+    assert next(fstlm.score("b", model)) == pytest.approx(math.log(3), abs=0.3)
+    assert next(fstlm.score("b", model, context="b")) > 3

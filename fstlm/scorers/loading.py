@@ -1,0 +1,88 @@
+"""From what a user calls a model to its Scorer."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from fstlm.encoding.encoding import Encoding
+from fstlm.encoding.normalisation import Normaliser
+from fstlm.errors import InputError, within
+from fstlm.files import PathLike, reading
+from fstlm.formats.arpa import read_arpa
+from fstlm.lattice.graph import WORDS
+from fstlm.scorers.model import Model
+from fstlm.scorers.ngram import NgramScorer
+from fstlm.scorers.pretrained import load_pretrained
+from fstlm.scorers.protocol import Scorer
+
+LONE_MODEL = "nlm"
+HUB = "hf:"
+
+AnyModel = Scorer | Model | PathLike
+Models = AnyModel | Mapping[str, AnyModel]
+
+
+def load_scorer(model: AnyModel) -> Scorer:
+    """Open a model once, to use it in several calls.
+
+    Args:
+        model: a Model or its folder; `hf:NAME` or the folder of a Transformers model; or an ARPA
+            file, as `FILE,encoding=ENCODING` if it is over units. `,normalise=NAME` may follow an
+            ARPA file, and `,normalise=none` a Transformers model.
+    """
+    if isinstance(model, Scorer):
+        return model
+    if isinstance(model, Model):
+        return model.scorer
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"a {type(model).__name__} is no model; a scorer subclasses fstlm.Scorer")
+    place, options = _split(model)
+    if _is_pretrained(model):
+        with within(place):
+            if options not in ({}, {"normalise": "none"}):
+                raise InputError("the only option of a pretrained model is normalise=none")
+            return load_pretrained(place.removeprefix(HUB), lowers=not options)
+    if not Path(place).exists():
+        raise InputError(f"{place}: not a model: there is no such folder or file")
+    if not Path(place).is_dir():
+        return _load_arpa(place, **options)
+    if options:
+        raise InputError(f"{place}: has an encoding of its own, so it takes no {min(options)}=")
+    return Model.load(place).scorer
+
+
+def named_scorers(models: Models) -> dict[str, Scorer]:
+    """Each model by the name of its score."""
+    named = models if isinstance(models, Mapping) else {LONE_MODEL: models}
+    if not named:
+        raise InputError("there is no model to rescore with")
+    for name in named:
+        if name in (WORDS, "version") or name.split() != [name]:
+            raise InputError(f"a model cannot be called {name!r}")
+    # Some builds of PyTorch crash if they are imported after TensorFlow.
+    in_order = sorted(named, key=lambda name: not _is_pretrained(named[name]))
+    loaded = {name: load_scorer(named[name]) for name in in_order}
+    return {name: loaded[name] for name in named}
+
+
+def _split(model: PathLike) -> tuple[str, dict[str, str]]:
+    place, *rest = re.split(",(encoding|normalise)=", os.fspath(model))
+    return place, dict(zip(rest[::2], rest[1::2], strict=True))
+
+
+def _is_pretrained(model: AnyModel) -> bool:
+    if not isinstance(model, str | os.PathLike):
+        return False
+    place, _ = _split(model)
+    has_config, is_ours = (Path(place, name).exists() for name in ("config.json", "model.json"))
+    return place.startswith(HUB) or (has_config and not is_ours)
+
+
+def _load_arpa(path: str, encoding: str | None = None, normalise: str | None = None) -> Scorer:
+    spelling = Encoding.of_whole_words() if encoding is None else Encoding.load(encoding)
+    if normalise is not None:
+        spelling = replace(spelling, normaliser=Normaliser.load(normalise))
+    with reading(path) as stream:
+        return NgramScorer(*read_arpa(stream), spelling)

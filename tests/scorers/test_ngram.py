@@ -1,0 +1,127 @@
+import lzma
+import math
+import random
+
+import kenlm
+import pytest
+
+import fstlm
+from tests.conftest import SAMPLE
+from tests.oracles import BackOff, Graph
+
+WORDS = ["ein", "Mann", "Haus", "größer", "\\", "<", "@@"]
+SMALL = "\\data\\\nngram 1=3\nngram 2=1\n\n\\1-grams:\n-99 <s> -1\n-1 </s>\n-2 a -0.5\n\n\\2-grams:\n-0.25 <s> a\n\n\\end\\\n"  # noqa: E501
+
+
+def kenlm_costs(path, sentences):
+    model = kenlm.Model(str(path))
+    return [-math.log(10) * model.score(sentence) for sentence in sentences]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_costs_are_kenlms_and_the_formulas(tmp_path, seed):
+    model, dice = BackOff(WORDS, seed, gaps=seed % 2), random.Random(seed)
+    sentences = [" ".join(dice.choices([*WORDS, "new"], k=n % 12)) for n in range(200)]
+    costs = list(fstlm.score(sentences, model.save(tmp_path / "lm.arpa")))
+    assert costs == pytest.approx([model.cost(each.split()) for each in sentences])
+    if not seed % 2:  # KenLM has no room for so many gaps
+        assert costs == pytest.approx(kenlm_costs(tmp_path / "lm.arpa", sentences), abs=1e-3)
+
+
+def test_a_real_4gram_gives_kenlms_costs(data, tmp_path):
+    packed, plain = data / "multi30k" / "first-pass-4gram.arpa.xz", tmp_path / "lm.arpa"
+    plain.write_bytes(lzma.decompress(packed.read_bytes()))
+    sentences = (data / "multi30k" / "val.ref.de").read_text().splitlines()
+    expected = kenlm_costs(plain, sentences)
+    assert list(fstlm.score(sentences, packed)) == pytest.approx(expected, abs=1e-3)
+
+
+def test_subtracting_the_first_pass_model_leaves_no_graph_cost(data):
+    folder = data / "formats"
+    lattices = list(fstlm.read_lattices(folder / "kaldi/an4.ark", folder / "kaldi/an4.words.txt"))
+    rescorer = fstlm.Rescorer({"old": folder / "arpa/an4-trigram.arpa"}, {"old": -1})
+    for lattice, result in zip(lattices, rescorer.rescore(lattices, 20), strict=True):
+        assert result.best.cost == pytest.approx(lattice.best({"graph": 0}).cost, abs=2e-3)
+        for each in result.hypotheses:
+            assert each.scores["graph"] - each.scores["old"] == pytest.approx(0, abs=2e-3)
+
+
+def test_equal_histories_recombine_so_an_exact_search_of_countless_paths_is_short(tmp_path):
+    model = BackOff(WORDS)
+    rescorer = fstlm.Rescorer(model.save(tmp_path / "lm.arpa"), beam=math.inf)
+    (result,) = rescorer.rescore([Graph.sausage([WORDS] * 30).lattice()])
+    best = {(): (0, ())}
+    for _ in range(30):
+        paths = [(c + k / 8, (*w, word)) for c, w in best.values() for k, word in enumerate(WORDS)]
+        paths.sort(key=lambda path: -path[0] - model.cost(path[1]))
+        best = {words[-2:]: (cost, words) for cost, words in paths}
+    assert result.best.cost == pytest.approx(min(c + model.cost(w) for c, w in best.values()))
+    assert rescorer.report.summary()["lm_steps"] < 30 * len(WORDS) ** 3
+
+
+def test_a_model_over_units(run, tmp_path, model):
+    model.encoding.save("bpe")
+    units = run("encode", SAMPLE / "sample.ref.de", "--encoding", "bpe").out.splitlines()
+    BackOff(sorted(set(" ".join(units[:20]).split())), gaps=False).save(tmp_path / "lm.arpa")
+    printed = run("score", SAMPLE / "sample.ref.de", "--model", "units=lm.arpa,encoding=bpe").out
+    expected = kenlm_costs("lm.arpa", units)
+    assert list(map(float, printed.split())) == pytest.approx(expected, abs=1e-3)
+
+
+def test_options_and_unknown_words(tmp_path, caplog):
+    (path := tmp_path / "lm.arpa").write_text(SMALL)
+
+    def logarithm(sentence, options="", **settings):
+        return next(fstlm.score(sentence, f"{path}{options}", **settings)) / math.log(10)
+
+    assert logarithm("a") == logarithm("A", ",normalise=fold") == pytest.approx(1.75)
+    assert logarithm("a", context=["a a"]) == pytest.approx(1.75)
+    assert not caplog.text
+    assert logarithm("A") == pytest.approx(102)
+    assert "100.0% of these words are unknown" in caplog.text
+    assert logarithm("A", unknown=math.log(10)) == pytest.approx(103)
+    assert logarithm("A a", unknown="free") == pytest.approx(1.75)
+
+
+def test_a_file_however_it_was_saved(tmp_path):
+    text = "A preamble\n\\1-grams:\n" + SMALL.replace("-99", "-inf").replace(" a", " \t a\u0301")
+    (path := tmp_path / "lm.arpa").write_text(text.strip().replace("\n", " \r\n"), "utf-8-sig")
+    assert next(fstlm.score("á", path)) == pytest.approx(1.75 * math.log(10))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("\\data\\", "data", "not a model"),
+        ("ngram 1=3", "ngram 1=4", "line 10: expected one of the header's 4 1-grams"),
+        ("ngram 1=3", "ngram 1=2", r"line 8: by the header's counts \\2-grams: is due"),
+        ("ngram 1=3", "ngram 1=999999999999", "line 10: expected"),
+        ("ngram 1=3", "", "line 3: expected `ngram 1=`"),
+        ("\\end\\", "", "the file is cut short"),
+        ("-0.25", "nan", "line 11: has a number that is no logarithm"),
+        ("-0.25", "x", "line 11: expected"),
+        ("<s> a", "<s> b", "line 11: 'b' has no unigram"),
+        ("-1 </s>", "-1 b", "has no unigram for </s>"),
+        ("3\nngram 2=1\n\n\\1-grams:", "4\nngram 2=1\n\\1-grams:\n-1 a", "line 8: .* listed twice"),
+    ],
+)
+def test_a_damaged_file_is_refused_with_its_place(tmp_path, old, new, message):
+    (path := tmp_path / "lm.arpa").write_text(SMALL.replace(old, new))
+    with pytest.raises(fstlm.InputError, match=f"lm.arpa: {message}"):
+        fstlm.load_scorer(path)
+
+
+def test_mutated_files_load_or_are_refused(tmp_path):
+    whole, dice = (
+        BackOff(WORDS[:3]).save(path := tmp_path / "lm.arpa").read_bytes(),
+        random.Random(0),
+    )
+    refused = 0
+    for _ in range(200):
+        at, extra = dice.randrange(len(whole)), bytes(dice.choices(b"-0e9\n\t\\\xff", k=2))
+        path.write_bytes(whole[:at] + extra + whole[at + dice.choice([0, 2, 30]) :])
+        try:
+            assert math.isfinite(next(fstlm.score("ein Mann", path)))
+        except fstlm.InputError:
+            refused += 1
+    assert 100 < refused < 200
