@@ -1,5 +1,7 @@
 """The commands. Each parses, calls the library and prints, and imports only what it needs."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -52,6 +54,9 @@ for name, command in COMMANDS.items():
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 1 if some lattices failed, and 2 if nothing could be done."""
     show_log()
+    # Python would spend a second looking for garbage among TensorFlow's modules.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so as to clean up
     signal.signal(signal.SIGPIPE, lambda *_: _stop_writing(128 + signal.SIGPIPE))
     try:

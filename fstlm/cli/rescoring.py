@@ -59,7 +59,10 @@ class Search:
     def rescorer(self, weights: dict[str, float]) -> "Rescorer":
         from fstlm.formats.weights import checked_weights
         from fstlm.lattice.graph import WORDS
+        from fstlm.pipeline.threads import keep_tensorflow_on_its_caller
 
+        if self.method != "both":
+            keep_tensorflow_on_its_caller()
         if self.lm_weight is not None and len(self.model) > 1:
             raise InputError("--lm-weight is for a lone model; with several, give --weight NAME=X")
         rescorer = fstlm.Rescorer(

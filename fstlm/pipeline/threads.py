@@ -14,8 +14,20 @@ MOST_THREADS = 2  # more would wait for the interpreter; TensorFlow spreads over
 
 
 def threads_to_use() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MOST_THREADS)
+    return min(_cores(), MOST_THREADS)
+
+
+def keep_tensorflow_on_its_caller() -> None:
+    """Where the threads fill the cores, sharing out each product as well only costs time.
+
+    This holds for the whole process once TensorFlow has started, so only a command may ask for it.
+    """
+    if _cores() <= MOST_THREADS:
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def side_by_side(
