@@ -28,7 +28,7 @@ test: .venv/oracles
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 DEMO := build/demo
 DEMO_INPUT := $(SAMPLE)/sample.far --symbols $(SAMPLE)/words.syms

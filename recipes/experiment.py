@@ -85,6 +85,7 @@ class Experiment:
             return rescorer.report.summary() | answers | {"weights": weights}
 
         weights = self.weights(name, tuned_for or search)
+        tuned_for *= weights != self.weights(name, search)  # or it is the same run
         return self.study.stage(" ".join([name, search, tuned_for, *changes.values()]), rescore)
 
     def decoded(self, name: str, share: float | None = None) -> Outcome:

@@ -121,15 +121,15 @@ def info(
     from fstlm.pipeline.streams import Tally
 
     tally, (first, *others) = Tally(), given.lattices
+    encoding = describing.encoding_of(*options.named_models([model]).values()) if model else None
     if not others and Path(first, "model.json").is_file():
         facts = describing.describe_model(fstlm.Model.load(first))
     elif not others and Path(first, "encoding.json").is_file():
         facts = describing.describe_encoding(fstlm.Encoding.load(first))
     else:
-        encoding = describing.encoding_of(model) if model else None
         facts = describing.describe_lattices(map(tally.count, given.weighed()), encoding)
     if text:
-        facts |= describing.describe_text(text, fstlm.Encoding.load(model or first))
+        facts |= describing.describe_text(text, encoding or fstlm.Encoding.load(first))
     width = max(map(len, facts)) + 2
     with writing("-") as file:
         file.write("".join(f"{name:{width}}{fact}\n" for name, fact in facts.items()).encode())

@@ -48,13 +48,14 @@ class Search:
         int, Option(metavar="N", help="Read the first pass's last N sentences of the recording.")
     ] = 0
     context: Annotated[
-        str | None, Option(metavar="TEXT", help="A line for each lattice, to read before it.")
+        str | None, Option(metavar="FILE", help="A line for each lattice, to read before it.")
     ] = None
 
     def read(self, given: Input) -> Iterator["Lattice"]:
         from fstlm.pipeline.contexts import with_contexts
 
-        return with_contexts(given.read(), self.prompt, self.context, self.previous)
+        weights = given.given_weights()
+        return with_contexts(given.read(), self.prompt, self.context, self.previous, weights)
 
     def rescorer(self, weights: dict[str, float]) -> "Rescorer":
         from fstlm.formats.weights import checked_weights
@@ -74,6 +75,9 @@ class Search:
             unknown=check_unknown_rule(self.unknown),
             memory=self.memory,
         )
+        if not weights.keys().isdisjoint(rescorer.names):
+            for name in sorted({*rescorer.names} - weights.keys()):
+                log.info("no weight is given for %s, so it has 1", name)
         flags = {rescorer.names[0]: self.lm_weight, WORDS: self.word_penalty}
         rescorer.weights |= checked_weights({name: x for name, x in flags.items() if x is not None})
         return rescorer
@@ -131,8 +135,8 @@ def rescore(
 
     if to and (top or output_format or decision != Decision()):
         raise InputError(
-            "--to writes lattices, so it cannot go with --top, --output-format, --mbr or "
-            "--confidences"
+            "--to writes lattices, so it cannot go with --top, --output-format, --mbr, "
+            "--confidences or --sharpness"
         )
     format = output_format or ("jsonl" if decision.confidences else "nbest" if top else "text")
     if decision.confidences and format not in ("jsonl", "ctm"):
@@ -179,11 +183,12 @@ def tune(
     output: Output = "-",
 ) -> None:
     """Find the models' weights and the word penalty, starting from any that are given."""
-    from fstlm.formats.weights import write_weights
+    from fstlm.formats.weights import weights_as_bytes
 
     rescorer = search.rescorer(given.given_weights())
     settings = {**asdict(measure), "vary": vary or (), "plot": plot}
-    write_weights(fstlm.tune(search.read(given), rescorer=rescorer, **settings), output)
+    with writing(output) as file:  # a wrong path is found before the search
+        file.write(weights_as_bytes(fstlm.tune(search.read(given), rescorer=rescorer, **settings)))
     finish(rescorer.report)
 
 

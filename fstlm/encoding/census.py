@@ -6,6 +6,7 @@ from itertools import chain
 
 from fstlm.encoding.encoding import Encoding, Fit
 from fstlm.encoding.text import read_sentences
+from fstlm.encoding.tokeniser import AnyEncoding
 from fstlm.encoding.units import SPECIAL_UNITS, characters_in
 from fstlm.files import Paths
 
@@ -24,7 +25,7 @@ class Census:
     by_type: Counter[int]
 
     @classmethod
-    def of(cls, texts: Paths, encoding: Encoding) -> "Census":
+    def of(cls, texts: Paths, encoding: AnyEncoding) -> "Census":
         counts = Counter(chain.from_iterable(read_sentences(texts)))
         spelled = list(zip(encoding.encode(list(counts)), counts.values(), strict=True))
         by_token = Counter[int]()

@@ -16,6 +16,7 @@ from fstlm.errors import InputError
 from fstlm.files import PathLike, json_bytes, read_json, read_lines, write_folder
 
 VERSION = 1
+LISTED = "listed"  # the kind whose units a model's file lists; it is not stored
 SPELLERS: dict[str, type[Merges | SpellingTable | Codes | Pieces]] = {
     "unk": SpellingTable,
     "huffman": SpellingTable,
@@ -137,7 +138,7 @@ class Encoding:
     @classmethod
     def of_whole_words(cls) -> "Encoding":
         """With no units yet, for a model that brings its own words."""
-        return cls("words", SPECIAL_UNITS, Normaliser.load("none"), WholeWords(), Fit())
+        return cls(LISTED, SPECIAL_UNITS, Normaliser.load("none"), WholeWords(), Fit())
 
     @classmethod
     def load(cls, folder: PathLike) -> "Encoding":
@@ -147,6 +148,8 @@ class Encoding:
             units = [*SPECIAL_UNITS, *speller.units([])]
             return cls(kind, units, Normaliser.load("none"), speller, Fit())
         path = Path(folder, "encoding.json")
+        if not Path(folder).is_dir():
+            raise InputError(f"{folder}: not an encoding or model: there is no such folder or file")
         if not path.is_file():
             raise InputError(f"{folder}: not an encoding or model: it has no {path.name}")
         settings = read_json(path, VERSION)

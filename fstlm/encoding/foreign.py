@@ -117,6 +117,8 @@ def _read_codes(stream: Stream) -> Codes:
             pairs.append((left, right))  # no word holds white space
     if version is None:
         raise InputError("not an encoding: the file is empty")
+    if pairs and all(right.isdigit() and not left.isdigit() for left, right in pairs[:20]):
+        raise InputError("not an encoding: it lists words and numbers, and no merges")
     return Codes(version, pairs)
 
 

@@ -7,17 +7,16 @@ lattice can be split until each arc has one.
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from fstlm.lattice.arrays import Ints
 from fstlm.lattice.graph import Lattice
-from fstlm.lattice.kernel import kernel
 from fstlm.lattice.order import Arrangement, arrange
 
-# A place is a sum of these.
-PLAIN, ATTACHED, QUOTED, FIRST = 0, 1, 2, 4
-PLACES = FIRST + 1
+# A *piece* is text to tokenise, after one of these marks of how it joins what comes before.
+FIRST, SPACED, ATTACHED = "", " ", "\n"
+LONGEST_RUN = 5  # characters of punctuation in one piece
 
 LEANS_LEFT = re.compile(r"[.,!?;:%)\]}…]+|['’](?:s|t|m|d|re|ve|ll)?|n['’]t|@-@", re.IGNORECASE)
 LEANS_RIGHT = re.compile(r"[(\[{¿¡$£]|@-@")
@@ -28,55 +27,73 @@ MOSES_ESCAPES = {
 }
 
 
-@lru_cache(2**16)
-def written(word: str, place: int) -> tuple[bool, str, int]:
-    """Whether a space comes before a word at this place, its text, and the place after it."""
-    if not word:
-        return False, "", place
-    text = re.sub("|".join(MOSES_ESCAPES), lambda escape: MOSES_ESCAPES[escape[0]], word)
-    quoted, is_quote = bool(place & QUOTED), text in QUOTES
-    left = quoted if is_quote else bool(LEANS_LEFT.fullmatch(text))
-    right = not quoted if is_quote else bool(LEANS_RIGHT.fullmatch(text))
-    spaced = not (left or place & (ATTACHED | FIRST))
-    return spaced, "-" if text == "@-@" else text, ATTACHED * right + QUOTED * (quoted != is_quote)
+class Place(NamedTuple):
+    joint: str = FIRST  # for a word that does not lean left
+    quoted: bool = False
+    # After punctuation: the piece so far if more is to be attached, else "". Otherwise None.
+    run: str | None = None
 
 
 def running_text(words: Sequence[str]) -> str:
-    parts, place = [], FIRST
+    parts, place = [], Place()
     for word in words:
-        spaced, text, place = written(word, place)
-        parts.append(" " * spaced + text)
+        joint, text, place = _written(word, place)
+        parts.append(joint.replace(ATTACHED, "") + text)
     return "".join(parts)
 
 
 def is_upper_case(words: Iterable[str]) -> bool:
-    """Whether they are in capitals, as speech systems write, but for marks such as `<unk>`."""
-    return "".join(word for word in words if not word.startswith(("<", "[", "&"))).isupper()
+    """Whether two letters in three are capitals, leaving out marks such as `<unk>`."""
+    text = "".join(word for word in words if not word.startswith(("<", "[", "&")))
+    return 3 * sum(map(str.isupper, text)) >= 2 * sum(map(str.isalpha, text))
 
 
-def split_by_place(lattice: Lattice) -> tuple[Arrangement, Ints]:
-    """A copy of an acyclic lattice's arcs for each place that they can have, and those places."""
+def split_by_place(lattice: Lattice) -> tuple[Arrangement, list[str]]:
+    """A copy of an acyclic lattice's arcs for each place that they can have, and their pieces."""
     words, numbers = lattice.vocabulary
-    following = np.array([[written(word, place)[2] for place in range(PLACES)] for word in words])
-    arcs, places = _reachable(lattice.source, lattice.target, numbers, following, lattice.states)
-    after = np.where(lattice.target[arcs] == lattice.end, 0, following[numbers[arcs], places])
-    source, target = lattice.source[arcs] * PLACES + places, lattice.target[arcs] * PLACES + after
-    split = arrange(source, target, FIRST, lattice.end * PLACES)
-    return split._replace(arcs=arcs[split.arcs]), places[split.arcs]
+    end, count = 1, 2  # the start is 0
+    copies: list[dict[Place, int]] = [{Place(): 0}, *({} for _ in range(lattice.end))]
+    moves, pieces = [], []
+    for arc, (source, target) in enumerate(np.c_[lattice.source, lattice.target].tolist()):
+        for place, copy in copies[source].items():
+            for piece, after in _choices(words[numbers[arc]], place):
+                if target == lattice.end and after.run:
+                    continue
+                reached = end if target == lattice.end else copies[target].setdefault(after, count)
+                count += reached == count
+                moves.append((arc, copy, reached))
+                pieces.append(piece)
+    arcs, sources, targets = np.array(moves).T.copy()
+    split = arrange(sources, targets, 0, end)
+    return split._replace(arcs=arcs[split.arcs]), [pieces[move] for move in split.arcs]
 
 
-@kernel
-def _reachable(
-    source: Ints, target: Ints, words: Ints, following: Ints, states: int
-) -> tuple[Ints, Ints]:
-    """Each pair of an arc and a place that some path comes to."""
-    reached = np.zeros((states, PLACES), np.bool_)
-    reached[0, FIRST] = True
-    arcs, places = [0][:0], [0][:0]
-    for arc in range(len(source)):
-        for place in range(PLACES):
-            if reached[source[arc], place]:
-                reached[target[arc], following[words[arc], place]] = True
-                arcs.append(arc)
-                places.append(place)
-    return np.array(arcs), np.array(places)
+@lru_cache(2**16)
+def _choices(word: str, place: Place) -> list[tuple[str, Place]]:
+    """Each piece that a word can have at a place, and the place after it.
+
+    Tokenisers merge a run of punctuation, so the run is one piece, on the arc of its last word.
+    Punctuation guesses whether more will follow, and a wrong guess leads nowhere.
+    """
+    if not word:
+        return [("", place)]
+    joint, text, after = _written(word, place)
+    is_punctuation = not any(map(str.isalnum, text))
+    if place.run is not None and bool(place.run) != (is_punctuation and joint == ATTACHED):
+        return []
+    piece = (place.run or joint) + text
+    if is_punctuation and len(piece) <= LONGEST_RUN:
+        return [(piece, after._replace(run="")), ("", after._replace(run=piece))]
+    return [(piece, after)]
+
+
+@lru_cache(2**16)
+def _written(word: str, place: Place) -> tuple[str, str, Place]:
+    """How a word joins what comes before, its text, and the place after it."""
+    text = re.sub("|".join(MOSES_ESCAPES), lambda escape: MOSES_ESCAPES[escape[0]], word)
+    is_quote = text in QUOTES
+    left = place.quoted if is_quote else LEANS_LEFT.fullmatch(text)
+    right = not place.quoted if is_quote else LEANS_RIGHT.fullmatch(text)
+    joint = ATTACHED if left and place.joint == SPACED else place.joint
+    after = Place(ATTACHED if right else SPACED, place.quoted != is_quote)
+    return joint, "-" if text == "@-@" else text, after

@@ -1,5 +1,6 @@
 """Text as sentences of words."""
 
+import unicodedata
 from collections.abc import Iterator
 
 from fstlm.files import Paths, as_list, read_lines
@@ -7,8 +8,10 @@ from fstlm.lattice.symbols import NON_WORDS
 
 
 def split_words(sentence: str) -> list[str]:
-    """The words between white space, less marks such as `<s>`."""
-    return [word for word in sentence.split() if word not in NON_WORDS]
+    """The words between white space, with composed accents, less marks such as `<s>`."""
+    return [
+        word for word in unicodedata.normalize("NFC", sentence).split() if word not in NON_WORDS
+    ]
 
 
 def read_sentences(texts: Paths) -> Iterator[list[str]]:

@@ -6,13 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fstlm.encoding.encoding import Encoding, Fit
-from fstlm.encoding.running_text import FIRST, PLACES, is_upper_case, running_text, written
-from fstlm.lattice.arrays import Ints
+from fstlm.encoding.running_text import ATTACHED, SPACED, is_upper_case, running_text
 from fstlm.lattice.graph import Lattice
 
-# A piece is a word's text after a mark of its place: a space, a line break if it is attached, or
-# nothing if it is the first. It is tokenised after this text, which it will not merge with.
-ANCHORS = {" ": "a", "\n": ""}
+ANCHOR = "a"  # a piece is tokenised after this or its line break, which it will not merge with
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +18,7 @@ class Tokeniser:
 
     Attributes:
         tokenise: gives each text's units.
-        lowers: whether text that is all in capitals is read in lower case.
+        lowers: whether text that is mostly in capitals is read in lower case.
     """
 
     fingerprint: str
@@ -32,9 +29,9 @@ class Tokeniser:
 
     def encode(self, pieces: Sequence[str]) -> list[list[int]]:
         """The units of each piece."""
-        texts = [ANCHORS.get(piece[:1], "") + piece for piece in pieces]
-        after_word, after_line, *spellings = self.tokenise([ANCHORS[" "], "\n", *texts])
-        anchors = {" ": after_word, "\n": after_line}
+        texts = [ANCHOR * piece.startswith(SPACED) + piece for piece in pieces]
+        word, line_break, *spellings = self.tokenise([ANCHOR, ATTACHED, *texts])
+        anchors = {SPACED: word, ATTACHED: line_break}
         return [
             _less_prefix(units, anchors.get(piece[:1], []))
             for piece, units in zip(pieces, spellings, strict=True)
@@ -45,17 +42,11 @@ class Tokeniser:
         texts = [self._case(words)(running_text(words)) for words in sentences]
         return self.tokenise(texts) if texts else []
 
-    def pieces(self, lattice: Lattice, places: Ints) -> Lattice:
-        """The lattice with pieces for words, given the place of each arc."""
-        words, numbers = lattice.vocabulary
-        labels, case = np.where(numbers > 0, numbers * PLACES + places, 0), self._case(words)
-
-        def piece(word: int, place: int) -> str:
-            spaced, text, _ = written(words[word], place)
-            return ("" if place == FIRST else " " if spaced else "\n") + case(text)
-
-        symbols = {n: piece(*divmod(n, PLACES)) for n in np.unique(labels).tolist() if n}
-        return replace(lattice, labels=labels, symbols=symbols)
+    def relabelled(self, lattice: Lattice, pieces: Sequence[str]) -> Lattice:
+        """The lattice with each arc's piece for its word."""
+        case, numbers = self._case(lattice.vocabulary[0]), {"": 0}
+        labels = np.array([numbers.setdefault(case(piece), len(numbers)) for piece in pieces])
+        return replace(lattice, labels=labels, symbols=dict(enumerate(numbers)))
 
     def _case(self, words: Sequence[str]) -> Callable[[str], str]:
         return str.lower if self.lowers and is_upper_case(words) else str

@@ -48,7 +48,8 @@ def read_arpa(stream: Stream) -> tuple[list[str], list[Section]]:
         sections.append(_section(lines, order, count, vocabulary))
         number, line = _next(lines)
     _expect(b"\\end\\", number, line)
-    return list(map(_word, vocabulary, sections[0].lines)), sections
+    numbered = zip(vocabulary, sections[0].lines, strict=False)
+    return [_word(text, line, vocabulary) for text, line in numbered], sections
 
 
 def _next(lines: Lines) -> tuple[int, bytes]:
@@ -64,11 +65,13 @@ def _expect(heading: bytes, number: int, line: bytes) -> None:
         )
 
 
-def _word(text: bytes, line: int) -> str:
+def _word(text: bytes, line: int, vocabulary: dict[bytes, int]) -> str:
+    """With composed accents, unless that would make it another word of the file."""
     try:
-        return decode(text)
+        word = decode(text)
     except InputError as error:
         raise InputError(f"line {line}: {error}") from None
+    return text.decode() if word.encode() in vocabulary else word
 
 
 def _section(lines: Lines, order: int, count: int, vocabulary: dict[bytes, int]) -> Section:

@@ -4,7 +4,7 @@ import re
 from numbers import Real
 
 from fstlm.errors import InputError, within
-from fstlm.files import PathLike, json_bytes, parse_json, read_lines, writing
+from fstlm.files import PathLike, json_bytes, parse_json, read_lines
 from fstlm.lattice.graph import Weights
 
 VERSION = 1
@@ -23,9 +23,8 @@ def read_weights(path: PathLike) -> dict[str, float]:
         return checked_weights(weights)
 
 
-def write_weights(weights: Weights, path: PathLike) -> None:
-    with writing(path) as file:
-        file.write(json_bytes({"version": VERSION, **weights}))
+def weights_as_bytes(weights: Weights) -> bytes:
+    return json_bytes({"version": VERSION, **weights})
 
 
 def checked_weights(weights: Weights) -> dict[str, float]:

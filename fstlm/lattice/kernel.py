@@ -1,4 +1,7 @@
-"""Kernels: functions over arrays that Numba compiles, once there is enough work to repay that."""
+"""Kernels: functions over arrays that Numba compiles, once there is enough work to repay that.
+
+Numba learns a container's type from its items, so a kernel writes an empty list as `[0][:0]`.
+"""
 
 import math
 from collections.abc import Callable

@@ -1,12 +1,16 @@
 """How a metric depends on each weight."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike, writing
 from fstlm.lattice.arrays import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMATS = ("png", "svg", "pdf")
 MOST_COLUMNS = 3
@@ -21,14 +25,22 @@ class Curve(NamedTuple):
     scores: Floats
 
 
-def plot_format(path: PathLike) -> str:
+@contextmanager
+def plotting(path: PathLike | None, metric: str) -> Iterator[list[Curve]]:
+    """Curves that are drawn at the end of the block. A path that will not do fails at its start."""
+    curves: list[Curve] = []
+    if path is None:
+        yield curves
+        return
     format = Path(path).suffix.removeprefix(".").lower()
     if format not in FORMATS:
         raise InputError(f"{path}: a plot's name must end in one of {', '.join(FORMATS)}")
-    return format
+    with writing(path) as file:
+        yield curves
+        _figure(curves, metric).savefig(file, format=format, dpi=110)
 
 
-def plot_curves(curves: Sequence[Curve], metric: str, path: PathLike) -> None:
+def _figure(curves: Sequence[Curve], metric: str) -> "Figure":
     """A panel for each weight, with the chosen value marked."""
     from matplotlib.figure import Figure
 
@@ -46,5 +58,4 @@ def plot_curves(curves: Sequence[Curve], metric: str, path: PathLike) -> None:
         panel.set_visible(False)
     for panel in panels[:, 0]:
         panel.set_ylabel(metric)
-    with writing(path) as file:
-        figure.savefig(file, format=plot_format(path), dpi=110)
+    return figure

@@ -1,32 +1,56 @@
 """Giving lattices the sentences that come before them."""
 
+import logging
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike
-from fstlm.lattice.graph import Lattice
-from fstlm.pipeline.evaluation import references_of
+from fstlm.formats.references import Sentences
+from fstlm.lattice.graph import Lattice, Weights
+
+log = logging.getLogger(__name__)
 
 
 def with_contexts(
-    lattices: Iterable[Lattice], prompt: str | None, file: PathLike | None, previous: int
+    lattices: Iterable[Lattice],
+    prompt: str | None,
+    file: PathLike | None,
+    previous: int,
+    weights: Weights,
 ) -> Iterator[Lattice]:
-    """Each lattice after a prompt, the first pass's `previous` strings, and its line of a file."""
+    """Each lattice after a prompt, the first pass's `previous` strings, and its line of a file.
+
+    Args:
+        weights: the first pass takes those that are for the lattices' own costs.
+    """
     if previous < 0:
         raise InputError(f"--previous must be 0 or more, not {previous}")
     lines: Iterator[str] = iter(())
     if file is not None:
         lattices = list(lattices)
-        lines = (line for (line,) in references_of(file, [each.key for each in lattices], None))
+        lines = iter(_lines(file, [each.key for each in lattices]))
     said: dict[str, deque[str]] = defaultdict(lambda: deque(maxlen=previous))
+    count = 0
     for lattice in lattices:
         earlier = said[recording_of(lattice.key)] if previous else deque[str]()
         sentences = *(prompt or "").splitlines(), *earlier, next(lines, "")
         yield lattice.with_context(*filter(str.strip, sentences))
-        if previous and lattice.acyclic and (best := lattice.best()):
+        count += 1
+        own = {name: weight for name, weight in weights.items() if name in lattice.costs}
+        if previous and lattice.acyclic and (best := lattice.best(own)):
             earlier.append(best.text)
+    if len(said) == count > 1:
+        log.warning("--previous gave no context: by their keys, no two lattices share a recording")
+
+
+def _lines(file: PathLike, keys: Sequence[str]) -> Sequence[str]:
+    lines = Sentences.read(file, None, keys)
+    by_key = dict(zip(lines.keys or (), lines.texts, strict=False))
+    if by_key.keys().isdisjoint(keys):
+        return lines.matched(keys, len(keys), "lattices")
+    return [by_key.get(key, "") for key in keys]
 
 
 def recording_of(key: str) -> str:

@@ -89,7 +89,7 @@ def describe_encoding(encoding: Encoding) -> Facts:
     }
 
 
-def describe_text(text: PathLike, encoding: Encoding) -> Facts:
+def describe_text(text: PathLike, encoding: AnyEncoding) -> Facts:
     """What the encoding makes of a text."""
     census, facts = Census.of(text, encoding), {}
     counts = {

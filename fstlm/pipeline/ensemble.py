@@ -14,7 +14,7 @@ from fstlm.search.defaults import MEMORY, TRANSFORMER_MEMORY
 from fstlm.search.effort import Effort
 
 HYPOTHESES_BYTES = 4096  # what a lattice's load is counted in, where no model holds states
-_ONE_AT_A_TIME = threading.Lock()
+_ONE_AT_A_TIME = threading.Lock()  # for runs that share a scorer which cannot be forked
 
 
 @dataclass(frozen=True)

@@ -31,12 +31,12 @@ class Method(ABC):
                 usable = {lattice.tape.fingerprint: stored} if self.uses_stored_units else {}
                 known = Spelled(words, usable)
             if any(isinstance(each, Tokeniser) for each in self._encodings.values()):
-                split, places = split_by_place(known.lattice)
+                split, pieces = split_by_place(known.lattice)
                 known = known.take(split)
             words, spellings = known.lattice, dict(known.spellings)
             for key, encoding in self._encodings.items():
                 if isinstance(encoding, Tokeniser):
-                    spellings[key] = self._spell(encoding.pieces(words, places), key)
+                    spellings[key] = self._spell(encoding.relabelled(words, pieces), key)
                 elif key not in spellings:
                     spellings[key] = self._spell(words, key)
             return Spelled(

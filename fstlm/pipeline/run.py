@@ -19,6 +19,7 @@ from fstlm.pipeline.report import MethodReport, Report
 from fstlm.pipeline.streams import refused
 from fstlm.pipeline.suitability import check_length, check_words
 from fstlm.pipeline.threads import side_by_side, threads_to_use
+from fstlm.scorers.ngram import NgramScorer
 from fstlm.search.answers import Answer, Question, answer
 from fstlm.search.beam import load_of
 
@@ -53,6 +54,10 @@ class Run:
         self._settings, self._weights, self._question = settings, weights, question
         self._encodings, kinds = settings.models.encodings, METHODS[settings.method]
         self._methods = [kind(self._encodings) for kind in kinds.values()]
+        self._context_is_wasted = all(
+            each.backward or isinstance(each, NgramScorer)
+            for each in settings.models.scorers.values()
+        )
         self.report = Report(
             methods=dict(zip(kinds, (m.report for m in self._methods), strict=True)),
             arcs=dict.fromkeys(self._encodings, Fit()),
@@ -118,6 +123,9 @@ class Run:
         check_words(lattice, self._encodings.values())
         if not lattice.acyclic:
             raise InputError("has a cycle, so it cannot be rescored")
+        if lattice.context and self._context_is_wasted:
+            log.warning("context is left unread: n-gram and backward models read none")
+            self._context_is_wasted = False
         # The word penalty offsets the models' costs, so it has no say in an n-best list.
         own_penalty = {WORDS: lattice.weights()[WORDS]}
         lattice = self._unscored(lattice).with_weights(self._weights)

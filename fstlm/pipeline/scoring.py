@@ -1,10 +1,11 @@
 """Scoring plain sentences."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, count, islice
 
 from fstlm.encoding.encoding import Fit
 from fstlm.encoding.text import split_words
+from fstlm.errors import InputError
 from fstlm.pipeline.ensemble import Ensemble
 from fstlm.pipeline.suitability import warn_if_unsuited
 from fstlm.scorers.loading import LONE_MODEL, AnyModel, load_scorer
@@ -28,13 +29,19 @@ def score(
     rule, scorer = check_unknown_rule(unknown), load_scorer(model)
     (models,) = Ensemble.of({LONE_MODEL: scorer}, rule, None).split(1)
     remaining, before = map(split_words, _several(sentences)), tuple(_several(context))
-    fit, warned = Fit(), False
+    fit, warned, lines = Fit(), False, count(1)
     while block := list(islice(remaining, SENTENCES_AT_ONCE)):
         with models.readers() as readers:
             reader = readers[LONE_MODEL]
             spellings = reader.dictionary.look_up(list(chain.from_iterable(block)))
             fit += Fit.of((spelling, 1) for spelling in spellings)
             warned = warned or warn_if_unsuited(fit, scorer.encoding)
+            for units, line in zip(reader.dictionary.sentences(block), lines, strict=False):
+                if len(units) >= scorer.most_units:
+                    raise InputError(
+                        f"line {line} of the text has {len(units)} units, and the model has room "
+                        f"for {scorer.most_units - 1}"
+                    )
             costs = reader.sentence_costs(block, reader.roots([before]).repeat(len(block)))
         yield from costs.tolist()
 

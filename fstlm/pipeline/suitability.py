@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection
 
-from fstlm.encoding.encoding import Fit
+from fstlm.encoding.encoding import LISTED, Encoding, Fit
 from fstlm.encoding.spelled import Spelled
 from fstlm.encoding.tokeniser import AnyEncoding
 from fstlm.encoding.transducer import check_encoding
@@ -33,8 +33,9 @@ def check_words(lattice: Lattice, encodings: Collection[AnyEncoding]) -> None:
     """Refuse those too, and the units of an encoding that is none of these."""
     if not lattice.is_named:
         raise InputError(NO_WORDS)
-    if lattice.tape and (fingerprint := lattice.tape.fingerprint):
-        check_encoding(lattice, max(encodings, key=lambda each: each.fingerprint == fingerprint))
+    composable = [each for each in encodings if isinstance(each, Encoding) and each.kind != LISTED]
+    if lattice.tape and (fingerprint := lattice.tape.fingerprint) and composable:
+        check_encoding(lattice, max(composable, key=lambda each: each.fingerprint == fingerprint))
 
 
 def check_length(spelled: Spelled, name: str, scorer: Scorer) -> None:
@@ -42,7 +43,10 @@ def check_length(spelled: Spelled, name: str, scorer: Scorer) -> None:
     lattice, length = spelled.lattice, spelled.spellings[name].length
     room = scorer.most_units - 1 - most_in_context(scorer) * bool(lattice.context)
     if length.sum() > room and (longest := -to_end(lattice, -length.astype(float))[0][0]) > room:
-        raise InputError(f"has a path of {longest:.0f} units, and {name} has room for {room}")
+        raise InputError(
+            f"has a path of {longest:.0f} units, and {name} has room for {room}"
+            + " after the half that is kept for context" * bool(lattice.context)
+        )
 
 
 def warn_if_unsuited(fit: Fit, encoding: AnyEncoding, model: str = "the model") -> bool:

@@ -12,7 +12,7 @@ from fstlm.lattice.arrays import Floats
 from fstlm.lattice.graph import WORDS, Lattice
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.metrics.metric import Metric
-from fstlm.pictures.curves import Curve, plot_curves, plot_format
+from fstlm.pictures.curves import Curve, plotting
 from fstlm.pipeline.evaluation import choose_metric, references_of
 from fstlm.pipeline.mert import Pool
 from fstlm.pipeline.report import Report
@@ -50,18 +50,28 @@ def tune(
         vary: scores of the lattices to tune, besides the models' and the word penalty.
         plot: where to draw the metric against each weight, as PNG, SVG or PDF.
     """
-    if plot is not None:
-        plot_format(plot)
     measure = choose_metric(metric, lowercase, tokenise)
     held = list(lattices)
     meant = references_of(references, [lattice.key for lattice in held], keyed)
     sentences = [_Sentence(lattice, r, measure) for lattice, r in zip(held, meant, strict=True)]
-    names = list(
-        dict.fromkeys([*rescorer.names, WORDS, *([vary] if isinstance(vary, str) else vary)])
-    )
-    weights = rescorer.weights | _starting_weights(held, rescorer, names)
-    models = len(rescorer.names)
+    further = [vary] if isinstance(vary, str) else vary
+    names = list(dict.fromkeys([*rescorer.names, WORDS, *further]))
+    rescorer.weights = rescorer.weights | _starting_weights(held, rescorer, names)
+    with plotting(plot, metric.upper()) as curves:
+        pool = _search_in_rounds(sentences, rescorer, names, measure, metric.upper())
+        curves += _curves(pool, {name: rescorer.weights[name] for name in names})
+    return dict(rescorer.weights)
 
+
+def _search_in_rounds(
+    sentences: Sequence["_Sentence"],
+    rescorer: Rescorer,
+    names: Sequence[str],
+    measure: Metric,
+    title: str,
+) -> Pool:
+    """Leave the rescorer with the best weights found for these scores, the models' first."""
+    weights, models = rescorer.weights, len(rescorer.names)
     rounds: list[_Round] = []
     searched = sentences
     for _ in range(ROUNDS + len(names)):
@@ -74,7 +84,7 @@ def tune(
         score = float(measure.score(np.sum([sentence.latest for sentence in sentences], axis=0)))
         rounds.append(_Round(weights, measure.sign * score, rescorer.report))
         shown = ", ".join(f"{name} {weights[name]:g}" for name in names)
-        log.info("round %d: %s: %s %.2f", len(rounds), shown, metric.upper(), score)
+        log.info("round %d: %s: %s %.2f", len(rounds), shown, title, score)
 
         pool = Pool.join([sentence.rows(len(names)) for sentence in sentences], len(names), measure)
         reach = REACH * max(1, np.abs(point).max())
@@ -89,11 +99,9 @@ def tune(
     best = max(rounds, key=lambda each: each.gain)
     if rounds[-1].gain >= max(rounds[0].gain, best.gain - ASTRAY):
         best = rounds[-1]  # which had the fullest pool
-    log.info("keeping round %d: %s %.2f", rounds.index(best) + 1, metric.upper(), abs(best.gain))
+    log.info("keeping round %d: %s %.2f", rounds.index(best) + 1, title, abs(best.gain))
     rescorer.weights, rescorer.report = best.weights, rounds[0].report  # which saw every lattice
-    if plot is not None:
-        plot_curves(_curves(pool, {n: best.weights[n] for n in names}), metric.upper(), plot)
-    return dict(best.weights)
+    return pool
 
 
 def _starting_weights(

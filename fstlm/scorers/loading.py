@@ -33,19 +33,25 @@ def load_scorer(model: AnyModel) -> Scorer:
             ARPA file, and `,normalise=none` a Transformers model.
     """
     if isinstance(model, Scorer):
+        if not hasattr(model, "encoding"):
+            raise InputError(f"{type(model).__name__} must set its attribute `encoding`")
         return model
     if isinstance(model, Model):
         return model.scorer
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"a {type(model).__name__} is no model; a scorer subclasses fstlm.Scorer")
     place, options = _split(model)
+    if not all((place, *options.values())):
+        raise InputError(f"the model {model!r} has a name missing")
     if _is_pretrained(model):
         with within(place):
             if options not in ({}, {"normalise": "none"}):
                 raise InputError("the only option of a pretrained model is normalise=none")
             return load_pretrained(place.removeprefix(HUB), lowers=not options)
     if not Path(place).exists():
-        raise InputError(f"{place}: not a model: there is no such folder or file")
+        raise InputError(
+            f"{place}: not a model: there is no such folder or file; a pretrained one is hf:NAME"
+        )
     if not Path(place).is_dir():
         return _load_arpa(place, **options)
     if options:
@@ -59,7 +65,7 @@ def named_scorers(models: Models) -> dict[str, Scorer]:
     if not named:
         raise InputError("there is no model to rescore with")
     for name in named:
-        if name in (WORDS, "version") or name.split() != [name]:
+        if name in (WORDS, "cost", "version") or name.split() != [name]:
             raise InputError(f"a model cannot be called {name!r}")
     # Some builds of PyTorch crash if they are imported after TensorFlow.
     in_order = sorted(named, key=lambda name: not _is_pretrained(named[name]))

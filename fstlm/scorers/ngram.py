@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fstlm.encoding.encoding import Encoding
-from fstlm.encoding.units import END, SPECIAL_UNITS, START, UNKNOWN
+from fstlm.encoding.encoding import LISTED, Encoding
+from fstlm.encoding.units import END, SPECIAL_UNITS, START, UNKNOWN_NAME
 from fstlm.errors import InputError
 from fstlm.formats.arpa import Section
 from fstlm.lattice.arrays import Floats, Ints
@@ -28,15 +28,14 @@ class NgramScorer(Scorer):
     def __init__(
         self, vocabulary: Sequence[str], sections: Sequence[Section], encoding: Encoding
     ) -> None:
-        """The vocabulary holds names of the encoding's units. Any further ones are added to it."""
+        """Words are spelled as by the encoding, and a unit outside the vocabulary is unknown."""
         places = {word: place for place, word in enumerate(vocabulary)}
-        unknown = places.pop("<UNK>", len(vocabulary))
-        unknown = places.setdefault(SPECIAL_UNITS[UNKNOWN], unknown)
+        places.setdefault(UNKNOWN_NAME, places.pop("<UNK>", len(vocabulary)))
         if missing := [mark for mark in SPECIAL_UNITS if mark not in places]:
             raise InputError(f"has no unigram for {missing[0]}")
-        units = list(dict.fromkeys([*encoding.units, *places]))
-        self.encoding = replace(encoding, units=units)
-        self._words = np.array([places.get(unit, unknown) for unit in units])
+        units = list(dict.fromkeys([*SPECIAL_UNITS, *places]))
+        self.encoding = replace(encoding, kind=LISTED, units=units)
+        self._words = np.array([places[unit] for unit in units])
 
         self._radix = len(vocabulary) + 1
         self._keys, self._shorter = np.array([-1]), np.array([EMPTY])
@@ -48,7 +47,7 @@ class NgramScorer(Scorer):
             self._add(section)
 
         has_say = np.zeros(len(self._keys), np.bool_)
-        below_top = len(has_say) - len(sections[-1].costs)
+        below_top = len(has_say) - len(sections[-1].costs) if len(sections) > 1 else 0
         has_say[:below_top] = self._back_off_costs[:below_top] != 0
         has_say[self._keys[1:] // self._radix] = True
         self._states = np.arange(len(has_say))

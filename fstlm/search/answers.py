@@ -88,7 +88,8 @@ def _agreeing(whole: Spelled, tree: Spelled, originals: Ints) -> Lattice:
     for name, cost in costs.items():
         cost[path] = tree.lattice.costs[name][in_tree]
     weights = lattice.weights()
-    if weights[heaviest := max(costs, key=lambda name: abs(weights[name]))]:
+    heaviest = max(costs, key=lambda name: abs(weights[name]))
+    if weights[heaviest]:
         weighed, reached = whole.with_costs(costs).lattice.weigh(), np.full(lattice.states, np.inf)
         reached[0], reached[lattice.target[path]] = 0, np.cumsum(weighed[path])
         raised = shortfalls(lattice.source, lattice.target, weighed, reached)

@@ -69,7 +69,7 @@ def compete(hypotheses: Records, states: Ints, latest: Ints, width: int, ceiling
         if not rivals:
             continue
         rivals.sort()
-        winner, heirs = NONE, {NONE: NONE}
+        winner, heirs = NONE, {0: 0}
         heirs.clear()
         for cost, index in rivals:
             hypothesis = hypotheses[index]

@@ -83,7 +83,8 @@ class Trellis:
         target[taken[merged]] = copies.of_survivor[moved["heir"][merged]]
         kept = np.full(len(arcs), every_arc)
         kept[taken[merged]] = True
-        if every_arc and batch.weights[heaviest := np.abs(batch.weights).argmax()]:
+        heaviest = np.abs(batch.weights).argmax()
+        if every_arc and batch.weights[heaviest]:
             costs = batch.cost[arcs] + (batch.weights * lm_costs).sum(axis=1)
             raised = shortfalls(source, target, costs, copies.cost)
             lm_costs[:, heaviest] += raised / batch.weights[heaviest]

@@ -29,8 +29,9 @@ def test_each_recording_has_its_own_previous_sentences(tmp_path):
     keys = ["a-1", "a-2", "b-1", "a-3", "a-4", "a-5"]
     lattices = [lattice(key, f"{key.upper()} worse") for key in keys]
     lattices[3] = fstlm.Lattice.unreadable("a-3", "broken")
-    (tmp_path / "lines").write_text("".join(f"{key} about {key}\n" for key in reversed(keys)))
-    given = list(with_contexts(lattices, "one\ntwo", tmp_path / "lines", 2))
+    (tmp_path / "lines").write_text("".join(f"{key} about {key}\n" for key in reversed(keys[1:])))
+    given = list(with_contexts(lattices, "one\ntwo", tmp_path / "lines", 2, {}))
+    assert given[0].context == ("one", "two")
     assert given[2].context == ("one", "two", "about b-1")
     assert given[5].context == ("one", "two", "A-2", "A-4", "about a-5")
 
@@ -55,3 +56,16 @@ def test_the_commands_agree_on_a_prompt(run, tmp_path):
     answer = json.loads(run("rescore", "lattice.txt", *flags, "--output-format", "jsonl").out)
     assert answer["scores"]["nlm"] == pytest.approx(float(run("score", "text", *flags).out), 1e-4)
     assert run("score", "text", *flags).out != run("score", "text", *flags[:2]).out
+
+
+def test_previous_sentences_are_chosen_with_the_given_weights(caplog):
+    lattices = [lattice(key, "cheap dear") for key in ("1", "2")]
+    *_, last = with_contexts(lattices, None, None, 1, {"lattice": -1, "nlm": 2})
+    assert last.context == ("dear",) and not caplog.text
+    list(with_contexts([lattice("a", "x"), lattice("b", "x")], None, None, 1, {}))
+    assert "no two lattices share a recording" in caplog.text
+
+
+def test_a_prompts_accents_may_be_decomposed(demo):
+    one, other = (next(fstlm.score("ein", demo, context=text)) for text in ("für", "fu\u0308r"))
+    assert one == other

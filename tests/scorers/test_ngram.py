@@ -6,7 +6,7 @@ import kenlm
 import pytest
 
 import fstlm
-from tests.conftest import SAMPLE
+from tests.conftest import DEMO, SAMPLE
 from tests.oracles import BackOff, Graph
 
 WORDS = ["ein", "Mann", "Haus", "größer", "\\", "<", "@@"]
@@ -125,3 +125,22 @@ def test_mutated_files_load_or_are_refused(tmp_path):
         except fstlm.InputError:
             refused += 1
     assert 100 < refused < 200
+
+
+def test_unigrams_alone_and_one_word_in_two_forms(tmp_path):
+    entries = ["-99 <s> -1", "-1 </s>", "-2 é -1", "-4 e\u0301"]
+    (tmp_path / "lm").write_text(
+        "\n".join(["\\data\\", "ngram 1=4", "\\1-grams:", *entries, "\\end\\"])
+    )
+    assert next(fstlm.score("é é", tmp_path / "lm")) == pytest.approx(5 * math.log(10))
+
+
+def test_units_that_the_file_lacks_are_unknown_and_stored_units_are_passed_over(run, tmp_path):
+    (tmp_path / "lm.arpa").write_text(SMALL)
+    (tmp_path / "one.txt").write_text("0 1 Mann\n1\n")
+    run("compose", "one.txt", "--encoding", DEMO, "-o", "sub.far")
+    model = "--model", f"x=lm.arpa,encoding={DEMO}"
+    assert "100.00%" in run("info", "one.txt", *model).out
+    done = run("rescore", "sub.far", *model, "--prompt", "ein")
+    assert done.out == "Mann\n"
+    assert "100.0% of these words are unknown" in done.err and "context is left unread" in done.err

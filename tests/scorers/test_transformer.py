@@ -60,6 +60,7 @@ def test_a_lattice_score_is_the_pretrained_models_own_for_the_running_text():
         'he said : " Paris &apos;s e @-@ mail . "': 'he said: "Paris\'s e-mail."',
         "RUBOUT G M THREE <unk>": "rubout g m three <unk>",
         "NASA costs $ 5 <|endoftext|>": "NASA costs $5 <|endoftext|>",
+        "我 喜欢 NBA": "我 喜欢 NBA",
         "": "",
     }
     network = transformers.AutoModelForCausalLM.from_pretrained(NAME)
@@ -98,9 +99,9 @@ def test_the_unpruned_search_equals_brute_force(saved, family):
     assert rescorer.report.agreed == len(graphs)
 
 
-def test_where_no_tokens_merge_each_arc_has_its_own_cost(saved):
+def test_every_path_is_spelled_as_its_text_is_with_runs_of_punctuation(saved):
     folder, cost = saved("gpt2")
-    slots = [["<eps>", "the"], ['"', "Paris"], ["the", "New York"], ['"', ","], ["the"]]
+    slots = [["<eps>", "("], ['"', "Paris"], ["the", "."], ['"', ",", "<eps>"], [")", ".", "the"]]
     rescorer = fstlm.Rescorer(folder, {"lattice": 0}, beam=math.inf)
     (lattice,) = rescorer.rescore_lattices([Graph.sausage(slots).lattice()], math.inf)
     found = strings_of(lattice)
@@ -140,6 +141,8 @@ def test_a_lattice_too_long_for_the_model_costs_only_itself(saved):
     long, short = fstlm.Rescorer(saved("gpt2")[0]).rescore(lattices)
     assert "has a path of 40 units, and nlm has room for 39" in long.error
     assert len(short.best.words) == 39
+    with pytest.raises(fstlm.InputError, match="line 2 of the text has 40 units"):
+        list(fstlm.score(["the", "the " * 40], saved("gpt2")[0]))
 
 
 def test_a_models_own_code_is_never_run(saved, tmp_path):
