@@ -65,6 +65,8 @@ STUDY = $(DATA) $(if $(filter-out 0,$(QUICK)),--quick)
 
 experiment: install
 	$(BIN)/python -m recipes.experiment $(STUDY)
+	$(BIN)/python -m recipes.future_work $(STUDY)
+	$(BIN)/python -m recipes.phonemes $(STUDY)
 
 benchmark: install
 	$(BIN)/python -m recipes.benchmark $(STUDY) --model $(MODEL)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fstlm.encoding.encoding import Encoding as Encoding
-    from fstlm.encoding.learning import learn as learn
     from fstlm.errors import InputError as InputError
     from fstlm.formats.reading import read_lattices as read_lattices
     from fstlm.formats.writing import write_lattices as write_lattices
@@ -17,13 +16,14 @@ if TYPE_CHECKING:
     from fstlm.lattice.hypothesis import Result as Result
     from fstlm.pictures.drawing import draw as draw
     from fstlm.pipeline.evaluation import evaluate as evaluate
+    from fstlm.pipeline.learning import learn as learn
     from fstlm.pipeline.rescoring import Rescorer as Rescorer
     from fstlm.pipeline.scoring import score as score
     from fstlm.pipeline.tuning import tune as tune
     from fstlm.scorers.loading import load_scorer as load_scorer
     from fstlm.scorers.model import Model as Model
     from fstlm.scorers.protocol import Scorer as Scorer
-    from fstlm.training.loop import train as train
+    from fstlm.training.training import train as train
 
 _HOMES = {
     "Encoding": "encoding.encoding",
@@ -36,11 +36,11 @@ _HOMES = {
     "Scorer": "scorers.protocol",
     "draw": "pictures.drawing",
     "evaluate": "pipeline.evaluation",
-    "learn": "encoding.learning",
+    "learn": "pipeline.learning",
     "load_scorer": "scorers.loading",
     "read_lattices": "formats.reading",
     "score": "pipeline.scoring",
-    "train": "training.loop",
+    "train": "training.training",
     "tune": "pipeline.tuning",
     "write_lattices": "formats.writing",
 }

@@ -152,9 +152,9 @@ class Experiment:
             best = np.min([outcome["costs"] for outcome in outcomes.values()], axis=0)
             for search, outcome in outcomes.items():
                 errors, costs = np.mean(outcome["costs"] > best + SEARCH_ERROR), outcome["costs"]
-                time = outcome["seconds"] / outcomes["lattice"]["seconds"]
+                time = outcome["cpu_seconds"] / outcomes["lattice"]["cpu_seconds"]
                 rows.append([name, search, f"{np.mean(costs):.2f}", f"{errors:.1%}", f"{time:.2f}"])
-        return table(["Encoding", "Search", "Mean cost", "Search errors", "Time"], rows)
+        return table(["Encoding", "Search", "Mean cost", "Search errors", "CPU time"], rows)
 
     def plot_merges(self) -> None:
         """Figure 5.2. Characters are BPE with no merges."""

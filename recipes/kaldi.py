@@ -11,7 +11,7 @@ import struct
 import subprocess
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -143,12 +143,8 @@ class Kaldi:
     def _bigram(self) -> list[str]:
         """An ARPA file, by interpolated Kneser-Ney smoothing."""
         dictionary, pairs = Dictionary(self.model.encoding), Counter[tuple[int, int]]()
-        sentences = list(read_sentences(self.study.texts))
-        dictionary.look_up(list(chain.from_iterable(sentences)))
-        for words in sentences:
-            pairs.update(
-                pairwise([START, *chain(*map(dictionary.spellings.__getitem__, words)), END])
-            )
+        for units in dictionary.sentences(list(read_sentences(self.study.texts))):
+            pairs.update(pairwise([START, *units, END]))
         size = len(self.model.encoding.units)
         (firsts, seconds), counts = np.array(list(pairs)).T, np.array(list(pairs.values()))
         unigram = (np.bincount(seconds, minlength=size) + 1) / (len(pairs) + size)

@@ -5,7 +5,7 @@ Usage: python -m recipes.speech DATA [callhome|an4]
 
 import logging
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,12 @@ from rapidfuzz.distance import Levenshtein
 import fstlm
 from fstlm.encoding.text import split_words
 from fstlm.formats.references import Sentences
+from fstlm.pipeline.evaluation import Evaluation
 from recipes.running import ROOT, saved, table
 
 WORK = ROOT / "build" / "speech"
 HELD_OUT = 20  # one training sentence in so many chooses the best epoch
+SHARPNESSES = (0.25, 0.5, 1.0)
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Task:
     lattices: str
     references: str
     first_pass: str | None  # the decoder's own output, if the lattices' best paths are not that
-    merges: int
+    encoding: dict[str, Any]
     training: dict[str, Any]
     start: dict[str, float]
     half: Callable[[Sequence[str]], list[int]]
@@ -52,7 +54,7 @@ TASKS = {
         "callhome_devtest.plf.gz",
         "callhome_devtest.oracle.es",
         None,
-        1000,
+        {"size": 1000},
         {"cells": 256, "embedding": 192, "batch": 64, "rate": 0.008, "epochs": 12},
         {"nlm": 0.3},
         by_place,
@@ -62,7 +64,7 @@ TASKS = {
         "lattices-slf.tar.gz",
         "an4_test.transcription",
         "pocketsphinx-1best.txt",
-        300,
+        {"size": 300},
         {"cells": 128, "embedding": 64, "batch": 16, "dropout": 0.3, "epochs": 40},
         {"nlm": 8.0},  # the acoustic scores are unscaled
         by_speaker,
@@ -76,7 +78,7 @@ def trained(task: Task, data: Path, work: Path) -> fstlm.Model:
     lines = Sentences.read(data / task.text, None).texts
     text = saved(work / "train.txt", [line for n, line in enumerate(lines) if n % HELD_OUT])
     valid = saved(work / "valid.txt", lines[::HELD_OUT])
-    encoding = fstlm.learn(text, "bpe", size=task.merges)
+    encoding = fstlm.learn(text, **task.encoding)
     return fstlm.train(text, encoding, work / "model", valid=valid, **task.training)
 
 
@@ -96,39 +98,72 @@ def normalised_cross_entropy(results: Sequence[fstlm.Result], references: Sequen
     return 1 - entropy(np.array(shares)) / entropy(np.mean(right))
 
 
+class Trial:
+    """A task's model, lattices and references. Lattices are known by their places."""
+
+    def __init__(self, task: Task, data: Path, work: Path) -> None:
+        self.task, self.work, self.model = task, work, trained(task, data, work)
+        self.lattices = list(fstlm.read_lattices(data / task.lattices))
+        self.keys = [lattice.key for lattice in self.lattices]
+        self.references = self.matched(data / task.references, None)
+
+    def matched(self, path: Path, keyed: bool | None) -> Sequence[str]:
+        return Sentences.read(path, keyed).matched(self.keys, len(self.keys), "lattices")
+
+    def take(self, places: Sequence[int]) -> list[fstlm.Lattice]:
+        return [self.lattices[n] for n in places]
+
+    def folds(self) -> Iterator[tuple[fstlm.Rescorer, list[int], list[int]]]:
+        """Both ways round: a rescorer, the half that it was tuned on, and the other."""
+        halves = self.task.half(self.keys)
+        first, second = ([n for n, half in enumerate(halves) if half == side] for side in (0, 1))
+        for dev, test in ((first, second), (second, first)):
+            rescorer = fstlm.Rescorer(self.model, self.task.start)
+            meant = saved(self.work / "dev.txt", [self.references[n] for n in dev])
+            fstlm.tune(self.take(dev), meant, rescorer, "wer")
+            yield rescorer, dev, test
+
+    def evaluate(self, texts: Sequence[str], baseline: Sequence[str] | None = None) -> Evaluation:
+        meant = saved(self.work / "references.txt", self.references)
+        return fstlm.evaluate(texts, meant, "wer", baseline=baseline)
+
+    def sharpness(self, rescorer: fstlm.Rescorer, dev: Sequence[int]) -> float:
+        """The one that gives the best confidences."""
+
+        def merit(sharpness: float) -> float:
+            results = rescorer.rescore(self.take(dev), confidences=True, sharpness=sharpness)
+            return normalised_cross_entropy(list(results), [self.references[n] for n in dev])
+
+        return max(SHARPNESSES, key=merit)
+
+
 def measure(name: str, data: Path) -> list[str]:
-    task, work = TASKS[name], WORK / name
-    model = trained(task, data, work)
-    lattices = list(fstlm.read_lattices(data / task.lattices))
-    keys = [lattice.key for lattice in lattices]
-    references = Sentences.read(data / task.references, None).matched(keys, len(keys), "lattices")
-    halves, tuned = task.half(keys), []
-    plain, careful = ([fstlm.Result(key) for key in keys] for _ in range(2))
-    for half in (0, 1):
-        dev, test = ([n for n, h in enumerate(halves) if h == side] for side in (half, 1 - half))
-        rescorer = fstlm.Rescorer(model, task.start)
-        dev_references = saved(work / "dev.txt", [references[n] for n in dev])
-        weights = fstlm.tune([lattices[n] for n in dev], dev_references, rescorer, "wer")
-        tuned.append(f"{weights['nlm']:.2f} and {weights['words']:.2f}")
-        chosen = [lattices[n] for n in test]
-        ways = list(rescorer.rescore(chosen)), rescorer.rescore(chosen, mbr="wer", confidences=True)
-        for n, *results in zip(test, *ways, strict=True):
+    trial, tuned = Trial(TASKS[name], data, WORK / name), []
+    plain, careful = ([fstlm.Result(key) for key in trial.keys] for _ in range(2))
+    for rescorer, dev, test in trial.folds():
+        sharpness, chosen = trial.sharpness(rescorer, dev), trial.take(test)
+        tuned.append("{nlm:.2f}, {words:.2f}, {0:g}".format(sharpness, **rescorer.weights))
+        cheapest = list(rescorer.rescore(chosen))
+        by_risk = rescorer.rescore(chosen, mbr="wer", confidences=True, sharpness=sharpness)
+        for n, *results in zip(test, cheapest, by_risk, strict=True):
             plain[n], careful[n] = results
 
     def text_of(hypothesis: fstlm.Hypothesis | None) -> str:
         return hypothesis.text if hypothesis else ""
 
-    before: Sequence[str] = [text_of(lattice.best()) for lattice in lattices]
-    if task.first_pass:
-        before = Sentences.read(data / task.first_pass, True).matched(keys, len(keys), "lattices")
-    oracle = [text_of(each.oracle(r)) for each, r in zip(lattices, references, strict=True)]
-    meant = saved(work / "references.txt", references)
-    texts, by_risk = ([result.text for result in results] for results in (plain, careful))
-    after = fstlm.evaluate(texts, meant, "wer", baseline=before)
-    first, floor, mbr = (fstlm.evaluate(x, meant, "wer").score for x in (before, oracle, by_risk))
+    before: Sequence[str] = [text_of(lattice.best()) for lattice in trial.lattices]
+    if trial.task.first_pass:
+        before = trial.matched(data / trial.task.first_pass, True)
+    oracle = list(map(text_of, map(fstlm.Lattice.oracle, trial.lattices, trial.references)))
+    texts, safest = ([result.text for result in results] for results in (plain, careful))
+    after, entropy = (
+        trial.evaluate(texts, before),
+        normalised_cross_entropy(careful, trial.references),
+    )
+    first, floor, mbr = (trial.evaluate(each).score for each in (before, oracle, safest))
     return [
         *(name, f"{first:.2f}", f"{after.score:.2f}", f"{after.p:.4f}", f"{mbr:.2f}"),
-        *(f"{normalised_cross_entropy(careful, references):.2f}", f"{floor:.2f}", "; ".join(tuned)),
+        *(f"{entropy:.2f}", f"{floor:.2f}", "; ".join(tuned)),
     ]
 
 
@@ -136,4 +171,4 @@ if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     rows = [measure(name, Path(sys.argv[1], name)) for name in sys.argv[2:] or TASKS]
     heads = ["Set", "First pass", "Rescored", "p", "With MBR", "NCE", "Oracle"]
-    print(table([*heads, "LM weight and penalty"], rows))
+    print(table([*heads, "LM weight, penalty, sharpness"], rows))

@@ -22,6 +22,7 @@ ENCODINGS = {
     "huffman": {"size": 3, "keep": 10},
     "bpe": {"size": 60},
     "char": {},
+    "huffman-repeat-all": {"size": 2, "keep": 10},
     "bpe-unk": {"size": 30, "keep": 40, "normalise": "thesis"},
 }
 
@@ -38,6 +39,10 @@ def data():
 def random_model(kind="bpe", layers=1, tied=True):
     """Tiny and untrained, with weights so large that every unit of a history matters."""
     encoding = fstlm.learn(SAMPLE / "sample.ref.de", kind, **ENCODINGS[kind])
+    return with_random_parameters(encoding, layers, tied)
+
+
+def with_random_parameters(encoding, layers=1, tied=True):
     shape = LSTMShape(len(encoding.units), 6, 8, layers, tied)
     dice = np.random.default_rng(1)
     sizes = shape.arrays().items()

@@ -81,12 +81,12 @@ def strings_of(lattice):
     return Graph(list(arcs), {lattice.end: 0}).strings() if lattice.arcs else {}
 
 
-def lstm_cost(model, units, skip=0):
-    """-ln P(units </s>), from the LSTM's equations in double precision, less the first terms."""
+def lstm_logits(model, units):
+    """After `<s>` and after each unit, from the LSTM's equations in double precision."""
     weights = {name: array.astype(np.float64) for name, array in model.parameters.items()}
     outputs, cells = np.zeros((2, model.shape.layers, model.shape.cells))
-    terms = []
-    for unit, following in zip([0, *units], [*units, 1], strict=True):
+    rows = []
+    for unit in [0, *units]:
         flow = weights["embedding"][unit]
         for n in range(model.shape.layers):
             gates = flow @ weights[f"input_{n}"] + outputs[n] @ weights[f"recurrent_{n}"]
@@ -97,9 +97,15 @@ def lstm_cost(model, units, skip=0):
             logits = weights["embedding"] @ (flow @ weights["projection"])
         else:
             logits = weights["output"] @ flow
-        logits += weights["output_bias"]
-        terms.append(np.log(np.exp(logits).sum()) - logits[following])
-    return sum(terms[skip:])
+        rows.append(logits + weights["output_bias"])
+    return np.array(rows)
+
+
+def lstm_cost(model, units, skip=0):
+    """-ln P(units </s>), less the first terms."""
+    logits = lstm_logits(model, units)
+    terms = np.log(np.exp(logits).sum(axis=1)) - logits[range(len(logits)), [*units, 1]]
+    return terms[skip:].sum()
 
 
 def sentence_cost(model, words, unknown=20):

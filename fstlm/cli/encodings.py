@@ -21,18 +21,26 @@ def learn(
     output: options.Output,
     encoding: Annotated[
         str,
-        Option(metavar="KIND", help="unk, huffman, bpe, char, bpe-unk, or another tool's file."),
+        Option(
+            metavar="KIND",
+            help="bpe, bpe-poisson, bpe-geometric, bpe-unk, char, unk, huffman, "
+            "huffman-repeat-all, huffman-no-repeats, top-down, bottom-up, phonemes, table, "
+            "transducer, or another tool's file.",
+        ),
     ] = "bpe",
     size: Annotated[
         int | None, Option(metavar="N", help="How many merges, pseudo-words or words to learn.")
     ] = None,
     keep: Annotated[
-        int | None, Option(metavar="N", help="How many words huffman and bpe-unk treat apart.")
+        int | None, Option(metavar="N", help="How many frequent words to treat apart.")
     ] = None,
     normalise: Annotated[str, Option(metavar="NAME", help="none, fold or thesis.")] = "fold",
+    using: Annotated[
+        str | None, Option(metavar="FILE", help="The lexicon, table, transducer, vectors or model.")
+    ] = None,
 ) -> None:
     """Learn an encoding from text."""
-    learned = fstlm.learn(texts, encoding, size=size, keep=keep, normalise=normalise)
+    learned = fstlm.learn(texts, encoding, size=size, keep=keep, normalise=normalise, using=using)
     learned.save(output)
     log.info(
         "%s: %d units; the text takes %.3f a word, and %.2f%% of its words are unknown",
@@ -63,6 +71,8 @@ def export(encoding: EncodingArgument, output: options.Output = "-") -> None:
     loaded = fstlm.Encoding.load(encoding)
     if not isinstance(loaded.speller, Merges):
         raise InputError(f"{encoding}: is of the kind {loaded.kind}, and only bpe can be exported")
+    if loaded.speller.whole:
+        raise InputError(f"{encoding}: keeps words whole, which codes cannot say")
     if loaded.normaliser.name != "none":
         log.warning("these codes are for text that is normalised by %s", loaded.normaliser.name)
     with writing(output) as file:

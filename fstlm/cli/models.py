@@ -16,8 +16,14 @@ Share = Annotated[float | None, Option(metavar="X", help="In place of the preset
 
 def train(
     texts: options.Texts,
-    encoding: options.EncodingFolder,
     output: options.Output,
+    encoding: Annotated[
+        str | None,
+        Option("--encoding", metavar="ENCODING", help="An encoding or a model's folder."),
+    ] = None,
+    init: Annotated[
+        str | None, Option(metavar="MODEL", help="Go on from this model, with its encoding.")
+    ] = None,
     preset: Annotated[str, Option(metavar="NAME", help="small or thesis.")] = "small",
     valid: Annotated[
         str | None, Option(metavar="TEXT", help="Measured after each epoch; the best is kept.")
@@ -29,23 +35,45 @@ def train(
     batch: Size = None,
     dropout: Share = None,
     rate: Share = None,
+    objective: Annotated[
+        str | None,
+        Option(metavar="NAME", help="softmax, importance, blackout, nce or self-normalised."),
+    ] = None,
+    samples: Annotated[
+        int | None, Option(metavar="N", help="The size of a sampled objective's sample: 1,024.")
+    ] = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
     backward: Annotated[bool, Option("--backward", help="Read from right to left.")] = False,
     in_order: Annotated[
         bool, Option("--in-order", help="Learn to use the sentences before as context.")
     ] = False,
+    mixed_precision: Annotated[
+        bool, Option("--mixed-precision", help="Multiply matrices in bfloat16.")
+    ] = False,
+    distribute: Annotated[bool, Option("--distribute", help="Use all the machine's GPUs.")] = False,
+    log_folder: Annotated[
+        str | None, Option("--log", metavar="FOLDER", help="Keep a log for TensorBoard.")
+    ] = None,
     float16: Annotated[bool, Option("--float16", help="Store it at half the size.")] = False,
 ) -> None:
     """Train an LSTM language model. After an interrupt, the same command resumes."""
+    if (origin := encoding or init) is None:
+        raise InputError("train needs --encoding, or a model to go on from with --init")
+    spelling, start = fstlm.Encoding.load(origin), fstlm.Model.load(init) if init else None
     sizes = {"epochs": epochs, "layers": layers, "cells": cells, "embedding": embedding}
-    given = {**sizes, "batch": batch, "dropout": dropout, "rate": rate, "seed": seed}
-    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    settings |= {"backward": backward, "in_order": in_order}
-    spelling = fstlm.Encoding.load(encoding)
+    given: dict[str, Any] = {
+        **sizes,
+        "batch": batch,
+        "dropout": dropout,
+        "rate": rate,
+        "seed": seed,
+    }
+    given |= {"backward": backward or None, "in_order": in_order, "init": start}
+    given |= {"objective": objective, "samples": samples, "mixed_precision": mixed_precision}
+    given |= {"preset": preset, "valid": valid, "distribute": distribute, "log": log_folder}
+    settings = {name: value for name, value in given.items() if value is not None}
     with progress_bar("updates") as show:
-        model = fstlm.train(
-            texts, spelling, output, preset=preset, valid=valid, progress=show, **settings
-        )
+        model = fstlm.train(texts, spelling, output, progress=show, **settings)
     if float16:
         model.save(output, float16=True)
 

@@ -43,6 +43,9 @@ class Search:
     memory: Annotated[
         float | None, Option(metavar="MB", help="For the models' states: 512, or 2048 with hf:.")
     ] = None
+    unnormalised: Annotated[
+        bool, Option("--unnormalised", help="Skip the normaliser of models that are trained to.")
+    ] = False
     prompt: options.Prompt = None
     previous: Annotated[
         int, Option(metavar="N", help="Read the first pass's last N sentences of the recording.")
@@ -74,6 +77,7 @@ class Search:
             nbest=self.nbest,
             unknown=check_unknown_rule(self.unknown),
             memory=self.memory,
+            unnormalised=self.unnormalised,
         )
         if not weights.keys().isdisjoint(rescorer.names):
             for name in sorted({*rescorer.names} - weights.keys()):

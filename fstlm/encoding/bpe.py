@@ -1,33 +1,42 @@
 """Byte-pair encoding with `</w>` as its own symbol. Characters are BPE with no merges."""
 
 import heapq
+import math
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import pairwise
 
 from fstlm.encoding.table import SpellingTable, by_frequency
-from fstlm.encoding.units import END_OF_WORD, literal
+from fstlm.encoding.units import END_OF_WORD, characters_in, literal
 
 Pair = tuple[str, str]
+MEAN_LENGTH = 3  # of a unit in characters, under either prior
 
 
 class Merges:
-    """Spells a token by merging its lowest-ranked pair wherever it stands, again and again."""
+    """Spells a token by merging its lowest-ranked pair wherever it stands, again and again.
 
-    def __init__(self, pairs: Iterable[Pair]) -> None:
+    Attributes:
+        whole: the tokens that are one unit each, whatever the merges.
+    """
+
+    def __init__(self, pairs: Iterable[Pair], whole: Iterable[str] = ()) -> None:
         self.ranks = {pair: rank for rank, pair in enumerate(dict.fromkeys(pairs))}
+        self.whole = {token: literal(token) + END_OF_WORD for token in whole}
 
     @classmethod
     def from_rows(cls, rows: Iterable[Sequence[str]]) -> "Merges":
-        return cls((left, right) for left, right in rows)
+        listed = list(rows)
+        pairs = ((left, right) for left, right in (row for row in listed if len(row) > 1))
+        return cls(pairs, (row[0] for row in listed if len(row) == 1))
 
-    def rows(self) -> list[Pair]:
-        return list(self.ranks)
+    def rows(self) -> list[Sequence[str]]:
+        return [*self.ranks, *((token,) for token in self.whole)]
 
     def spell(self, token: str) -> list[str]:
-        return self.apply(_characters(token))
+        return [self.whole[token]] if token in self.whole else self.apply(_characters(token))
 
     def apply(self, symbols: list[str]) -> list[str]:
         while known := [pair for pair in pairwise(symbols) if pair in self.ranks]:
@@ -35,19 +44,35 @@ class Merges:
         return symbols
 
     def units(self, tokens: Iterable[str]) -> list[str]:
-        """The characters of `tokens`, and what each merge makes."""
+        """The characters of `tokens`, what each merge makes, and the whole tokens."""
         alphabet = map(literal, sorted(set("".join(tokens))))
-        return list(dict.fromkeys([END_OF_WORD, *alphabet, *map("".join, self.ranks)]))
+        made = map("".join, self.ranks)
+        return list(dict.fromkeys([END_OF_WORD, *alphabet, *made, *self.whole.values()]))
 
 
-def learn_bpe(counts: Counter[str], size: int) -> Merges:
+def poisson(length: int) -> float:
+    return math.exp(length * math.log(MEAN_LENGTH) - MEAN_LENGTH - math.lgamma(length + 1))
+
+
+def geometric(length: int) -> float:
+    return (1 - 1 / MEAN_LENGTH) ** (length - 1) / MEAN_LENGTH
+
+
+def learn_bpe(
+    counts: Counter[str], size: int, keep: int = 0, prior: Callable[[int], float] | None = None
+) -> Merges:
     """Merge the most frequent pair `size` times, or until none occurs twice.
 
     A tie goes to the lexicographically largest pair, as in subword-nmt. A merge visits only the
     words that hold its pair.
+
+    Args:
+        keep: how many frequent tokens stay whole, and have no say in the merges.
+        prior: the chance of a unit of so many characters, by which a pair's count is multiplied.
     """
-    words = [_characters(token) for token in counts]
-    frequencies = list(counts.values())
+    tokens = by_frequency(counts) if keep else list(counts)
+    words = [_characters(token) for token in tokens[keep:]]
+    frequencies = [counts[token] for token in tokens[keep:]]
     tally: defaultdict[Pair, int] = defaultdict(int)
     holders: defaultdict[Pair, list[int]] = defaultdict(list)  # may list a word that lost the pair
     for word, symbols in enumerate(words):
@@ -59,17 +84,21 @@ def learn_bpe(counts: Counter[str], size: int) -> Merges:
     def descending(symbol: str) -> tuple[int, ...]:
         return (*(-ord(character) for character in symbol), 1)
 
-    def entry(pair: Pair) -> tuple[int, tuple[int, ...], tuple[int, ...], Pair]:
-        return -tally[pair], descending(pair[0]), descending(pair[1]), pair
+    def merit(pair: Pair) -> float:
+        count = tally[pair] if tally[pair] > 1 else 0
+        return count * prior(characters_in("".join(pair))) if prior else count
 
-    queue = sorted(map(entry, tally))  # a pair's entry may overstate its count, never understate it
+    def entry(pair: Pair) -> tuple[float, tuple[int, ...], tuple[int, ...], Pair]:
+        return -merit(pair), descending(pair[0]), descending(pair[1]), pair
+
+    queue = sorted(map(entry, tally))  # a pair's entry may overstate its merit, never understate it
     merges: list[Pair] = []
     while queue and len(merges) < size:
         stated, _, _, best = heapq.heappop(queue)
-        if -stated != tally[best]:
+        if -stated != merit(best):
             heapq.heappush(queue, entry(best))
             continue
-        if tally[best] < 2:
+        if not stated:
             break
         merges.append(best)
         grown = set()
@@ -82,7 +111,7 @@ def learn_bpe(counts: Counter[str], size: int) -> Merges:
         tally[best] = 0
         for pair in grown:
             heapq.heappush(queue, entry(pair))
-    return Merges(merges)
+    return Merges(merges, tokens[:keep])
 
 
 def learn_bpe_unk(counts: Counter[str], size: int, keep: int) -> SpellingTable:

@@ -44,7 +44,8 @@ def spell_by_composition(lattice: Lattice, transducer: Transducer) -> Spelling:
     inside[table.source[table.inputs == 0]] = True
     first_arc = np.searchsorted(table.source, np.arange(len(inside)))
     units, lengths, _ = _trace(heads, inside, first_arc, table.target, table.outputs)
-    return Spelling(units, offsets(lengths)[:-1], lengths)
+    owners = table.inputs[heads] - 1 if len(heads) > lattice.arcs else None
+    return Spelling(units, offsets(lengths)[:-1], lengths, owners)
 
 
 def spell_stored(subword: Lattice) -> tuple[Lattice, Spelling]:

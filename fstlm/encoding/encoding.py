@@ -1,30 +1,33 @@
 """An encoding: normalisation, then tokens to units. It is stored as a folder of plain files."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, astuple, dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice, product
 from pathlib import Path
 
 from fstlm.encoding.bpe import Merges
 from fstlm.encoding.foreign import Codes, Pieces, read_vocabulary
+from fstlm.encoding.grammar import Grammar
+from fstlm.encoding.lexicon import Lexicon, Phonemes
 from fstlm.encoding.normalisation import Normaliser
 from fstlm.encoding.table import SpellingTable, WholeWords
-from fstlm.encoding.units import SPECIAL_UNITS, UNKNOWN, Speller
+from fstlm.encoding.units import MOST_VARIANTS, SPECIAL_UNITS, UNKNOWN, Speller, Variants
 from fstlm.errors import InputError
 from fstlm.files import PathLike, json_bytes, read_json, read_lines, write_folder
 
 VERSION = 1
 LISTED = "listed"  # the kind whose units a model's file lists; it is not stored
-SPELLERS: dict[str, type[Merges | SpellingTable | Codes | Pieces]] = {
-    "unk": SpellingTable,
-    "huffman": SpellingTable,
-    "bpe": Merges,
-    "char": Merges,
-    "bpe-unk": SpellingTable,
-    "codes": Codes,
-    "sentencepiece": Pieces,
+TABLES = "unk", "bpe-unk", "huffman", "huffman-repeat-all", "huffman-no-repeats"
+SPELLERS: dict[str, Callable[[Iterable[Sequence[str]]], Speller]] = {
+    **dict.fromkeys(("bpe", "bpe-poisson", "bpe-geometric", "char"), Merges.from_rows),
+    **dict.fromkeys((*TABLES, "top-down", "bottom-up"), SpellingTable.from_rows),
+    "phonemes": Phonemes.from_rows,
+    "table": Lexicon.from_rows,
+    "transducer": Grammar.from_rows,
+    "codes": Codes.from_rows,
+    "sentencepiece": Pieces.from_rows,
 }
 
 
@@ -63,8 +66,7 @@ class Encoding:
     """Spells any word in a fixed set of units. Get one from `fstlm.learn` or `Encoding.load`.
 
     Attributes:
-        kind: `unk`, `huffman`, `bpe`, `char` or `bpe-unk`; or another tool's `codes` or
-            `sentencepiece`.
+        kind: as `learn` takes it; or another tool's `codes` or `sentencepiece`.
         units: the units' names, by number. The first three are `<s>`, `</s>` and `<unk>`.
     """
 
@@ -87,13 +89,27 @@ class Encoding:
         return [name for token in tokens for name in self.speller.spell(token)]
 
     def encode(self, words: Sequence[str]) -> list[list[int]]:
-        """The numbers of each word's units."""
+        """The numbers of each word's units; of its usual spelling, if it has several."""
         return [self.encode_tokens(tokens) for tokens in self.normaliser.tokens(words)]
 
     def encode_tokens(self, tokens: Iterable[str]) -> list[int]:
         """The numbers of the units of tokens that are normalised already."""
-        names = (name for token in tokens for name in self.speller.spell(token))
-        return [self._numbers.get(name, UNKNOWN) for name in names]
+        return self._numbered(map(self.speller.spell, tokens))
+
+    @property
+    def has_variants(self) -> bool:
+        """Whether a word can have several spellings."""
+        return isinstance(self.speller, Variants)
+
+    def variants(self, words: Sequence[str]) -> list[list[list[int]]]:
+        """For each word, the numbers of the units of each of its spellings."""
+        if not isinstance(self.speller, Variants):
+            return [[units] for units in self.encode(words)]
+        choices = (product(*map(self.speller.variants, t)) for t in self.normaliser.tokens(words))
+        return [list(map(self._numbered, islice(each, MOST_VARIANTS))) for each in choices]
+
+    def _numbered(self, spellings: Iterable[Sequence[str]]) -> list[int]:
+        return [self._numbers.get(name, UNKNOWN) for names in spellings for name in names]
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -159,11 +175,11 @@ class Encoding:
                 settings["kind"],
                 " ".join(read_lines(path.with_name("units.txt"))).split(),
                 Normaliser.load(settings["normalisation"], path.parent),
-                SPELLERS[settings["kind"]].from_rows(rows),
+                SPELLERS[settings["kind"]](rows),
                 Fit(**{name: int(count) for name, count in dict(settings["text"]).items()}),
             )
             intact = encoding.fingerprint == settings["fingerprint"]
-        except (KeyError, TypeError, ValueError) as error:
+        except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"{folder}: the encoding is damaged: {error!r}") from error
         if not intact:
             raise InputError(f"{folder}: the encoding's tables were changed after it was saved")

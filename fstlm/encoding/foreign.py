@@ -5,12 +5,11 @@ Units keep the names that those tools give them, so that their n-gram models fit
 
 import base64
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from fstlm.encoding.bpe import Merges, Pair
-from fstlm.encoding.units import END_OF_WORD, SPECIAL_UNITS, text_of
+from fstlm.encoding.units import END_OF_WORD, text_of, usable
 from fstlm.errors import InputError, needing
 from fstlm.files import PathLike, decode_lines, reading
 from fstlm.stream import Stream
@@ -34,7 +33,7 @@ class Codes:
         return cls(version, ((left, right) for left, right in pairs))
 
     def rows(self) -> list[Pair]:
-        return [(HEADER, self._version), *self._merges.rows()]
+        return [(HEADER, self._version), *self._merges.ranks]
 
     def spell(self, token: str) -> list[str]:
         ending = [token[-1], END_OF_WORD] if self._version == APART else [token[-1] + END_OF_WORD]
@@ -44,13 +43,13 @@ class Codes:
 
     def units(self, tokens: Iterable[str]) -> list[str]:
         """What the merges make, and the characters in them and in `tokens`."""
-        made = list(map("".join, self._merges.rows()))
+        made = list(map("".join, self._merges.ranks))
         bare = [symbol.removesuffix(END_OF_WORD) for symbol in made]
         alphabet = sorted(set("".join(chain(tokens, bare))))
         inner = [symbol for symbol in made if not symbol.endswith(END_OF_WORD)]
         last = bare if self._version == APART else [s for s in made if s.endswith(END_OF_WORD)]
         finals = (symbol.removesuffix(END_OF_WORD) for symbol in (*alphabet, *last))
-        return _usable([*(symbol + JOINER for symbol in (*alphabet, *inner)), *finals])
+        return usable([*(symbol + JOINER for symbol in (*alphabet, *inner)), *finals])
 
 
 class Pieces:
@@ -77,7 +76,7 @@ class Pieces:
     def units(self, tokens: Iterable[str]) -> list[str]:
         model = self._processor
         numbers = (n for n in range(len(model)) if not (model.is_control(n) or model.is_unknown(n)))
-        return _usable(map(model.id_to_piece, numbers))
+        return usable(map(model.id_to_piece, numbers))
 
 
 def read_vocabulary(path: PathLike) -> tuple[str, Codes | Pieces]:
@@ -90,7 +89,7 @@ def read_vocabulary(path: PathLike) -> tuple[str, Codes | Pieces]:
 
 def as_codes(merges: Merges) -> bytes:
     """fstlm's own merges as a file for subword-nmt."""
-    rows = [(HEADER, APART), *(map(text_of, pair) for pair in merges.rows())]
+    rows = [(HEADER, APART), *(map(text_of, pair) for pair in merges.ranks)]
     return "".join(" ".join(row) + "\n" for row in rows).encode()
 
 
@@ -120,14 +119,3 @@ def _read_codes(stream: Stream) -> Codes:
     if pairs and all(right.isdigit() and not left.isdigit() for left, right in pairs[:20]):
         raise InputError("not an encoding: it lists words and numbers, and no merges")
     return Codes(version, pairs)
-
-
-def _usable(names: Iterable[str]) -> list[str]:
-    """Each once, without those that no word can be spelled with."""
-    return [
-        name
-        for name in dict.fromkeys(names)
-        if name.split() == [name]
-        and name not in SPECIAL_UNITS
-        and unicodedata.is_normalized("NFC", name)
-    ]

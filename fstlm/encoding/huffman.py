@@ -1,40 +1,57 @@
-"""Huffman word codes in the Repeat-Symbol scheme of Chitnis and DeNero (2015)."""
+"""Huffman word codes, in the three schemes of Chitnis and DeNero (2015).
+
+Each keeps the `keep` most frequent tokens whole, and codes the others with `size` pseudo-words.
+"""
 
 import heapq
 from collections import Counter
 from collections.abc import Sequence
 
-from fstlm.encoding.table import SpellingTable, by_frequency, learn_unk
-from fstlm.errors import InputError
+from fstlm.encoding.table import Code, SpellingTable, coded_table, pseudo_word, split_rare
+from fstlm.encoding.units import literal
 
 
-def learn_huffman(counts: Counter[str], size: int, keep: int) -> SpellingTable:
-    """Keep the `keep` most frequent tokens, and code the others with `size` pseudo-words."""
-    if size < 2:
-        raise InputError(f"a Huffman code needs at least 2 pseudo-words, and --size is {size}")
-    rare = by_frequency(counts)[keep:]
-    names = [f"<p{digit}>" for digit in range(size)]
+def learn_repeat_symbol(counts: Counter[str], size: int, keep: int) -> SpellingTable:
+    """Pseudo-words from one pool, in every position."""
+    kept, rare = split_rare(counts, size, keep)
+    return coded_table(kept, rare, huffman_codes([counts[token] for token in rare], size))
+
+
+def learn_no_repeats(counts: Counter[str], size: int, keep: int) -> SpellingTable:
+    """Pseudo-words from a pool of that size for each position."""
+    kept, rare = split_rare(counts, size, keep)
     codes = huffman_codes([counts[token] for token in rare], size)
-    coded = {token: [names[d] for d in code] for token, code in zip(rare, codes, strict=True)}
-    return SpellingTable({**learn_unk(counts, keep).spellings, **coded})
+    return coded_table(kept, rare, codes, lambda place, digit: pseudo_word(place * size + digit))
 
 
-def huffman_codes(counts: Sequence[int], radix: int) -> list[tuple[int, ...]]:
-    """For each count a string of digits: prefix-free, and of the least total length."""
-    if len(counts) < 2:
-        return [(0,)] * len(counts)
+def learn_repeat_all(counts: Counter[str], size: int, keep: int) -> SpellingTable:
+    """A pseudo-word, and then any units, kept tokens among them."""
+    kept, rare = split_rare(counts, size, keep)
+    names = [*map(pseudo_word, range(size)), *map(literal, kept)]
+    codes = huffman_codes([counts[token] for token in rare], len(names), size)
+    return coded_table(kept, rare, codes, lambda place, digit: names[digit])
+
+
+def huffman_codes(counts: Sequence[int], radix: int, first: int | None = None) -> list[Code]:
+    """For each count a string of digits: prefix-free, and of the least total length.
+
+    Args:
+        first: the radix of the first digit, if it differs.
+    """
+    first = first or radix
     heap = [(count, node) for node, count in enumerate(counts)]
     heapq.heapify(heap)
     families: list[list[int]] = []  # the children of node len(counts) + i, the commonest first
     # The first join takes just so many nodes that every later one, the root too, is full.
-    take = 2 + (len(counts) - 2) % (radix - 1)
-    while len(heap) > 1:
+    take = 2 + (len(counts) - first - 1) % (radix - 1)
+    while len(heap) > first:
         children = [heapq.heappop(heap) for _ in range(take)]
         heapq.heappush(heap, (sum(count for count, _ in children), len(counts) + len(families)))
         families.append([node for _, node in reversed(children)])
         take = radix
+    families.append([node for _, node in sorted(heap, reverse=True)])
 
-    codes: list[tuple[int, ...]] = [()] * (len(counts) + len(families))
+    codes: list[Code] = [()] * (len(counts) + len(families))
     for parent in reversed(range(len(counts), len(codes))):
         for digit, child in enumerate(families[parent - len(counts)]):
             codes[child] = (*codes[parent], digit)

@@ -17,14 +17,24 @@ from fstlm.lattice.paths import best_path
 
 
 class Spelling(NamedTuple):
-    """Arc `a` is spelled by the `length[a]` units from `units[first[a]]` on."""
+    """Arc `a` is spelled by the `length[a]` units from `units[first[a]]` on.
+
+    Attributes:
+        owners: if some arcs have several spellings, `a` numbers those, and this is each one's arc.
+    """
 
     units: Ints
     first: Ints
     length: Ints
+    owners: Ints | None = None
 
     def take(self, arcs: Ints) -> "Spelling":
         return Spelling(self.units, self.first[arcs], self.length[arcs])
+
+    def on(self, path: Ints) -> list[int]:
+        """The units of these arcs, in a row."""
+        spans = zip(self.first[path].tolist(), self.length[path].tolist(), strict=True)
+        return [unit for at, length in spans for unit in self.units[at : at + length].tolist()]
 
     def has_unknown(self) -> Flags:
         """[arcs]"""
@@ -34,7 +44,8 @@ class Spelling(NamedTuple):
     def fit(self, lattice: Lattice) -> Fit:
         """How well the encoding suits the words on the arcs."""
         unknown = int(self.has_unknown().sum())
-        return Fit(int(lattice.has_word.sum()), int(self.length.sum()), unknown)
+        words = lattice.has_word if self.owners is None else lattice.has_word[self.owners]
+        return Fit(int(words.sum()), int(self.length.sum()), unknown)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +58,13 @@ class Spelled:
     def take(self, arrangement: Arrangement) -> "Spelled":
         spellings = {name: each.take(arrangement.arcs) for name, each in self.spellings.items()}
         return Spelled(self.lattice.take(*arrangement), spellings)
+
+    def with_spelling(self, name: str, spelling: Spelling) -> "Spelled":
+        """With one more. An arc is copied for each of its spellings, and the search chooses."""
+        known, lattice, arcs = self, self.lattice, spelling.owners
+        if arcs is not None:
+            known = self.take(Arrangement(arcs, lattice.source[arcs], lattice.target[arcs], True))
+        return Spelled(known.lattice, {**known.spellings, name: spelling._replace(owners=None)})
 
     def with_costs(self, costs: Mapping[str, Floats]) -> "Spelled":
         return replace(self, lattice=replace(self.lattice, costs={**self.lattice.costs, **costs}))
@@ -63,23 +81,33 @@ class Dictionary:
 
     def __init__(self, encoding: AnyEncoding) -> None:
         self.encoding = encoding
-        self.spellings: dict[str, list[int]] = {}
+        self._variants: dict[str, list[list[int]]] = {}
+
+    def variants(self, words: Sequence[str]) -> list[list[list[int]]]:
+        new = list({word for word in words if word not in self._variants})
+        self._variants.update(zip(new, self.encoding.variants(new), strict=True))
+        return [self._variants[word] for word in words]
 
     def look_up(self, words: Sequence[str]) -> list[list[int]]:
-        new = list({word for word in words if word not in self.spellings})
-        self.spellings.update(zip(new, self.encoding.encode(new), strict=True))
-        return [self.spellings[word] for word in words]
+        """Each word's usual spelling."""
+        return [variants[0] for variants in self.variants(words)]
 
     def spell(self, lattice: Lattice) -> Spelling:
         words, places = lattice.vocabulary
-        spellings = self.look_up(words)
+        variants, owners = self.variants(words), None
+        spellings = list(chain.from_iterable(variants))
+        if len(spellings) > len(words):
+            counts = np.array([len(own) for own in variants])
+            owners = np.repeat(np.arange(lattice.arcs), counts[places])
+            shifts = offsets(counts)[places] - offsets(counts[places])[:-1]
+            places = shifts[owners] + np.arange(len(owners))
         lengths = np.array([len(units) for units in spellings])
         units = np.fromiter(chain.from_iterable(spellings), np.int64)
-        return Spelling(units, offsets(lengths)[places], lengths[places])
+        return Spelling(units, offsets(lengths)[places], lengths[places], owners)
 
     def sentences(self, sentences: Sequence[Sequence[str]]) -> list[list[int]]:
         """The units of each."""
         if isinstance(self.encoding, Tokeniser):
             return self.encoding.encode_sentences(sentences)
-        self.look_up(list(chain.from_iterable(sentences)))
-        return [[unit for word in words for unit in self.spellings[word]] for words in sentences]
+        self.variants(list(chain.from_iterable(sentences)))
+        return [[unit for word in words for unit in self._variants[word][0]] for words in sentences]

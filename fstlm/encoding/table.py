@@ -1,9 +1,12 @@
-"""Encodings that list the spelling of every token they know: Unk, Huffman and BPE_Unk."""
+"""Encodings that list the spelling of every token they know: Unk, BPE_Unk and word codes."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from fstlm.encoding.units import UNKNOWN_NAME, literal
+from fstlm.errors import InputError
+
+Code = tuple[int, ...]
 
 
 class SpellingTable:
@@ -22,7 +25,7 @@ class SpellingTable:
     def spell(self, token: str) -> Sequence[str]:
         return self.spellings.get(token, (UNKNOWN_NAME,))
 
-    def units(self) -> list[str]:
+    def units(self, tokens: Iterable[str]) -> list[str]:
         """The units in use, in order of first use."""
         return list(dict.fromkeys(unit for units in self.spellings.values() for unit in units))
 
@@ -36,6 +39,9 @@ class WholeWords:
     def rows(self) -> list[Sequence[str]]:
         return []
 
+    def units(self, tokens: Iterable[str]) -> list[str]:
+        return list(tokens)
+
 
 def by_frequency(counts: Counter[str]) -> list[str]:
     """Tokens from the most frequent, in alphabetical order on a tie."""
@@ -45,3 +51,28 @@ def by_frequency(counts: Counter[str]) -> list[str]:
 def learn_unk(counts: Counter[str], size: int) -> SpellingTable:
     """The truncated vocabulary: the `size` most frequent tokens are one unit each."""
     return SpellingTable({token: (literal(token),) for token in by_frequency(counts)[:size]})
+
+
+def split_rare(counts: Counter[str], size: int, keep: int) -> tuple[list[str], list[str]]:
+    """The tokens that stay whole, and those to code with `size` pseudo-words."""
+    if size < 2:
+        raise InputError(f"a code needs at least 2 pseudo-words, and --size is {size}")
+    tokens = by_frequency(counts)
+    return tokens[:keep], tokens[keep:]
+
+
+def pseudo_word(number: int) -> str:
+    return f"<p{number}>"
+
+
+def coded_table(
+    kept: Sequence[str],
+    rare: Sequence[str],
+    codes: Sequence[Code],
+    name: Callable[[int, int], str] = lambda place, digit: pseudo_word(digit),
+) -> SpellingTable:
+    """Whole tokens, and for each rare one the names of its code's digits."""
+    spellings = {token: [literal(token)] for token in kept}
+    for token, code in zip(rare, codes, strict=True):
+        spellings[token] = [name(place, digit) for place, digit in enumerate(code)]
+    return SpellingTable(spellings)

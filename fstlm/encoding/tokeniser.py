@@ -26,6 +26,7 @@ class Tokeniser:
     tokenise: Callable[[list[str]], list[list[int]]]
     lowers: bool
     fit: Fit = field(default_factory=Fit)
+    has_variants = False
 
     def encode(self, pieces: Sequence[str]) -> list[list[int]]:
         """The units of each piece."""
@@ -36,6 +37,9 @@ class Tokeniser:
             _less_prefix(units, anchors.get(piece[:1], []))
             for piece, units in zip(pieces, spellings, strict=True)
         ]
+
+    def variants(self, pieces: Sequence[str]) -> list[list[list[int]]]:
+        return [[units] for units in self.encode(pieces)]
 
     def encode_sentences(self, sentences: Sequence[Sequence[str]]) -> list[list[int]]:
         """The model's own units for each sentence."""

@@ -19,7 +19,7 @@ FREE = pynini.Weight.one("tropical")
 
 
 class Transducer:
-    """Each word is a loop through the root, with the word on the arc of its first unit.
+    """Each spelling is a loop through the root, with the word on the arc of its first unit.
 
     Words that end alike share their last states. M covers the words met so far, and grows when a
     lattice brings new ones.
@@ -63,9 +63,10 @@ class Transducer:
         """Add words under labels above those in use, which keeps the arcs sorted."""
         labels = sorted(label for label in symbols if label)
         words = ["" if symbols[label] in NON_WORDS else symbols[label] for label in labels]
-        for label, units in zip(labels, self.encoding.encode(words), strict=True):
-            first, *rest = [unit + 1 for unit in units] or [0]
-            self.fst.add_arc(ROOT, pynini.Arc(label, first, FREE, self._ending(rest)))
+        for label, variants in zip(labels, self.encoding.variants(words), strict=True):
+            for units in variants:
+                first, *rest = [unit + 1 for unit in units] or [0]
+                self.fst.add_arc(ROOT, pynini.Arc(label, first, FREE, self._ending(rest)))
             self.labels[symbols[label]] = self._last_label = label
 
     def cover(self, words: Sequence[str]) -> Ints:

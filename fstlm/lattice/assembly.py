@@ -1,6 +1,6 @@
 """From the arcs that a file lists, in any order and with any faults, to a Lattice."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -54,6 +54,13 @@ def assemble(
     if start < 0:
         return loose.connect(source[:0], 0, 1)
     return loose.connect(np.flatnonzero(possible), start, int(end))
+
+
+def of_words(key: str, words: Sequence[str]) -> Lattice:
+    """One path, with no costs."""
+    states = np.arange(len(words) + 1)
+    labels = Tape(np.r_[states[1:], 0], dict(enumerate(words, 1)))
+    return assemble(key, 0, states, np.r_[states[1:], FINAL], labels, {})
 
 
 def pathless(key: str) -> Lattice:

@@ -10,25 +10,17 @@ from fstlm.networks.backend import keras, ops
 from fstlm.networks.shape import LSTMShape
 
 Tensor = Any
-FORGET_BIAS = 1.0
 SAFE_NORMALISER = 60.0
 
 
-def initial_parameters(shape: LSTMShape, seed: int) -> dict[str, NDArray[np.float32]]:
-    """Uniform matrices scaled to their width, and zero biases but for the forget gates'."""
-    random = np.random.default_rng(seed)
-    parameters = {}
-    for name, size in shape.arrays().items():
-        width = size[-1] if name in ("embedding", "output") else size[0]
-        limit = np.sqrt(3 / width) if len(size) == 2 else 0.0
-        parameters[name] = random.uniform(-limit, limit, size).astype(np.float32)
-    for layer in range(shape.layers):
-        parameters[f"bias_{layer}"][shape.cells : 2 * shape.cells] = FORGET_BIAS
-    return parameters
-
-
 class LSTMNetwork(keras.layers.Layer):
-    """A *memory* is [batch, 2 × layers × cells]: each layer's output, then its cell."""
+    """A *memory* is [batch, 2 × layers × cells]: each layer's output, then its cell.
+
+    Attributes:
+        precision: of the matrix products. bfloat16 has the range to need no loss scaling.
+    """
+
+    precision = "float32"
 
     def __init__(self, shape: LSTMShape, parameters: Mapping[str, NDArray[Any]]) -> None:
         super().__init__()
@@ -37,12 +29,19 @@ class LSTMNetwork(keras.layers.Layer):
         self.named = {
             name: self.add_weight(size, "zeros", name=name) for name, size in shape.arrays().items()
         }
+        self.assign(parameters)
+        self.built = True
+
+    def assign(self, parameters: Mapping[str, NDArray[Any]]) -> None:
         for name, variable in self.named.items():
             variable.assign(parameters[name].astype(np.float32))
-        self.built = True
 
     def parameters(self) -> dict[str, NDArray[np.float32]]:
         return {name: variable.numpy() for name, variable in self.named.items()}
+
+    def product(self, left: Tensor, right: Tensor) -> Tensor:
+        factors = (ops.cast(factor, self.precision) for factor in (left, right))
+        return ops.cast(ops.matmul(*factors), "float32")
 
     @property
     def output_vectors(self) -> Tensor:
@@ -51,22 +50,32 @@ class LSTMNetwork(keras.layers.Layer):
 
     def input_gates(self, layer: int, inputs: Tensor) -> Tensor:
         """The part of a layer's gates that its past has no say in: [n, 4 × cells]."""
-        return ops.matmul(inputs, self.named[f"input_{layer}"]) + self.named[f"bias_{layer}"]
+        return self.product(inputs, self.named[f"input_{layer}"]) + self.named[f"bias_{layer}"]
 
     def cell(self, layer: int, gates: Tensor, output: Tensor, cell: Tensor) -> list[Tensor]:
         """A layer's next output and cell, from its input gates and its last output and cell."""
-        gates = gates + ops.matmul(output, self.named[f"recurrent_{layer}"])
+        gates = gates + self.product(output, self.named[f"recurrent_{layer}"])
         admit, forget, candidate, emit = ops.split(gates, 4, axis=1)
         cell = ops.sigmoid(forget) * cell + ops.sigmoid(admit) * ops.tanh(candidate)
         return [ops.sigmoid(emit) * ops.tanh(cell), cell]
 
     def features(self, outputs: Tensor) -> Tensor:
         """What the softmax sees of the top layer: [n, features]."""
-        return ops.matmul(outputs, self.named["projection"]) if self.shape.tied else outputs
+        return self.product(outputs, self.named["projection"]) if self.shape.tied else outputs
 
-    def logits(self, features: Tensor) -> Tensor:
-        """[n, units]"""
-        return ops.matmul(features, ops.transpose(self.output_vectors)) + self.named["output_bias"]
+    def logits(self, features: Tensor, units: Tensor | None = None) -> Tensor:
+        """[n, units], for all units or for some."""
+        vectors, biases = self._outputs(units)
+        return self.product(features, ops.transpose(vectors)) + biases
+
+    def own_logits(self, features: Tensor, units: Tensor) -> Tensor:
+        """[n], for one unit in each row."""
+        vectors, biases = self._outputs(units)
+        return ops.sum(features * vectors, axis=1) + biases
+
+    def _outputs(self, units: Tensor | None) -> list[Tensor]:
+        tables = [self.output_vectors, self.named["output_bias"]]
+        return tables if units is None else [ops.take(table, units, axis=0) for table in tables]
 
     def window(
         self, memory: Tensor, units: Tensor, carry: Tensor, drop: Callable[[Tensor], Tensor]
@@ -95,16 +104,26 @@ class LSTMNetwork(keras.layers.Layer):
             flow = ops.concatenate(outputs)
         return ops.concatenate(state, axis=1), self.features(drop(flow))
 
-    def stepper(self) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]:
+    def stepper(
+        self, normaliser: float | None = None
+    ) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]:
         """A function that reads one unit in each row, with the parameters as they are now.
 
         From the memory and the units it gives the new memory, the features, and the log of the
         softmax's normaliser, [batch]. That last is summed with no shift, which saves three passes
         over the logits, so it is right only where it lies within `SAFE_NORMALISER` of 0.
+
+        Args:
+            normaliser: a constant to give for that log, in place of computing it.
         """
         first_gates = self.input_gates(0, self.named["embedding"])
         columns = ops.transpose(self.output_vectors)
         priors = ops.exp(ops.expand_dims(self.named["output_bias"], 1))
+
+        def log_normalisers(features: Tensor) -> Tensor:
+            if normaliser is not None:
+                return ops.full_like(features[:, 0], normaliser)
+            return ops.log(ops.matmul(ops.exp(ops.matmul(features, columns)), priors)[:, 0])
 
         def step(memory: Tensor, units: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             state = ops.split(memory, 2 * self.shape.layers, axis=1)
@@ -114,7 +133,6 @@ class LSTMNetwork(keras.layers.Layer):
                 own = slice(2 * layer, 2 * layer + 2)
                 state[own] = self.cell(layer, gates, *state[own])
             features = self.features(state[-2])
-            total = ops.matmul(ops.exp(ops.matmul(features, columns)), priors)
-            return ops.concatenate(state, axis=1), features, ops.log(total[:, 0])
+            return ops.concatenate(state, axis=1), features, log_normalisers(features)
 
         return step

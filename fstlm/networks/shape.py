@@ -2,6 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
+FORGET_BIAS = 1.0
+
 
 @dataclass(frozen=True)
 class LSTMShape:
@@ -29,3 +34,15 @@ class LSTMShape:
         else:
             shapes["output"] = (self.units, self.cells)
         return shapes | {"output_bias": (self.units,)}
+
+    def initial_parameters(self, seed: int) -> dict[str, NDArray[np.float32]]:
+        """Uniform matrices scaled to their width, and zero biases but for the forget gates'."""
+        random = np.random.default_rng(seed)
+        parameters = {}
+        for name, size in self.arrays().items():
+            width = size[-1] if name in ("embedding", "output") else size[0]
+            limit = np.sqrt(3 / width) if len(size) == 2 else 0.0
+            parameters[name] = random.uniform(-limit, limit, size).astype(np.float32)
+        for layer in range(self.layers):
+            parameters[f"bias_{layer}"][self.cells : 2 * self.cells] = FORGET_BIAS
+        return parameters

@@ -15,7 +15,7 @@ from fstlm.lattice.graph import Lattice
 from fstlm.lattice.paths import best_path, count_paths
 from fstlm.pipeline.suitability import check_named
 from fstlm.scorers.loading import load_scorer
-from fstlm.scorers.model import Model
+from fstlm.scorers.model import LOG_NORMALISER, Model
 
 Facts = dict[str, str]
 
@@ -125,4 +125,7 @@ def describe_model(model: Model) -> Facts:
     for number, epoch in enumerate(model.training.get("perplexities", ()), 1):
         shown = ", ".join(f"{name} {value:.2f}" for name, value in epoch.items())
         facts[f"epoch {number}"] = f"perplexity per word: {shown}"
+    facts["objective"] = model.training.get("objective", "softmax")
+    if strays := model.training.get(LOG_NORMALISER):
+        facts["ln Z"] = ", ".join(f"{name} {value:.3f}" for name, value in strays.items())
     return facts | describe_encoding(model.encoding)

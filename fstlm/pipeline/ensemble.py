@@ -42,6 +42,10 @@ class Ensemble:
         return {name: scorer.encoding for name, scorer in self.scorers.items()}
 
     @property
+    def has_variants(self) -> bool:
+        return any(encoding.has_variants for encoding in self.encodings.values())
+
+    @property
     def state_bytes(self) -> int:
         return sum(scorer.state_bytes for scorer in self.scorers.values())
 

@@ -24,7 +24,7 @@ def explain(lattice: Lattice, rescorer: Rescorer) -> str:
     own = {name: weight for name, weight in rescorer.weights.items() if name != WORDS}
     # On a lone path, even a model that reads backwards has its own cost on every word.
     choices = _best_path(lattice.with_weights(own)), _less(_best_path(rescored), rescorer.names)
-    first, winner = rescorer.rescore_lattices(choices)
+    first, winner = map(_best_path, rescorer.rescore_lattices(choices))
     left, right = _table("first pass", first), _table("rescored", winner)
     pairs = zip_longest(left, right, fillvalue=" " * len(left[0]))
     return "".join(f"{one}  |  {other}".rstrip() + "\n" for one, other in pairs)

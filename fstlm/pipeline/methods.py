@@ -30,18 +30,18 @@ class Method(ABC):
                 words, stored = spell_stored(lattice)
                 usable = {lattice.tape.fingerprint: stored} if self.uses_stored_units else {}
                 known = Spelled(words, usable)
-            if any(isinstance(each, Tokeniser) for each in self._encodings.values()):
+            encodings = self._encodings.items()
+            if tokenisers := {key: each for key, each in encodings if isinstance(each, Tokeniser)}:
                 split, pieces = split_by_place(known.lattice)
                 known = known.take(split)
-            words, spellings = known.lattice, dict(known.spellings)
-            for key, encoding in self._encodings.items():
-                if isinstance(encoding, Tokeniser):
-                    spellings[key] = self._spell(encoding.relabelled(words, pieces), key)
-                elif key not in spellings:
-                    spellings[key] = self._spell(words, key)
-            return Spelled(
-                words, {name: spellings[key] for name, key in self._fingerprints.items()}
-            )
+                for key, tokeniser in tokenisers.items():
+                    placed = tokeniser.relabelled(known.lattice, pieces)
+                    known = known.with_spelling(key, self._spell(placed, key))
+            for key in self._encodings:
+                if key not in known.spellings:
+                    known = known.with_spelling(key, self._spell(known.lattice, key))
+            by_name = {name: known.spellings[key] for name, key in self._fingerprints.items()}
+            return Spelled(known.lattice, by_name)
 
     @abstractmethod
     def _spell(self, lattice: Lattice, fingerprint: str) -> Spelling: ...

@@ -16,7 +16,7 @@ from fstlm.pipeline.methods import METHODS
 from fstlm.pipeline.report import Report
 from fstlm.pipeline.run import Run, Settings
 from fstlm.pipeline.suitability import warn_if_unsuited
-from fstlm.scorers.loading import Models, named_scorers
+from fstlm.scorers.loading import Models, named_scorers, without_normalisers
 from fstlm.scorers.unknown import UnknownRule, check_unknown_rule
 from fstlm.search.answers import Answer, Question
 from fstlm.search.defaults import BEAM, LATTICE_BEAM
@@ -37,6 +37,7 @@ class Rescorer:
             LSTM, and 0 for an ARPA file.
         memory: the megabytes that the models' states may take: by default 512, and 2,048 with a
             Transformer.
+        unnormalised: whether NCE and self-normalised models go without their normaliser.
 
     Attributes:
         names: of the models' scores.
@@ -54,6 +55,7 @@ class Rescorer:
         nbest: int | None = None,
         unknown: UnknownRule | None = None,
         memory: float | None = None,
+        unnormalised: bool = False,
     ) -> None:
         if method not in METHODS:
             raise InputError(f"no method is called {method!r}; choose {', '.join(METHODS)}")
@@ -65,11 +67,15 @@ class Rescorer:
         if not isinstance(weights, Mapping):
             weights = read_weights(weights) if weights else {}
         given, rule = checked_weights(weights), check_unknown_rule(unknown)
-        models = Ensemble.of(named_scorers(model), rule, memory)
+        scorers = named_scorers(model)
+        models = Ensemble.of(
+            without_normalisers(scorers) if unnormalised else scorers, rule, memory
+        )
         self.names = tuple(models.scorers)
         self.weights = dict.fromkeys(self.names, 1.0) | given
         self.report, self._warned = Report(), set[str]()
-        self._settings = Settings(models, method, math.inf if nbest else beam, nbest)
+        exhaustive = nbest and not models.has_variants  # whose choices would multiply
+        self._settings = Settings(models, method, math.inf if exhaustive else beam, nbest)
 
     def rescore(
         self,

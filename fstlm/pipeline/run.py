@@ -10,8 +10,8 @@ import numpy as np
 from fstlm.encoding.encoding import Fit
 from fstlm.encoding.spelled import Spelled
 from fstlm.errors import InputError, within
-from fstlm.lattice.assembly import FINAL, assemble
-from fstlm.lattice.graph import WORDS, Lattice, Tape, Weights
+from fstlm.lattice.assembly import of_words
+from fstlm.lattice.graph import WORDS, Lattice, Weights
 from fstlm.lattice.nbest import nbest_tree
 from fstlm.pipeline.ensemble import Ensemble
 from fstlm.pipeline.methods import METHODS
@@ -85,8 +85,7 @@ class Run:
 
     def _warm_up(self, models: Ensemble) -> None:
         """Load the compiled code, so that its time is not put down to the lattices."""
-        arcs = np.array([0, 1]), np.array([1, FINAL])
-        tiny = self._unscored(assemble("", 0, *arcs, Tape(np.array([1, 0]), {1: "a"}), {}))
+        tiny = self._unscored(of_words("", ["a"]))
         with models.readers() as readers:
             for method in self._methods:
                 answer([type(method)(self._encodings).spell(tiny)], readers, 1, Question(2))
@@ -138,6 +137,8 @@ class Run:
                 with method.report.whole.timed():
                     tree = nbest_tree(spelled[number].lattice, settings.nbest, own_penalty)
                     spelled[number] = spelled[number].take(tree)
+                if settings.models.has_variants:  # of which the tree has kept one for each word
+                    spelled[number] = method.spell(spelled[number].lattice)
         recombines = not settings.models.state_bytes
         load = load_of(spelled[0], settings.beam, self._question.every_arc, recombines)
         return _Task(lattice, spelled, load)

@@ -6,7 +6,9 @@ from itertools import chain, count, islice
 from fstlm.encoding.encoding import Fit
 from fstlm.encoding.text import split_words
 from fstlm.errors import InputError
+from fstlm.lattice.assembly import of_words
 from fstlm.pipeline.ensemble import Ensemble
+from fstlm.pipeline.rescoring import Rescorer
 from fstlm.pipeline.suitability import warn_if_unsuited
 from fstlm.scorers.loading import LONE_MODEL, AnyModel, load_scorer
 from fstlm.scorers.unknown import UnknownRule, check_unknown_rule
@@ -29,6 +31,11 @@ def score(
     rule, scorer = check_unknown_rule(unknown), load_scorer(model)
     (models,) = Ensemble.of({LONE_MODEL: scorer}, rule, None).split(1)
     remaining, before = map(split_words, _several(sentences)), tuple(_several(context))
+    if scorer.encoding.has_variants:  # so there is something to search
+        paths = (of_words(str(n), words).with_context(*before) for n, words in enumerate(remaining))
+        results = Rescorer(scorer, unknown=rule, method="online").rescore(paths)
+        yield from (result.hypotheses[0].scores[LONE_MODEL] for result in results)
+        return
     fit, warned, lines = Fit(), False, count(1)
     while block := list(islice(remaining, SENTENCES_AT_ONCE)):
         with models.readers() as readers:

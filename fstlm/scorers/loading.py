@@ -73,6 +73,16 @@ def named_scorers(models: Models) -> dict[str, Scorer]:
     return {name: loaded[name] for name in named}
 
 
+def without_normalisers(scorers: Mapping[str, Scorer]) -> dict[str, Scorer]:
+    """The scorers, with no normaliser for those that can do without."""
+    faster = {name: scorer.unnormalised() or scorer for name, scorer in scorers.items()}
+    if faster == scorers:
+        raise InputError(
+            "--unnormalised needs a model that was trained with --objective nce or self-normalised"
+        )
+    return faster
+
+
 def _split(model: PathLike) -> tuple[str, dict[str, str]]:
     place, *rest = re.split(",(encoding|normalise)=", os.fspath(model))
     return place, dict(zip(rest[::2], rest[1::2], strict=True))

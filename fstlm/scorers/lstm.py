@@ -22,15 +22,19 @@ class LSTMScorer(Scorer):
     """A state is a row of three tables: the memory, the softmax's input and its log normaliser.
 
     So a cost is one dot product, and no row of the softmax is kept.
+
+    Args:
+        normaliser: a constant to stand for the log normaliser.
     """
 
-    def __init__(self, model: Model) -> None:
-        self.encoding, self.backward = model.encoding, model.backward
+    def __init__(self, model: Model, normaliser: float | None = None) -> None:
+        self.encoding, self.backward, self._model = model.encoding, model.backward, model
         network = LSTMNetwork(model.shape, model.parameters)
         signature = tf.TensorSpec([None, network.memory_size]), tf.TensorSpec([None], tf.int64)
-        step = tf.function(network.stepper(), autograph=False)
+        step = tf.function(network.stepper(normaliser), autograph=False)
         self._step, self._network = step.get_concrete_function(*signature), network
-        self._rows = max(1, min(MOST_ROWS, MOST_LOGITS // model.shape.units))
+        logits = model.shape.units if normaliser is None else 1
+        self._rows = max(1, min(MOST_ROWS, MOST_LOGITS // logits))
         self._vectors = ops.convert_to_numpy(network.output_vectors)
         self._bias = ops.convert_to_numpy(network.named["output_bias"])
         self.state_bytes = 4 * (network.memory_size + self._vectors.shape[1] + 1)
@@ -46,6 +50,10 @@ class LSTMScorer(Scorer):
         twin = copy.copy(self)
         twin._clear()
         return twin
+
+    def unnormalised(self) -> "LSTMScorer | None":
+        usual = self._model.usual_normaliser
+        return None if usual is None else LSTMScorer(self._model, usual)
 
     def start(self) -> int:
         (state,) = states = self._slots.allocate(1)

@@ -1,6 +1,7 @@
 """A trained model, stored as a folder that holds its encoding, its shape and its parameters."""
 
 import io
+import math
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -19,6 +20,7 @@ from fstlm.networks.shape import LSTMShape
 from fstlm.scorers.protocol import Scorer
 
 VERSION = 1
+LOG_NORMALISER = "log_normaliser"  # in the account of training: the mean and deviation of ln Z
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -41,6 +43,12 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model: {self.shape.layers} × {self.shape.cells} LSTM over {self.encoding!r}>"
+
+    @property
+    def usual_normaliser(self) -> float | None:
+        """The mean of ln Z, if the model was trained to keep that steady."""
+        recorded = self.training.get(LOG_NORMALISER)
+        return recorded["mean"] if recorded else None
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -79,9 +87,11 @@ class Model:
             shape, backward = LSTMShape(**settings["shape"]), bool(settings.get("backward"))
             model = cls(encoding, shape, parameters, settings["training"], backward)
             expected = model.shape.arrays()
+            if not abs(model.usual_normaliser or 0) < math.inf:
+                raise InputError(f"{path}: the mean of {LOG_NORMALISER} is not finite")
             if settings["encoding"] != encoding.fingerprint:
                 raise InputError(f"{folder}: the model was trained with another encoding")
-        except (KeyError, TypeError) as error:
+        except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"{path}: the settings are damaged: {error!r}") from error
         for name, size in expected.items():
             array = parameters.get(name)

@@ -50,3 +50,7 @@ class Scorer(ABC):
     def fork(self) -> "Scorer | None":
         """A scorer for the same model that another thread can use at the same time, if any."""
         return None
+
+    def unnormalised(self) -> "Scorer | None":
+        """A faster scorer for the same model that takes its normaliser as constant, if any."""
+        return None

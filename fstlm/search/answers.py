@@ -8,6 +8,7 @@ import numpy as np
 
 from fstlm.encoding.spelled import Spelled
 from fstlm.encoding.tokeniser import Tokeniser
+from fstlm.encoding.units import END
 from fstlm.lattice.arrays import Floats, Ints, offsets
 from fstlm.lattice.graph import Lattice
 from fstlm.lattice.nbest import nbest_tree, tree_paths
@@ -66,7 +67,13 @@ def _scored_as_sentences(trees: Sequence[Spelled], readers: Readers) -> list[Spe
     trees = list(trees)
     for name, reader in readers.items():
         roots = np.repeat(reader.roots([each.context for each in lattices]), counts)
-        totals = reader.sentence_costs(sentences, roots)
+        if reader.scorer.encoding.has_variants:  # the search has chosen among them
+            way = -1 if reader.scorer.backward else 1
+            spellings = zip((tree.spellings[name] for tree in trees), paths, strict=True)
+            strings = [(*each.on(path[::way]), END) for each, own in spellings for path in own]
+            _, totals = reader.read(roots, strings)
+        else:
+            totals = reader.sentence_costs(sentences, roots)
         for number, (first, stop) in enumerate(pairwise(offsets(counts))):
             costs = _summing_to(lattices[number].costs[name], paths[number], totals[first:stop])
             trees[number] = trees[number].with_costs({name: costs})

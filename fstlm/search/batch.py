@@ -43,7 +43,7 @@ class Batch:
         closing = target == np.repeat(state_bounds[1:] - 1, arcs)
 
         def joined(name: str) -> Spelling:
-            units, first, length = zip(*(each.spellings[name] for each in spelled), strict=True)
+            units, first, length, _ = zip(*(each.spellings[name] for each in spelled), strict=True)
             bounds = offsets(np.array([len(each) for each in units]))
             whole = np.concatenate(units), renumbered(first, bounds), np.concatenate(length)
             return _closed(Spelling(*whole), np.flatnonzero(closing))
@@ -103,7 +103,7 @@ class Batch:
 
 def _closed(spelling: Spelling, arcs: Ints) -> Spelling:
     """With `</s>` after the units of these arcs. The spelling's own arrays are changed."""
-    units, first, length = spelling
+    units, first, length, _ = spelling
     length[arcs] += 1
     tails, bounds = np.append(units, END)[ranges(first[arcs], length[arcs])], offsets(length[arcs])
     tails[bounds[1:] - 1] = END

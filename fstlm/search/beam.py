@@ -115,9 +115,8 @@ def _sweep(batch: Batch, models: Mapping[int, Reader], roots: Ints, limits: Limi
         hypotheses.size = readings.size = kernels.depart(rows[0], rows[1], before, survivors, *arcs)
         moving = np.concatenate((moving, np.arange(before, hypotheses.size)))
         for model, reader in models.items():
-            busy, prefixes, units = kernels.next_units(
-                *rows, model, moving, *batch.spellings[model]
-            )
+            spelling = batch.spellings[model][:3]
+            busy, prefixes, units = kernels.next_units(*rows, model, moving, *spelling)
             kernels.charge(
                 *rows, model, busy, *reader.extend(prefixes, units), batch.weights[model]
             )

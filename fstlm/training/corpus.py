@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -29,45 +29,58 @@ class Corpus:
     Attributes:
         bounds: [sentences + 1], where each sentence starts, and the last one ends.
         words: their number, with one more for the end of each sentence.
-        unknown: the number of `<unk>` units.
+        counts: how often each unit occurs.
     """
 
     units: NDArray[np.int32]
     bounds: NDArray[np.int64]
     words: int
-    unknown: int
+    counts: NDArray[np.int64]
     digest: str
 
     @classmethod
     def encode(
         cls, texts: Paths, encoding: Encoding, path: Path, backward: bool = False
     ) -> "Corpus":
-        """Stream texts into the file at `path`. Blank lines are left out."""
+        """Stream texts into the file at `path`. Blank lines are left out.
+
+        A word with several spellings takes them in turn.
+        """
         texts = as_list(texts)
         sentences = (words[::-1] if backward else words for words in read_sentences(texts) if words)
-        spellings: dict[str, list[int]] = {"</s>": [END]}
+        spellings: dict[str, Iterator[list[int]]] = {"</s>": cycle([[END]])}
         ends, digest = [np.zeros(1, np.int64)], hashlib.sha256()
-        words = unknown = 0
+        words, counts = 0, np.zeros(len(encoding.units), np.int64)
         with replacing(path) as scratch, scratch.open("wb") as stream:
             while block := [w for s in islice(sentences, SENTENCES_AT_ONCE) for w in (*s, "</s>")]:
                 new = list({word for word in block if word not in spellings})
-                spellings.update(zip(new, encoding.encode(new), strict=True))
-                units = np.fromiter(chain.from_iterable(map(spellings.__getitem__, block)), "i4")
+                spellings.update(zip(new, map(cycle, encoding.variants(new)), strict=True))
+                spelled = map(next, map(spellings.__getitem__, block))
+                units = np.fromiter(chain.from_iterable(spelled), "i4")
                 ends.append(ends[-1][-1] + 1 + np.flatnonzero(units == END))
                 words += len(block)
-                unknown += int(np.count_nonzero(units == UNKNOWN))
+                counts += np.bincount(units, minlength=len(counts))
                 digest.update(units.data)
                 stream.write(units.data)
         if not words:
             raise InputError(f"{', '.join(map(str, texts))}: holds no sentence")
         mapped = np.memmap(path, np.int32, "r")
-        return cls(mapped, np.concatenate(ends), words, unknown, digest.hexdigest())
+        return cls(mapped, np.concatenate(ends), words, counts, digest.hexdigest())
+
+    @property
+    def unknown(self) -> int:
+        return int(self.counts[UNKNOWN])
+
+    @property
+    def frequencies(self) -> NDArray[np.float64]:
+        """Each unit's share of the text, with half a count added so that none is 0."""
+        return (self.counts + 0.5) / (self.counts + 0.5).sum()
 
     def count_windows(self, batch: int, steps: int) -> int:
         return -(-len(self.units) // (batch * steps))
 
     def windows(
-        self, batch: int, steps: int, random: np.random.Generator | None, skip: int = 0
+        self, batch: int, steps: int, random: np.random.Generator | None
     ) -> Iterator[Window]:
         """Inputs and targets, [steps, batch], that hold each unit as a target once.
 
@@ -81,7 +94,7 @@ class Corpus:
         shift = self.bounds[order + 1] - ends  # from a place in the shuffled text to the file
         count = self.count_windows(batch, steps)
         grid = np.arange(-1, steps)[:, None] + np.arange(batch) * count * steps
-        for window in range(skip, count):
+        for window in range(count):
             wanted = grid + window * steps
             places = wanted % len(self.units)
             units = self.units[places + shift[np.searchsorted(ends, places, "right")]]

@@ -5,6 +5,13 @@ from typing import Any, Literal
 
 from fstlm.errors import InputError
 
+SELF_NORMALISING = ("nce", "self-normalised")  # the objectives that keep ln Z near 0
+CHOICES = {
+    "optimiser": ("adam", "adagrad"),
+    "objective": ("softmax", "importance", "blackout", *SELF_NORMALISING),
+}
+POSITIVE = ("layers", "cells", "embedding", "rate", "clip", "batch", "steps", "epochs", "samples")
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -16,6 +23,9 @@ class Settings:
         decay: whether the rate rises for the first 2% of the run, then falls linearly to 0.
         backward: whether each sentence's words are read from the last to the first.
         in_order: whether sentences keep their order, and are read with the memory of those before.
+        samples: how many units a sampled objective sets each target against.
+        unigram_bias: whether the output's biases start as the units' log frequencies, as they
+            always do for objectives other than the softmax.
     """
 
     layers: int = 1
@@ -33,9 +43,13 @@ class Settings:
     seed: int = 0
     backward: bool = False
     in_order: bool = False
+    objective: str = "softmax"
+    samples: int = 1024
+    unigram_bias: bool = False
+    mixed_precision: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("layers", "cells", "embedding", "rate", "clip", "batch", "steps", "epochs"):
+        for name in POSITIVE:
             if not getattr(self, name) > 0:
                 raise InputError(f"{name} must be above 0, not {getattr(self, name)}")
         if not 0 <= self.dropout < 1:
@@ -44,8 +58,9 @@ class Settings:
             raise InputError(f"seed must be from 0 to {2**31 - 1}, not {self.seed}")
         if self.backward and self.in_order:
             raise InputError("a backward model reads no context, so it has no use for --in-order")
-        if self.optimiser not in ("adam", "adagrad"):
-            raise InputError(f"optimiser must be adam or adagrad, not {self.optimiser!r}")
+        for name, choices in CHOICES.items():
+            if (chosen := getattr(self, name)) not in choices:
+                raise InputError(f"no {name} is called {chosen!r}; choose {', '.join(choices)}")
 
     def rate_at(self, progress: float) -> float:
         """The learning rate when a share of the run, between 0 and 1, is done."""

@@ -1,5 +1,4 @@
 import io
-import itertools
 import random
 from collections import Counter
 
@@ -8,7 +7,6 @@ from subword_nmt import apply_bpe, learn_bpe
 
 import fstlm
 from fstlm.encoding import bpe
-from fstlm.encoding.huffman import huffman_codes
 from fstlm.encoding.normalisation import Normaliser
 from tests.conftest import ENCODINGS, SAMPLE, random_model
 from tests.oracles import WORDS
@@ -56,21 +54,6 @@ def test_incremental_learning_equals_counting_afresh(seed):
         expected.append(best)
         learn_bpe.replace_pair(best, vocabulary, holders)
     assert bpe.learn_bpe(counts, 40).rows() == expected
-
-
-@pytest.mark.parametrize("radix", [2, 3, 4])
-@pytest.mark.parametrize("size", range(2, 7))
-def test_huffman_codes_are_prefix_free_and_shortest(radix, size):
-    counts = random.Random(size).choices(range(1, 40), k=size)
-    codes = huffman_codes(counts, radix)
-    assert not any(a == b[: len(a)] for a, b in itertools.permutations(codes, 2))
-    possible = (  # by Kraft's inequality
-        lengths
-        for lengths in itertools.product(range(1, size), repeat=size)
-        if sum(radix ** (size - length) for length in lengths) <= radix**size
-    )
-    least = min(sum(c * n for c, n in zip(counts, lengths, strict=True)) for lengths in possible)
-    assert sum(c * len(code) for c, code in zip(counts, codes, strict=True)) == least
 
 
 def test_what_each_encoding_makes_of_a_word(tmp_path):

@@ -7,7 +7,16 @@ import shutil
 import pytest
 
 import fstlm
-from recipes import benchmark, combinations, experiment, kaldi, running, speech
+from recipes import (
+    benchmark,
+    combinations,
+    experiment,
+    future_work,
+    kaldi,
+    phonemes,
+    running,
+    speech,
+)
 from recipes.running import Study
 from recipes.thesis_decoder import CALLS, decode_all
 from tests.conftest import SAMPLE
@@ -51,6 +60,14 @@ def test_the_experiment(study, capsys):
     assert len(list(study.work.glob("*.png"))) == 5
     capsys.readouterr()
     assert experiment.main(study) == tables and "running" not in capsys.readouterr().err
+
+
+def test_the_future_work(study, monkeypatch):
+    monkeypatch.setattr(future_work, "ENCODINGS", {"bpe": {}, "top-down": {"size": 9, "keep": 9}})
+    monkeypatch.setattr(future_work, "CHOICES", {"objective": ("softmax", "nce")})
+    found = {row[0]: row[1:] for row in rows(future_work.main(study))}
+    assert found["`top-down`"][0] == "21" and "±" in found["`nce`, `--unnormalised`"][1]
+    assert 20 < float(phonemes.main(study).partition("%")[0]) < 70
 
 
 def test_the_benchmark(study, demo):

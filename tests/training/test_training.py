@@ -39,23 +39,29 @@ def test_training_learns_and_reports_the_true_perplexity(tmp_path, model, preset
     assert [path.name for path in tmp_path.iterdir()] == ["m"]
 
 
-def test_an_interrupted_run_resumes_to_the_same_model(tmp_path, model, monkeypatch):
+@pytest.mark.parametrize("objective", ["softmax", "blackout"])
+def test_an_interrupted_run_resumes_to_the_same_model(tmp_path, model, monkeypatch, objective):
+    settings = TINY | {"objective": objective}
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(loop, "MOST_TIME_ON_CHECKPOINTS", math.inf)
-    whole = fstlm.train(TEXT, model.encoding, tmp_path / "whole", **TINY)
+    whole = fstlm.train(TEXT, model.encoding, tmp_path / "whole", **settings)
 
     def interrupt(done, total):
         if done == total - 9:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        fstlm.train(TEXT, model.encoding, tmp_path / "m", progress=interrupt, **TINY)
+        fstlm.train(TEXT, model.encoding, tmp_path / "m", progress=interrupt, **settings)
     assert not (tmp_path / "m").exists()
     with pytest.raises(fstlm.InputError, match="differs in seed"):
-        fstlm.train(TEXT, model.encoding, tmp_path / "m", seed=1, **TINY)
+        fstlm.train(TEXT, model.encoding, tmp_path / "m", seed=1, **settings)
     updates = []
     resumed = fstlm.train(
-        TEXT, model.encoding, tmp_path / "m", progress=lambda done, _: updates.append(done), **TINY
+        TEXT,
+        model.encoding,
+        tmp_path / "m",
+        progress=lambda done, _: updates.append(done),
+        **settings,
     )
     assert len(updates) == 9
     for name, array in whole.parameters.items():
