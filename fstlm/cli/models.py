@@ -68,7 +68,7 @@ def train(
         "rate": rate,
         "seed": seed,
     }
-    given |= {"backward": backward or None, "in_order": in_order, "init": start}
+    given |= {"backward": backward or None, "in_order": in_order or None, "init": start}
     given |= {"objective": objective, "samples": samples, "mixed_precision": mixed_precision}
     given |= {"preset": preset, "valid": valid, "distribute": distribute, "log": log_folder}
     settings = {name: value for name, value in given.items() if value is not None}

@@ -1,5 +1,6 @@
 """A user's own transducer as an encoding."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import pynini
 
 from fstlm.encoding.units import MOST_VARIANTS, UNKNOWN_NAME, Variants, usable
 from fstlm.errors import InputError
+from fstlm.lattice.arrays import Ints
 from fstlm.lattice.fst import ArcTable
 
 SIDES = ("input", "output")
@@ -24,8 +26,8 @@ class Grammar(Variants):
         self._table, self._tables = table, (table.input_symbols, table.output_symbols)
         sides = zip(SIDES, (table.inputs, table.outputs), self._tables, strict=True)
         for side, labels, symbols in sides:
-            if symbols is None and labels.max(initial=0) > 255:
-                raise InputError(f"has {side} labels that are not bytes, and no symbol table")
+            if symbols is None and not _could_be_utf8(labels):
+                raise InputError(f"has {side} labels that are not bytes of UTF-8, and no table")
             if spaced := [s for n, s in (symbols or {}).items() if n and s.split() != [s]]:
                 raise InputError(f"has white space in the {side} symbol {spaced[0]!r}")
         self._labels = {symbol: n for n, symbol in (table.input_symbols or {}).items() if n}
@@ -57,9 +59,10 @@ class Grammar(Variants):
         return pynini.Fst.from_pywrapfst(self._table.to_const_fst()).arcsort()
 
     def variants(self, token: str) -> Sequence[Sequence[str]]:
-        outputs = (self._acceptor(token) @ self._fst).project("output").rmepsilon()
+        outputs = self._acceptor(token) @ self._fst
         if outputs.properties(pynini.CYCLIC, True) == pynini.CYCLIC:
             raise InputError(f"the encoding's transducer spells {token!r} in endless ways")
+        outputs.project("output").rmepsilon()
         paths = pynini.shortestpath(outputs, nshortest=MOST_VARIANTS, unique=True).paths()
         found = []
         while not paths.done():
@@ -75,7 +78,8 @@ class Grammar(Variants):
 
     def _acceptor(self, token: str) -> pynini.Fst:
         if not self._labels:
-            return pynini.accep(pynini.escape(token))
+            forms = {token, unicodedata.normalize("NFD", token)}
+            return pynini.union(*map(pynini.escape, sorted(forms)))
         symbols = [token] if token in self._labels else token
         if not self._labels.keys() >= set(symbols):
             return pynini.Fst()
@@ -84,4 +88,10 @@ class Grammar(Variants):
     def _names(self, labels: list[int]) -> list[str]:
         if symbols := self._table.output_symbols:
             return [symbols.get(label, UNKNOWN_NAME) for label in labels]
-        return bytes(labels).decode(errors="replace").split()
+        return unicodedata.normalize("NFC", bytes(labels).decode(errors="replace")).split()
+
+
+def _could_be_utf8(labels: Ints) -> bool:
+    """Code points are not: a byte that starts a longer character needs one that goes on with it."""
+    highest = labels.max(initial=0)
+    return bool(highest < 0x80 or (highest <= 0xFF and (labels >> 6 == 0b10).any()))

@@ -3,6 +3,7 @@
 The grammar rewrites UTF-8 bytes, so it passes on any character that its tables do not name.
 """
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -74,7 +75,7 @@ class Normaliser:
             chunk = lines[first : first + WORDS_PER_COMPOSITION]
             text = pynini.accep(pynini.escape("\n".join(chunk)))
             normal += pynini.shortestpath(text @ self.grammar).string().split("\n")
-        return [line.split() for line in normal]
+        return [unicodedata.normalize("NFC", line).split() for line in normal]
 
 
 def _read_table(path: Path, columns: int) -> Table:

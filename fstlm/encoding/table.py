@@ -1,10 +1,13 @@
 """Encodings that list the spelling of every token they know: Unk, BPE_Unk and word codes."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from fstlm.encoding.units import UNKNOWN_NAME, literal
 from fstlm.errors import InputError
+
+log = logging.getLogger(__name__)
 
 Code = tuple[int, ...]
 
@@ -55,8 +58,10 @@ def learn_unk(counts: Counter[str], size: int) -> SpellingTable:
 
 def split_rare(counts: Counter[str], size: int, keep: int) -> tuple[list[str], list[str]]:
     """The tokens that stay whole, and those to code with `size` pseudo-words."""
-    if size < 2:
-        raise InputError(f"a code needs at least 2 pseudo-words, and --size is {size}")
+    if not 2 <= size <= 10**6:
+        raise InputError(f"a code needs from 2 to a million pseudo-words, and --size is {size}")
+    if len(counts) <= keep:
+        log.warning("no word is coded: the text has %d, and --keep is %d", len(counts), keep)
     tokens = by_frequency(counts)
     return tokens[:keep], tokens[keep:]
 

@@ -32,9 +32,11 @@ def score(
     (models,) = Ensemble.of({LONE_MODEL: scorer}, rule, None).split(1)
     remaining, before = map(split_words, _several(sentences)), tuple(_several(context))
     if scorer.encoding.has_variants:  # so there is something to search
-        paths = (of_words(str(n), words).with_context(*before) for n, words in enumerate(remaining))
-        results = Rescorer(scorer, unknown=rule, method="online").rescore(paths)
-        yield from (result.hypotheses[0].scores[LONE_MODEL] for result in results)
+        paths = (of_words(str(n), w).with_context(*before) for n, w in enumerate(remaining, 1))
+        for result in Rescorer(scorer, unknown=rule, method="online").rescore(paths):
+            if result.best is None:
+                raise InputError(f"line {result.key} of the text: {result.error}")
+            yield result.best.scores[LONE_MODEL]
         return
     fit, warned, lines = Fit(), False, count(1)
     while block := list(islice(remaining, SENTENCES_AT_ONCE)):

@@ -23,11 +23,11 @@ log = logging.getLogger(__name__)
 
 
 def open_table(path: PathLike, normaliser: Normaliser) -> Lexicon:
-    return Lexicon.from_rows(_by_token(read_table(path), normaliser))
+    return Lexicon.from_rows(_by_token(path, read_table(path), normaliser))
 
 
 def open_lexicon(path: PathLike, normaliser: Normaliser) -> Phonemes:
-    return Phonemes.from_rows(_by_token(read_pronunciations(path), normaliser))
+    return Phonemes.from_rows(_by_token(path, read_pronunciations(path), normaliser))
 
 
 def open_grammar(path: PathLike, normaliser: Normaliser) -> Grammar:
@@ -60,10 +60,23 @@ def open_vectors(path: PathLike, normaliser: Normaliser) -> Vectors:
         none = np.zeros_like(next(iter(found.values())))
         return np.array([found.get(token, none) for token in tokens])
 
+    if not Path(path).exists():
+        raise InputError(f"{path}: there is no such file of vectors, or model")
     return from_model if Path(path).is_dir() else from_file
 
 
-def _by_token(rows: Sequence[list[str]], normaliser: Normaliser) -> list[list[str]]:
+def _by_token(path: PathLike, rows: Sequence[list[str]], normaliser: Normaliser) -> list[list[str]]:
     """The rows with their words normalised. No token could match a word that this splits."""
-    tokens = normaliser.tokens([row[0] for row in rows])
-    return [own + row[1:] for own, row in zip(tokens, rows, strict=True) if len(own) == 1]
+    words = list(dict.fromkeys(row[0] for row in rows))
+    pairs = zip(words, normaliser.tokens(words), strict=True)
+    tokens = {word: own[0] for word, own in pairs if len(own) == 1}
+    if not tokens:
+        raise InputError(f"{path}: normalisation splits all its words; try --normalise none")
+    split, joined = len(words) - len(tokens), len(tokens) - len({*tokens.values()})
+    if split or joined:
+        log.warning(
+            "%s: normalisation splits %d of its words, which are left out, and makes %d the same "
+            "as another, whose spellings they share; --normalise none would do neither",
+            *(path, split, joined),
+        )
+    return [[tokens[word], *units] for word, *units in rows if word in tokens]

@@ -1,5 +1,6 @@
 """A network with its optimiser: one update, one evaluation, and all that a checkpoint holds."""
 
+import logging
 from collections.abc import Callable, Iterable
 from itertools import count
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from fstlm.scorers.model import Arrays
 from fstlm.training.corpus import PADDING, Window
 from fstlm.training.objectives import Sample, Softmax
 from fstlm.training.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 class Evaluation(NamedTuple):
@@ -145,4 +148,5 @@ def _mirrored(batch: int) -> Any:
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
     if batch % len(devices):
         raise InputError(f"a batch of {batch} cannot be shared evenly by {len(devices)} devices")
+    log.info("training on %s", ", ".join(device.name for device in devices))
     return tf.distribute.MirroredStrategy(devices)

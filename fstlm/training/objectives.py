@@ -95,7 +95,8 @@ class Importance(Sampled):
         self, windows: Iterable[Window], random: np.random.Generator
     ) -> Iterator[tuple[Window, Sample]]:
         for run, units in _partitions(windows, self.size):
-            padded = [*sorted(units), *[PADDING] * (-len(units) % self.size)]
+            room = self.size if len(units) <= self.size else 1 << len(units).bit_length()
+            padded = [*sorted(units), *[PADDING] * (room - len(units))]  # so that shapes are few
             sample = _sample(padded, sum(int((t != PADDING).sum()) for _, t in run))
             yield from ((window, sample) for window in run)
 

@@ -10,6 +10,7 @@ CHOICES = {
     "optimiser": ("adam", "adagrad"),
     "objective": ("softmax", "importance", "blackout", *SELF_NORMALISING),
 }
+MOST_SAMPLES = 100_000
 POSITIVE = ("layers", "cells", "embedding", "rate", "clip", "batch", "steps", "epochs", "samples")
 
 
@@ -52,6 +53,8 @@ class Settings:
         for name in POSITIVE:
             if not getattr(self, name) > 0:
                 raise InputError(f"{name} must be above 0, not {getattr(self, name)}")
+        if self.samples > MOST_SAMPLES:
+            raise InputError(f"samples must be at most {MOST_SAMPLES}, not {self.samples}")
         if not 0 <= self.dropout < 1:
             raise InputError(f"dropout must be at least 0 and below 1, not {self.dropout}")
         if not 0 <= self.seed < 2**31:

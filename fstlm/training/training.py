@@ -19,6 +19,8 @@ from fstlm.training.checkpoint import Checkpoint
 from fstlm.training.corpus import Corpus
 from fstlm.training.settings import Settings, preset_settings
 
+KEPT_SETTINGS = {"objective", "samples", "in_order"}  # from a model to go on from, unless given
+
 
 def train(
     texts: Paths,
@@ -100,7 +102,8 @@ def _inherited(init: Model, encoding: Encoding, settings: dict[str, Any]) -> dic
     for name, own in fixed.items():
         if settings.get(name, own) != own:
             raise InputError(f"the model to go on from has {name} {own}, not {settings[name]}")
-    return {"objective": init.training.get("objective", "softmax")} | settings | fixed
+    habits = {name: init.training[name] for name in init.training.keys() & KEPT_SETTINGS}
+    return habits | settings | fixed
 
 
 def _untrained(shape: LSTMShape, settings: Settings, corpus: Corpus) -> Arrays:

@@ -87,6 +87,7 @@ def test_like_words_start_alike(tmp_path, kind, header):
     ("content", "cause"),
     [
         ("a 1 2\nb 1\n", "vectors: line 2: expected a word and 2"),
+        ("a 1 2\n. . . 1 2\nb 1 2 3\n", "vectors: line 3: expected a word and 2"),
         ("a 1 x\n", "vectors: line 1: not a word and its vector"),
         ("a 1 nan\n", "line 1: .*finite"),
         ("z 1 2\n", "for none"),

@@ -17,7 +17,7 @@ from fstlm.formats.lexicons import read_pronunciations
 from tests.oracles import Graph
 
 CMUDICT = ";;; a comment\nREAD  R EH D\nREAD(2)  R IY D # present\nRED  R EH D\nDEER  D IY R\n"
-KALDI = "read R EH D #1\nread\tR IY D\n\nred R EH D #2\r\ndeer D IY R"
+KALDI = "read R EH D #1\nread\tR IY D\n\xa0\nred R EH D #2\r\ndeer D IY R"
 WITH_PROBABILITIES = "read 1.0 R EH D\nread 0.5 R IY D\nred 1 R EH D\ndeer 1e-1 D IY R\n"
 
 
@@ -46,10 +46,20 @@ def test_each_layout_of_a_lexicon(learned, lexicon):
     assert variants(encoding, "ox") == ["<unk>"]
 
 
-def test_a_table_is_taken_as_it_is(learned):
-    encoding = learned("table", "# 1 #\nred(2) 1 b\nRed a\nred b c\n")
-    spelled = [variants(encoding, word) for word in ("#", "red(0)", "red", "deer")]
-    assert spelled == [["1 #"], ["1 b"], ["a", "b c"], ["<unk>"]]
+def test_a_table_is_taken_as_it_is(learned, caplog):
+    encoding = learned("table", "# 1 #\nred(2) 1 b\nRed a\nred b <eps> c\nJ\u030c j\n")
+    spelled = [variants(encoding, word) for word in ("#", "red(0)", "red", "deer", "ǰ")]
+    assert spelled == [["1 #"], ["1 b"], ["a", "b c"], ["<unk>"], ["j"]]
+    assert "makes 1 the same as another" in caplog.text
+
+
+def test_phones_may_be_numbers(learned):
+    assert variants(learned("phonemes", "red 1 2 3\ndeer 3 4 1\n"), "red") == ["1 2 3 </w>"]
+
+
+def test_a_transducer_may_have_decomposed_accents(learned):
+    pieces = pynini.string_map([("re\u0301", "e\u0301"), ("red", "é d")])
+    assert variants(learned("transducer", pieces), "ré") == ["é"]
 
 
 def test_a_transducer_over_bytes(learned):
@@ -75,6 +85,11 @@ def test_a_transducer_over_symbols(learned):
     ("kind", "content", "cause"),
     [
         ("phonemes", "red R EH D\ndeer\n", "using: line 2: the word 'deer' has no phones"),
+        ("phonemes", "red 0.5 R EH D\n# note\ndeer D IY R\n", "line 3: lacks the probability"),
+        ("phonemes", "red R EH D\rdeer D IY R\r", "line 1: has a carriage return"),
+        ("table", "red r </s>\n", "line 1: </s> is fstlm's own"),
+        ("transducer", pynini.accep("bär", token_type="utf8"), "not bytes"),
+        ("transducer", "red" + pynini.accep("", -1).closure(), "'red' in endless ways"),
         ("table", "\n", "using: lists no words"),
         ("transducer", pynini.Fst(), "using: spells no word"),
         ("transducer", pynini.accep("東", token_type="utf8"), "using: .*not bytes"),
