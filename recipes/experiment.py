@@ -107,10 +107,10 @@ class Experiment:
 
     @cached_property
     def first_pass(self) -> list[str]:
-        return [hypothesis.text for lattice in self.test for hypothesis in lattice.nbest(1)]
+        return [best.text for lattice in self.test if (best := lattice.best())]
 
     def scores(self) -> str:
-        """Tables 5.2, 5.3 and 5.5. The p-values are against the first pass."""
+        """Tables 5.2, 5.3 and 5.5. The first p is against the first pass."""
         outcomes: dict[tuple[str, str], Outcome] = {}
         for name in MAIN:
             outcomes |= {(s, name): self.rescored(name, s) for s in ("100-best", "1000-best")}
@@ -121,7 +121,7 @@ class Experiment:
         paired = PairedTest(systems, {"BLEU": _bleu()}, [self.references], test_type="bs")
         tests: dict[str, Any] = paired()[1]
         first = _bleu().corpus_score(self.first_pass, [self.references])
-        rows = [["first pass", "", "", f"{first.score:.2f}", f"{first.bp:.3f}", "", "", ""]]
+        rows = [["first pass", "", "", f"{first.score:.2f}", f"{first.bp:.3f}", "", "", "", ""]]
         for ((search, name), outcome), test in zip(
             outcomes.items(), tests["BLEU"][1:], strict=True
         ):
@@ -130,15 +130,18 @@ class Experiment:
                 THESIS.get(search, {}),
             )
             p = 1 if outcome["texts"] == self.first_pass else test.p_value  # sacreBLEU has near 0
+            bpe = outcomes[search, "BPE"]["texts"]
+            lead = fstlm.evaluate(bpe, self.study.test.references, baseline=outcome["texts"])
             rows.append(
                 [
                     *(search, name, f"{outcome['weights']['nlm']:.2f}", f"{bleu.score:.2f}"),
                     *(f"{bleu.bp:.3f}", f"{p:.3f}", f"{bleu.score - first.score:+.2f}"),
                     f"{theirs[name] - THESIS_FIRST_PASS:+.2f}" if name in theirs else "",
+                    "" if name == "BPE" else f"{lead.p:.3f}",
                 ]
             )
         heads = ["Search", "Encoding", "LM weight", "BLEU", "Brevity penalty", "p", "Gain"]
-        return table([*heads, "Gain in the thesis"], rows)
+        return table([*heads, "Gain in the thesis", "p that BPE is no better"], rows)
 
     def search_errors(self) -> str:
         """All under the lattice's weights, so that their costs can be compared."""
@@ -153,7 +156,7 @@ class Experiment:
             for search, outcome in outcomes.items():
                 errors, costs = np.mean(outcome["costs"] > best + SEARCH_ERROR), outcome["costs"]
                 time = outcome["cpu_seconds"] / outcomes["lattice"]["cpu_seconds"]
-                rows.append([name, search, f"{np.mean(costs):.2f}", f"{errors:.1%}", f"{time:.2f}"])
+                rows.append([name, search, f"{np.mean(costs):.3f}", f"{errors:.1%}", f"{time:.2f}"])
         return table(["Encoding", "Search", "Mean cost", "Search errors", "CPU time"], rows)
 
     def plot_merges(self) -> None:

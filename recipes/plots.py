@@ -25,6 +25,7 @@ def plot(path: Path, curves: Mapping[str, Sequence[Point]], x: str, y: str, log:
                 "color": line.get_color(),
             }
             axes.annotate(label, (place[0], place[1]), fontsize=8, **style)
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=(1, 2, 5, 10)))
     axes.set(xlabel=x, ylabel=y, **{f"{name}scale": "log" for name in log})
     for axis in (getattr(axes, f"{name}axis") for name in log):
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))

@@ -161,9 +161,8 @@ def compare(study: Study, title: str, folds: Sequence[Fold], model: str) -> Iter
 
     lines = [line for fold in folds for line in read_lines(fold.test.references)]
     references, metric = saved(study.path("meant"), lines), folds[0].metric
-    first = [
-        h.text for f in folds for x in fstlm.read_lattices(f.test.lattices) for h in x.nbest(1)
-    ]
+    lattices = fstlm.read_lattices([fold.test.lattices for fold in folds])
+    first = [best.text for lattice in lattices if (best := lattice.best())]
     before = fstlm.evaluate(first, references, metric).score
     usual = sum(each["seconds"] for each in outcomes["100-best, padded"])
     for way, done in outcomes.items():
