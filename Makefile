@@ -19,9 +19,13 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-.venv/oracles: .venv/installed
-	$(BIN)/pip install --quiet --editable '.[test]'
-	touch $@
+# Compiling all of TensorFlow and PyTorch takes longer than installing them. The tests compile what
+# they import.
+unexport PYTHONDONTWRITEBYTECODE
+.venv/oracles: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev,test]'
+	touch $@ .venv/installed
 
 test: .venv/oracles
 	$(BIN)/ruff check .

@@ -99,9 +99,7 @@ class Combinations:
     def _train(self, folder: Path) -> None:
         study, backward = self.study, folder.name == "backward"
         encoding = self.forward.encoding if backward else fstlm.learn(study.texts, **OTHER_ENCODING)
-        settings = (QUICK_LSTM if study.quick else {"mixed_precision": True}) | {
-            "backward": backward
-        }
+        settings = (QUICK_LSTM if study.quick else {}) | {"backward": backward}
         fstlm.train(study.texts, encoding, folder, valid=study.dev.references, **settings)
 
     def _estimate(self, path: Path) -> None:

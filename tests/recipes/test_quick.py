@@ -37,7 +37,7 @@ def study(tmp_path, sample, monkeypatch):
 
 
 def rows(tables):
-    return [line.strip("| ").split(" | ") for line in tables.splitlines()]
+    return [line.strip("| ").split(" | ") for line in tables.splitlines() if line]
 
 
 @pytest.mark.parametrize("calls", CALLS)
@@ -70,7 +70,9 @@ def test_the_future_work(study, monkeypatch):
     assert 20 < float(phonemes.main(study).partition("%")[0]) < 70
 
 
-def test_the_benchmark(study, demo):
+def test_the_benchmark(study, demo, monkeypatch):
+    for name, settings in {"BEAMS": (6, 9), "LISTS": (100,), "WIDTHS": (12,)}.items():
+        monkeypatch.setattr(benchmark, name, settings)  # each starts a process
     found = {tuple(row[:2]): row[2:] for row in rows(benchmark.main(study))}
     assert found["fstlm", "9"][0] == "0.0%"
     assert any(name == "inf" and re.fullmatch(r"(\d) of \1", equal) for name, equal in found)
