@@ -14,10 +14,13 @@ import fstlm
 from fstlm.encoding.text import read_sentences
 from fstlm.formats.weights import read_weights
 from fstlm.scorers.loading import AnyModel
+from fstlm.search.defaults import BEAM
 from recipes.experiment import QUICK_LSTM
 from recipes.running import Study, run, saved, table
 
 OTHER_ENCODING: dict[str, Any] = {"encoding": "bpe", "size": 1000}
+EPOCHS = 2  # for the further LSTMs
+BEAMS = {"dev": 3, "test": BEAM}
 SHARPNESSES = (0.25, 0.5, 1.0)
 ESTIMATOR = "ngrammake"  # OpenGrm's
 
@@ -60,7 +63,7 @@ class Combinations:
             lone, names = read_weights(self.study.model / "weights.json"), SYSTEMS[system]
             shares = {name: lone["nlm"] / len({*names} - {"4-gram"}) for name in names}
             start = shares | {"4-gram": 0.0} if "4-gram" in names else shares
-            rescorer = self._rescorer(system, start | {"words": lone["words"]})
+            rescorer = self._rescorer(system, "dev", start | {"words": lone["words"]})
             plot = self.study.path(f"tune {system}", ".png")
             return fstlm.tune(self.dev, self.study.dev.references, rescorer, plot=plot)
 
@@ -73,7 +76,7 @@ class Combinations:
         """The answers; with a sharpness, by MBR."""
 
         def rescore() -> list[str]:
-            rescorer = self._rescorer(system, self.weights(system))
+            rescorer = self._rescorer(system, split, self.weights(system))
             decision: dict[str, Any] = {"mbr": "bleu", "sharpness": sharpness} if sharpness else {}
             return [result.text for result in rescorer.rescore(getattr(self, split), **decision)]
 
@@ -92,14 +95,15 @@ class Combinations:
             "" if texts == lone else f"{test.p:.3f}",
         ]
 
-    def _rescorer(self, system: str, weights: dict[str, float]) -> fstlm.Rescorer:
+    def _rescorer(self, system: str, split: str, weights: dict[str, float]) -> fstlm.Rescorer:
         models = {name: self.scorer(name) for name in SYSTEMS[system]}
-        return fstlm.Rescorer(models, weights, method="online")
+        return fstlm.Rescorer(models, weights, method="online", beam=BEAMS[split])
 
     def _train(self, folder: Path) -> None:
         study, backward = self.study, folder.name == "backward"
         encoding = self.forward.encoding if backward else fstlm.learn(study.texts, **OTHER_ENCODING)
-        settings = (QUICK_LSTM if study.quick else {}) | {"backward": backward}
+        settings: dict[str, Any] = {"backward": backward, "epochs": EPOCHS}
+        settings |= QUICK_LSTM if study.quick else {}
         fstlm.train(study.texts, encoding, folder, valid=study.dev.references, **settings)
 
     def _estimate(self, path: Path) -> None:
