@@ -9,7 +9,7 @@ ENCODING ?= models/demo
 MODEL ?= models/demo
 DATA ?= ../shared/data/multi30k
 
-.PHONY: install test demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained
+.PHONY: install test demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained translation
 .DELETE_ON_ERROR:
 
 install: .venv/installed
@@ -83,3 +83,6 @@ combinations: install
 
 pretrained: .venv/oracles
 	$(BIN)/python -m recipes.pretrained $(STUDY)
+
+translation: .venv/oracles
+	$(BIN)/python -m recipes.translation $(STUDY) --model $(MODEL)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fstlm.lattice.hypothesis import Hypothesis as Hypothesis
     from fstlm.lattice.hypothesis import Result as Result
     from fstlm.pictures.drawing import draw as draw
+    from fstlm.pipeline.decoding import Decoder as Decoder
     from fstlm.pipeline.evaluation import evaluate as evaluate
     from fstlm.pipeline.learning import learn as learn
     from fstlm.pipeline.rescoring import Rescorer as Rescorer
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from fstlm.training.training import train as train
 
 _HOMES = {
+    "Decoder": "pipeline.decoding",
     "Encoding": "encoding.encoding",
     "Hypothesis": "lattice.hypothesis",
     "InputError": "errors",

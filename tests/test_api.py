@@ -8,7 +8,8 @@ from tests.conftest import ROOT, SAMPLE
 
 def test_the_public_names_are_these():
     assert [getattr(fstlm, name).__name__ for name in fstlm.__all__] == [
-        *("Encoding", "Hypothesis", "InputError", "Lattice", "Model", "Rescorer", "Result"),
+        *("Decoder", "Encoding", "Hypothesis", "InputError", "Lattice", "Model", "Rescorer"),
+        "Result",
         *("Scorer", "draw", "evaluate", "learn", "load_scorer", "read_lattices", "score", "train"),
         *("tune", "write_lattices"),
     ]

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import typer
 
-from fstlm.cli import encodings, lattices, models, rescoring
+from fstlm.cli import decoding, encodings, lattices, models, rescoring
 from fstlm.cli.console import show_log
 from fstlm.cli.groups import with_groups
 from fstlm.errors import InputError, cause_of
@@ -37,6 +37,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "tune": rescoring.tune,
     "rescore": rescoring.rescore,
     "explain": rescoring.explain,
+    "translate": decoding.translate,
     "best": lattices.best,
     "nbest": lattices.nbest,
     "eval": rescoring.evaluate,

@@ -59,5 +59,5 @@ def counted(items: Iterable[Item], things: str, output: str) -> Iterator[Item]:
 
 def finish(tally: "Tally") -> None:
     if tally.failed:
-        log.error("%d of %d lattices failed", tally.failed, tally.lattices)
+        log.error("%d of %d %s failed", tally.failed, tally.lattices, tally.things)
         raise typer.Exit(1)

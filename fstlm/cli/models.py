@@ -24,7 +24,21 @@ def train(
     init: Annotated[
         str | None, Option(metavar="MODEL", help="Go on from this model, with its encoding.")
     ] = None,
-    preset: Annotated[str, Option(metavar="NAME", help="small or thesis.")] = "small",
+    source: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="What TEXT translates; may be repeated.")
+    ] = None,
+    source_encoding: Annotated[
+        str | None, Option(metavar="ENCODING", help="For the source; by default the target's.")
+    ] = None,
+    valid_source: Annotated[
+        str | None, Option(metavar="TEXT", help="What --valid translates.")
+    ] = None,
+    fuse: Annotated[
+        str | None, Option(metavar="MODEL", help="An LM to join to --init by deep fusion.")
+    ] = None,
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="small, thesis, translation or fusion.")
+    ] = None,
     valid: Annotated[
         str | None, Option(metavar="TEXT", help="Measured after each epoch; the best is kept.")
     ] = None,
@@ -56,21 +70,17 @@ def train(
     ] = None,
     float16: Annotated[bool, Option("--float16", help="Store it at half the size.")] = False,
 ) -> None:
-    """Train an LSTM language model. After an interrupt, the same command resumes."""
+    """Train a language or translation model. After an interrupt, the same command resumes."""
     if (origin := encoding or init) is None:
         raise InputError("train needs --encoding, or a model to go on from with --init")
-    spelling, start = fstlm.Encoding.load(origin), fstlm.Model.load(init) if init else None
-    sizes = {"epochs": epochs, "layers": layers, "cells": cells, "embedding": embedding}
-    given: dict[str, Any] = {
-        **sizes,
-        "batch": batch,
-        "dropout": dropout,
-        "rate": rate,
-        "seed": seed,
-    }
-    given |= {"backward": backward or None, "in_order": in_order or None, "init": start}
+    given: dict[str, Any] = {"preset": preset, "valid": valid, "valid_source": valid_source}
+    given |= {"init": init and fstlm.Model.load(init), "fuse": fuse and fstlm.Model.load(fuse)}
+    given |= {"source_encoding": source_encoding and fstlm.Encoding.load(source_encoding)}
+    given |= {"epochs": epochs, "layers": layers, "cells": cells, "embedding": embedding}
+    given |= {"batch": batch, "dropout": dropout, "rate": rate, "seed": seed, "source": source}
+    given |= {"backward": backward or None, "in_order": in_order or None, "log": log_folder}
     given |= {"objective": objective, "samples": samples, "mixed_precision": mixed_precision}
-    given |= {"preset": preset, "valid": valid, "distribute": distribute, "log": log_folder}
+    spelling, given["distribute"] = fstlm.Encoding.load(origin), distribute
     settings = {name: value for name, value in given.items() if value is not None}
     with progress_bar("updates") as show:
         model = fstlm.train(texts, spelling, output, progress=show, **settings)
@@ -83,6 +93,7 @@ def score(
     model: options.Models,
     unknown: options.Unknown = None,
     prompt: options.Prompt = None,
+    source: options.Source = None,
     output: options.Output = "-",
 ) -> None:
     """Print each line's cost, and the perplexity per word on standard error."""
@@ -96,7 +107,8 @@ def score(
     (only,) = options.named_models(model).values()
     lines, again = tee(read_lines(text))
     context = filter(str.strip, (prompt or "").splitlines())
-    costs = fstlm.score(lines, only, unknown=check_unknown_rule(unknown), context=context)
+    rule, sources = check_unknown_rule(unknown), read_lines(source) if source else None
+    costs = fstlm.score(lines, only, unknown=rule, context=context, sources=sources)
     total, words, sentences = 0.0, 0, 0
     with writing(output) as file:
         for cost, line in zip(counted(costs, "lines", output), again, strict=True):

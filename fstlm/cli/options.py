@@ -15,6 +15,10 @@ from fstlm.errors import InputError
 
 if TYPE_CHECKING:
     from fstlm.lattice.graph import Lattice
+    from fstlm.scorers.protocol import Scorer
+
+TRANSLATION_MODEL = "tm"
+SAME_NAME = "two models are called {!r}; name each, as in --model NAME=MODEL"
 
 Texts = Annotated[list[str], Argument(metavar="TEXT...", help="One tokenised sentence a line.")]
 Output = Annotated[str, Option("-o", "--output", metavar="OUT", help="Where to write.")]
@@ -41,6 +45,25 @@ Unknown = Annotated[
 ]
 Prompt = Annotated[str | None, Option(metavar="TEXT", help="What the models read first.")]
 Key = Annotated[str | None, Option("--key", metavar="KEY", help="Which lattice; else the first.")]
+WeightsFile = Annotated[
+    str | None, Option(metavar="WEIGHTS.json", help="Weights, as `tune` writes them.")
+]
+Weight = Annotated[
+    list[str] | None, Option(metavar="NAME=X", help="A score's weight; may be repeated.")
+]
+LmWeight = Annotated[
+    float | None, Option(metavar="X", help="The weight of a lone model, or of the one LM.")
+]
+WordPenalty = Annotated[float | None, Option(metavar="X", help="The cost of each word.")]
+Source = Annotated[
+    str | None, Option(metavar="TEXT", help="What is translated, for a model that reads it.")
+]
+Top = Annotated[
+    int | None, Option(metavar="N", help="Write the N best results, as a Moses n-best list.")
+]
+Report = Annotated[
+    str | None, Option(metavar="REPORT.json", help="Where to write counts and times.")
+]
 Lowercase = Annotated[bool, Option("--lowercase", help="Ignore case.")]
 Keyed = Annotated[
     bool | None, Option("--keyed/--not-keyed", help="Whether lines of text have utterance ids.")
@@ -57,12 +80,8 @@ class Input:
     symbols: Annotated[
         str | None, Option(metavar="SYMS", help="The symbol table, if the lattices have no words.")
     ] = None
-    weights: Annotated[
-        str | None, Option(metavar="WEIGHTS.json", help="Weights, as `tune` writes them.")
-    ] = None
-    weight: Annotated[
-        list[str] | None, Option(metavar="NAME=X", help="A score's weight; may be repeated.")
-    ] = None
+    weights: WeightsFile = None
+    weight: Weight = None
     format: Annotated[
         str | None, Option(metavar="NAME", help="The lattices' format, if the content misleads.")
     ] = None
@@ -81,19 +100,7 @@ class Input:
         return as_table(self.symbols)
 
     def given_weights(self) -> dict[str, float]:
-        """Those of the file, and over them those of the flags."""
-        from fstlm.formats.weights import checked_weights, read_weights
-
-        weights = read_weights(self.weights) if self.weights else {}
-        for assignment in self.weight or ():
-            name, _, number = assignment.rpartition("=")
-            try:
-                weights[name] = float(number)
-            except ValueError:
-                name = ""
-            if not name:
-                raise InputError(f"--weight takes NAME=X, as in words=-2, not {assignment!r}")
-        return checked_weights(weights)
+        return given_weights(self.weights, self.weight)
 
     def read(self) -> Iterator["Lattice"]:
         """Every lattice, broken ones too, with the file's own weights."""
@@ -117,14 +124,68 @@ class Input:
         fstlm.write_lattices(counted(lattices, "lattices", output), output, format, self.table)
 
 
+@dataclass(frozen=True)
+class OptionalInput(Input):
+    lattices: Annotated[
+        list[str] | None, Argument(metavar="[LATTICES...]", help="Files, folders or -.")
+    ] = None  # type: ignore[assignment]
+
+
+def given_weights(file: str | None, assignments: list[str] | None) -> dict[str, float]:
+    """Those of the file, and over them those of the flags."""
+    from fstlm.formats.weights import checked_weights, read_weights
+
+    weights = read_weights(file) if file else {}
+    for assignment in assignments or ():
+        name, _, number = assignment.rpartition("=")
+        try:
+            weights[name] = float(number)
+        except ValueError:
+            name = ""
+        if not name:
+            raise InputError(f"--weight takes NAME=X, as in words=-2, not {assignment!r}")
+    return checked_weights(weights)
+
+
+def flag_weights(
+    scorers: Mapping[str, "Scorer"], lm_weight: float | None, word_penalty: float | None
+) -> dict[str, float]:
+    from fstlm.formats.weights import checked_weights
+    from fstlm.lattice.graph import WORDS
+
+    models = [name for name, scorer in scorers.items() if not scorer.reads] or list(scorers)
+    if lm_weight is not None and len(models) > 1:
+        raise InputError("--lm-weight is for a lone model; with several, give --weight NAME=X")
+    flags = {models[0]: lm_weight, WORDS: word_penalty}
+    return checked_weights({name: weight for name, weight in flags.items() if weight is not None})
+
+
 def named_models(models: list[str]) -> dict[str, str]:
+    """Two with no name are taken, for now, for a translation model and a language model."""
     from fstlm.scorers.loading import LONE_MODEL
 
-    named: dict[str, str] = {}
-    for model in models:
+    def name_and_place(model: str) -> tuple[str | None, str]:
         parts = None if Path(model).exists() else re.fullmatch("([^=,/:]*)=(.*)", model, re.DOTALL)
-        name, place = parts.groups() if parts else (LONE_MODEL, model)
+        return (parts[1], parts[2]) if parts else (None, model)
+
+    pairs, named = list(map(name_and_place, models)), dict[str, str]()
+    spare = [TRANSLATION_MODEL] if [name for name, _ in pairs].count(None) == 2 else []
+    for name, place in pairs:
+        name = (spare.pop() if spare else LONE_MODEL) if name is None else name
         if name in named:
-            raise InputError(f"two models are called {name!r}; name each, as in --model NAME=MODEL")
+            raise InputError(SAME_NAME.format(name))
         named[name] = place
     return named
+
+
+def named_scorers(models: list[str]) -> dict[str, "Scorer"]:
+    from fstlm.scorers import loading
+
+    scorers = loading.named_scorers(named := named_models(models))
+    if named.get(TRANSLATION_MODEL) in models:  # so that name was not the user's
+        names = TRANSLATION_MODEL, loading.LONE_MODEL
+        pair = sorted((scorers[name] for name in names), key=lambda scorer: not scorer.reads)
+        if pair[1].reads or not pair[0].reads:
+            raise InputError(SAME_NAME.format(loading.LONE_MODEL))
+        scorers.update(zip(names, pair, strict=True))
+    return scorers

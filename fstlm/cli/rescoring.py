@@ -10,14 +10,16 @@ from typer import Argument, Option
 import fstlm
 from fstlm.cli import options
 from fstlm.cli.console import counted, finish, log
-from fstlm.cli.options import Input, Output
+from fstlm.cli.decoding import Decoding
+from fstlm.cli.options import Input, OptionalInput, Output
 from fstlm.errors import InputError
-from fstlm.files import json_bytes, writing
+from fstlm.files import json_bytes, read_lines, writing
 from fstlm.scorers.unknown import check_unknown_rule
-from fstlm.search.defaults import BEAM, LATTICE_BEAM
+from fstlm.search.defaults import BEAM, LATTICE_BEAM, WIDTH
 
 if TYPE_CHECKING:
     from fstlm.lattice.graph import Lattice
+    from fstlm.pipeline.decoding import Decoder
     from fstlm.pipeline.rescoring import Rescorer
 
 
@@ -26,16 +28,15 @@ class Search:
     """Models, and how to search with them."""
 
     model: options.Models
-    lm_weight: Annotated[
-        float | None, Option(metavar="X", help="A lone model's weight; by default 1.")
-    ] = None
-    word_penalty: Annotated[float | None, Option(metavar="X", help="The cost of each word.")] = None
+    lm_weight: options.LmWeight = None
+    word_penalty: options.WordPenalty = None
+    source: options.Source = None
     method: Annotated[str, Option(metavar="NAME", help="fst, online, or both to compare them.")] = (
         "fst"
     )
     beam: Annotated[
-        float, Option(metavar="X", help="From 0, the fastest, to inf, which is exact.")
-    ] = BEAM
+        float | None, Option(metavar="X", help=f"From 0, the fastest, to inf; by default {BEAM:g}.")
+    ] = None
     nbest: Annotated[
         int | None, Option(metavar="N", help="Rescore the N best strings, and do not search.")
     ] = None
@@ -55,25 +56,25 @@ class Search:
     ] = None
 
     def read(self, given: Input) -> Iterator["Lattice"]:
-        from fstlm.pipeline.contexts import with_contexts
+        from fstlm.pipeline.contexts import with_contexts, with_sources
 
         weights = given.given_weights()
-        return with_contexts(given.read(), self.prompt, self.context, self.previous, weights)
+        lattices = with_sources(given.read(), self.source) if self.source else given.read()
+        return with_contexts(lattices, self.prompt, self.context, self.previous, weights)
 
     def rescorer(self, weights: dict[str, float]) -> "Rescorer":
-        from fstlm.formats.weights import checked_weights
-        from fstlm.lattice.graph import WORDS
         from fstlm.pipeline.threads import keep_tensorflow_on_its_caller
 
         if self.method != "both":
             keep_tensorflow_on_its_caller()
-        if self.lm_weight is not None and len(self.model) > 1:
-            raise InputError("--lm-weight is for a lone model; with several, give --weight NAME=X")
+        scorers = options.named_scorers(self.model)
+        if self.source and not any(scorer.reads for scorer in scorers.values()):
+            raise InputError("--source is for a translation model, and none is given")
         rescorer = fstlm.Rescorer(
-            options.named_models(self.model),
+            scorers,
             weights,
             method=self.method,
-            beam=self.beam,
+            beam=BEAM if self.beam is None else self.beam,
             nbest=self.nbest,
             unknown=check_unknown_rule(self.unknown),
             memory=self.memory,
@@ -82,9 +83,16 @@ class Search:
         if not weights.keys().isdisjoint(rescorer.names):
             for name in sorted({*rescorer.names} - weights.keys()):
                 log.info("no weight is given for %s, so it has 1", name)
-        flags = {rescorer.names[0]: self.lm_weight, WORDS: self.word_penalty}
-        rescorer.weights |= checked_weights({name: x for name, x in flags.items() if x is not None})
+        rescorer.weights |= options.flag_weights(scorers, self.lm_weight, self.word_penalty)
         return rescorer
+
+    def decoder(self, given: Input) -> "Decoder":
+        if self.beam is not None and not self.beam.is_integer():
+            raise InputError(f"with no lattices, --beam is a number of hypotheses, not {self.beam}")
+        weights = given.weights, given.weight, self.lm_weight, self.word_penalty
+        return Decoding(
+            self.model, *weights, WIDTH if self.beam is None else int(self.beam)
+        ).decoder()
 
 
 @dataclass(frozen=True)
@@ -119,18 +127,14 @@ def rescore(
     given: Input,
     search: Search,
     decision: Decision,
-    top: Annotated[
-        int | None, Option(metavar="N", help="Write the N best results, as a Moses n-best list.")
-    ] = None,
+    top: options.Top = None,
     to: Annotated[
         str | None, Option(metavar="FORMAT", help="Write the rescored lattices, as `convert` does.")
     ] = None,
     lattice_beam: Annotated[
         float, Option(metavar="X", help="With --to, keep paths within X of the best.")
     ] = LATTICE_BEAM,
-    report: Annotated[
-        str | None, Option(metavar="REPORT.json", help="Where to write counts and times.")
-    ] = None,
+    report: options.Report = None,
     output_format: options.OutputFormat = None,
     output: Output = "-",
 ) -> None:
@@ -175,7 +179,7 @@ def explain(
 
 
 def tune(
-    given: Input,
+    given: OptionalInput,
     search: Search,
     measure: Measure,
     vary: Annotated[
@@ -189,10 +193,13 @@ def tune(
     """Find the models' weights and the word penalty, starting from any that are given."""
     from fstlm.formats.weights import weights_as_bytes
 
-    rescorer = search.rescorer(given.given_weights())
+    if not (given.lattices or search.source):
+        raise InputError("tune needs lattices, or --source to tune for `translate`")
+    rescorer = search.rescorer(given.given_weights()) if given.lattices else search.decoder(given)
     settings = {**asdict(measure), "vary": vary or (), "plot": plot}
     with writing(output) as file:  # a wrong path is found before the search
-        file.write(weights_as_bytes(fstlm.tune(search.read(given), rescorer=rescorer, **settings)))
+        held = search.read(given) if given.lattices else read_lines(search.source or "")
+        file.write(weights_as_bytes(fstlm.tune(held, rescorer=rescorer, **settings)))
     finish(rescorer.report)
 
 

@@ -1,6 +1,7 @@
 """A weights file: a JSON object from each score's name to its weight, or HiFST's vector."""
 
 import re
+from collections.abc import Mapping
 from numbers import Real
 
 from fstlm.errors import InputError, within
@@ -21,6 +22,13 @@ def read_weights(path: PathLike) -> dict[str, float]:
         weights = parse_json(text, path, VERSION)
     with within(path):
         return checked_weights(weights)
+
+
+def given_weights(weights: Weights | PathLike | None) -> dict[str, float]:
+    """From a mapping or its file."""
+    if isinstance(weights, Mapping):
+        return checked_weights(weights)
+    return read_weights(weights) if weights else {}
 
 
 def weights_as_bytes(weights: Weights) -> bytes:

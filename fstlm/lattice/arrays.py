@@ -1,5 +1,8 @@
 """The array types of the package."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,3 +29,11 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
     """The numbers of several ranges, one range after another."""
     bounds = offsets(lengths)
     return np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])
+
+
+def padded(rows: Sequence[NDArray[Any]], filler: int) -> NDArray[Any]:
+    """[longest, rows, ...]: each row as a column, filled up at its end."""
+    table = np.full((max(map(len, rows)), len(rows), *rows[0].shape[1:]), filler, rows[0].dtype)
+    for column, row in enumerate(rows):
+        table[: len(row), column] = row
+    return table

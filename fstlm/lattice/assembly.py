@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints
-from fstlm.lattice.graph import Lattice, Tape
+from fstlm.lattice.graph import WORDS, Lattice, Tape, Weights
+from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.lattice.symbols import Symbols, symbols_in_use
 
 FINAL = -1  # as the target of an arc, it makes that arc its source's final costs
@@ -58,9 +60,24 @@ def assemble(
 
 def of_words(key: str, words: Sequence[str]) -> Lattice:
     """One path, with no costs."""
-    states = np.arange(len(words) + 1)
-    labels = Tape(np.r_[states[1:], 0], dict(enumerate(words, 1)))
-    return assemble(key, 0, states, np.r_[states[1:], FINAL], labels, {})
+    return of_hypotheses(key, [Hypothesis(tuple(words), 0, {})], {})
+
+
+def of_hypotheses(key: str, hypotheses: Sequence[Hypothesis], weights: Weights) -> Lattice:
+    """A tree whose paths share their beginnings, and have their scores on their closing arcs."""
+    if not hypotheses:
+        return pathless(key)
+    nodes: dict[tuple[int, str], int] = {}  # (parent, word) → node
+    ends = [
+        reduce(lambda node, word: nodes.setdefault((node, word), len(nodes) + 1), each.words, 0)
+        for each in hypotheses
+    ]
+    inner, closing = np.arange(1, len(nodes) + 1), np.full(len(ends), FINAL)
+    words = Tape(np.r_[inner, 0 * closing], {node: word for (_, word), node in nodes.items()})
+    names = [name for name in hypotheses[0].scores if name != WORDS]
+    costs = {n: np.r_[0.0 * inner, [each.scores[n] for each in hypotheses]] for n in names}
+    source = np.array([*(parent for parent, _ in nodes), *ends])
+    return assemble(key, 0, source, np.r_[inner, closing], words, costs, default_weights=weights)
 
 
 def pathless(key: str) -> Lattice:

@@ -65,6 +65,7 @@ class Lattice:
         times: [arcs, 2], the start and end of each in seconds, if the file has them.
         error: why the lattice could not be read, if this one only stands in its place.
         context: the sentences that a model reads before this lattice's.
+        origin: the source that it translates or transcribes, for the models that read one.
     """
 
     key: str
@@ -80,6 +81,7 @@ class Lattice:
     alignment: Alignment | None = None
     error: str | None = None
     context: tuple[str, ...] = ()
+    origin: object = None
 
     @classmethod
     def from_fst(
@@ -237,6 +239,7 @@ class Lattice:
             self.alignment and self.alignment.take(arcs),
             self.error,
             self.context,
+            self.origin,
         )
 
     def connect(self, arcs: Ints, start: int, end: int) -> "Lattice":
@@ -263,6 +266,10 @@ class Lattice:
     def with_context(self, *sentences: str) -> "Lattice":
         """With the tokenised sentences that come before it, such as a prompt."""
         return replace(self, context=sentences)
+
+    def with_source(self, source: str) -> "Lattice":
+        """With the tokenised sentence that it translates."""
+        return replace(self, origin=source)
 
     def with_cost(self, name: str, cost: Floats) -> "Lattice":
         return replace(self, costs={**self.costs, name: cost})

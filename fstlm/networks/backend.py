@@ -1,11 +1,13 @@
 """TensorFlow and Keras, imported without their start-up messages."""
 
 import os
+from collections.abc import Callable
 from contextlib import nullcontext
+from typing import Any
 
 from fstlm.files import standard_error_closed
 
-__all__ = ["keras", "ops", "tf"]
+__all__ = ["keras", "ops", "scan", "tf"]
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 _quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
@@ -15,3 +17,8 @@ with standard_error_closed() if _quiet else nullcontext():  # some come before t
     from keras import ops
 
     tf.config.list_physical_devices()
+
+
+def scan(move: Callable[[Any, Any], Any], first: Any, given: Any) -> Any:
+    """Every state of a recurrence, stacked. `ops.scan` needs to know the number of steps."""
+    return tf.scan(move, given, first, parallel_iterations=1)

@@ -32,12 +32,17 @@ def plotting(path: PathLike | None, metric: str) -> Iterator[list[Curve]]:
     if path is None:
         yield curves
         return
-    format = Path(path).suffix.removeprefix(".").lower()
-    if format not in FORMATS:
-        raise InputError(f"{path}: a plot's name must end in one of {', '.join(FORMATS)}")
+    format = format_of(path)
     with writing(path) as file:
         yield curves
         _figure(curves, metric).savefig(file, format=format, dpi=110)
+
+
+def format_of(path: PathLike) -> str:
+    format = Path(path).suffix.removeprefix(".").lower()
+    if format not in FORMATS:
+        raise InputError(f"{path}: a plot's name must end in one of {', '.join(FORMATS)}")
+    return format
 
 
 def _figure(curves: Sequence[Curve], metric: str) -> "Figure":

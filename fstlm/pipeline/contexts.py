@@ -1,4 +1,4 @@
-"""Giving lattices the sentences that come before them."""
+"""Giving lattices the sentences that come before them, and their sources."""
 
 import logging
 import re
@@ -56,3 +56,11 @@ def _lines(file: PathLike, keys: Sequence[str]) -> Sequence[str]:
 def recording_of(key: str) -> str:
     """A key without the number at its end, or two of six digits or more: a segment's times."""
     return re.sub(r"(?:\d{6,}[-_]\d{5})?\d+$", "", key)
+
+
+def with_sources(lattices: Iterable[Lattice], file: PathLike) -> Iterator[Lattice]:
+    """Each lattice with its line of a file, matched as references are."""
+    held = list(lattices)
+    keys = [each.key for each in held]
+    lines = Sentences.read(file, None, keys).matched(keys, len(keys), "lattices")
+    return map(Lattice.with_source, held, lines)

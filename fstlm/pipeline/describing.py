@@ -18,6 +18,7 @@ from fstlm.scorers.loading import load_scorer
 from fstlm.scorers.model import LOG_NORMALISER, Model
 
 Facts = dict[str, str]
+MODEL_NAMES = {"lstm": "LSTM", "translation": "translation by attention"}
 
 
 def encoding_of(model: str) -> AnyEncoding:
@@ -116,9 +117,9 @@ def describe_fit(fit: Fit) -> Facts:
 
 
 def describe_model(model: Model) -> Facts:
-    shape = model.shape
+    shape, kind = model.shape, MODEL_NAMES[model.shape.kind]
     facts = {
-        "model": f"LSTM, {shape.layers} × {shape.cells} cells{', backward' * model.backward}",
+        "model": f"{kind}, {shape.layers} × {shape.cells} cells{', backward' * model.backward}",
         "embedding": f"{shape.embedding} wide{', tied' * shape.tied}",
         "parameters": str(sum(array.size for array in model.parameters.values())),
     }
@@ -126,6 +127,9 @@ def describe_model(model: Model) -> Facts:
         shown = ", ".join(f"{name} {value:.2f}" for name, value in epoch.items())
         facts[f"epoch {number}"] = f"perplexity per word: {shown}"
     facts["objective"] = model.training.get("objective", "softmax")
-    if strays := model.training.get(LOG_NORMALISER):
-        facts["ln Z"] = ", ".join(f"{name} {value:.3f}" for name, value in strays.items())
+    for name, label in {LOG_NORMALISER: "ln Z", "controller": "deep fusion's g"}.items():
+        if spread := model.training.get(name):
+            facts[label] = ", ".join(f"{what} {value:.3f}" for what, value in spread.items())
+    if model.source:
+        facts["source"] = repr(model.source.encoding).strip("<>")
     return facts | describe_encoding(model.encoding)

@@ -59,7 +59,7 @@ class Report(Tally):
     def lines(self) -> list[str]:
         """The report in brief, for a person."""
         lines = [
-            f"{name}: {self.lattices} lattices in {method.whole.seconds:.2f} s, of which "
+            f"{name}: {self.lattices} {self.things} in {method.whole.seconds:.2f} s, of which "
             f"{method.lm.seconds:.2f} s for {method.lm.steps} LM steps"
             for name, method in self.methods.items()
         ]
@@ -84,3 +84,7 @@ class Report(Tally):
             "lm_seconds": method.lm.seconds,
             **parts,
         }
+
+
+class DecodingReport(Report):
+    things = "sentences"

@@ -1,11 +1,11 @@
 """The Rescorer: models, their weights, and how to search with them."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike
-from fstlm.formats.weights import checked_weights, read_weights
+from fstlm.formats.weights import given_weights
 from fstlm.lattice.graph import Lattice, Weights
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.nbest import tree_hypotheses
@@ -64,9 +64,7 @@ class Rescorer:
             raise InputError(f"--nbest must be 1 or more, not {nbest}")
         if memory is not None and not 0 < memory < 1e9:
             raise InputError(f"--memory must be a number of megabytes above 0, not {memory}")
-        if not isinstance(weights, Mapping):
-            weights = read_weights(weights) if weights else {}
-        given, rule = checked_weights(weights), check_unknown_rule(unknown)
+        given, rule = given_weights(weights), check_unknown_rule(unknown)
         scorers = named_scorers(model)
         models = Ensemble.of(
             without_normalisers(scorers) if unnormalised else scorers, rule, memory

@@ -17,7 +17,7 @@ from fstlm.pipeline.ensemble import Ensemble
 from fstlm.pipeline.methods import METHODS
 from fstlm.pipeline.report import MethodReport, Report
 from fstlm.pipeline.streams import refused
-from fstlm.pipeline.suitability import check_length, check_words
+from fstlm.pipeline.suitability import check_length, check_source, check_words
 from fstlm.pipeline.threads import side_by_side, threads_to_use
 from fstlm.scorers.ngram import NgramScorer
 from fstlm.search.answers import Answer, Question, answer
@@ -55,7 +55,7 @@ class Run:
         self._encodings, kinds = settings.models.encodings, METHODS[settings.method]
         self._methods = [kind(self._encodings) for kind in kinds.values()]
         self._context_is_wasted = all(
-            each.backward or isinstance(each, NgramScorer)
+            each.backward or each.reads or isinstance(each, NgramScorer)
             for each in settings.models.scorers.values()
         )
         self.report = Report(
@@ -113,6 +113,7 @@ class Run:
         """What is amiss with the first lattice is most likely amiss with the call."""
         with within(f"lattice {lattice.key}"):
             check_words(lattice, self._encodings.values())
+            check_source(lattice, self._settings.models.scorers, measure=False)
         self._unscored(lattice).check_weights(self._weights)
         for name in sorted(self._encodings.keys() & lattice.costs.keys()):
             log.warning("the model's costs replace those that the lattices call %r", name)
@@ -120,10 +121,11 @@ class Run:
     def _task(self, lattice: Lattice) -> _Task:
         settings = self._settings
         check_words(lattice, self._encodings.values())
+        check_source(lattice, settings.models.scorers)
         if not lattice.acyclic:
             raise InputError("has a cycle, so it cannot be rescored")
         if lattice.context and self._context_is_wasted:
-            log.warning("context is left unread: n-gram and backward models read none")
+            log.warning("context is left unread: n-gram, backward and translation models read none")
             self._context_is_wasted = False
         # The word penalty offsets the models' costs, so it has no say in an n-best list.
         own_penalty = {WORDS: lattice.weights()[WORDS]}

@@ -7,6 +7,7 @@ from fstlm.encoding.encoding import Fit
 from fstlm.encoding.text import split_words
 from fstlm.errors import InputError
 from fstlm.lattice.assembly import of_words
+from fstlm.lattice.graph import Lattice
 from fstlm.pipeline.ensemble import Ensemble
 from fstlm.pipeline.rescoring import Rescorer
 from fstlm.pipeline.suitability import warn_if_unsuited
@@ -22,18 +23,23 @@ def score(
     *,
     unknown: UnknownRule | None = None,
     context: Iterable[str] = (),
+    sources: Iterable[str] | None = None,
 ) -> Iterator[float]:
     """The cost of each tokenised sentence, with its end: -ln P, as `Rescorer` reckons it.
 
     Args:
         context: sentences that the model reads before each.
+        sources: what each sentence translates, for a model that reads that.
     """
     rule, scorer = check_unknown_rule(unknown), load_scorer(model)
     (models,) = Ensemble.of({LONE_MODEL: scorer}, rule, None).split(1)
     remaining, before = map(split_words, _several(sentences)), tuple(_several(context))
-    if scorer.encoding.has_variants:  # so there is something to search
+    if bool(scorer.reads) != (sources is not None):
+        raise InputError(f"the model {'needs' if scorer.reads else 'has no use for'} --source")
+    if scorer.reads or scorer.encoding.has_variants:
         paths = (of_words(str(n), w).with_context(*before) for n, w in enumerate(remaining, 1))
-        for result in Rescorer(scorer, unknown=rule, method="online").rescore(paths):
+        lattices = paths if sources is None else _with_sources(list(paths), _several(sources))
+        for result in Rescorer(scorer, unknown=rule, method="online").rescore(lattices):
             if result.best is None:
                 raise InputError(f"line {result.key} of the text: {result.error}")
             yield result.best.scores[LONE_MODEL]
@@ -53,6 +59,12 @@ def score(
                     )
             costs = reader.sentence_costs(block, reader.roots([before]).repeat(len(block)))
         yield from costs.tolist()
+
+
+def _with_sources(paths: list[Lattice], sources: Iterable[str]) -> Iterable[Lattice]:
+    if len(listed := list(sources)) != len(paths):
+        raise InputError(f"the source has {len(listed)} lines, and the text has {len(paths)}")
+    return map(Lattice.with_source, paths, listed)
 
 
 def _several(sentences: Iterable[str]) -> Iterable[str]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 from fstlm.errors import InputError
 from fstlm.lattice.graph import Lattice, Weights
@@ -17,6 +18,7 @@ class Tally:
     lattices: int = 0
     failed: int = 0
     empty: int = 0
+    things: ClassVar[str] = "lattices"
 
     def count(self, lattice: Lattice) -> Lattice:
         """Count a lattice, and say what is amiss with it."""

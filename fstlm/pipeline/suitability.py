@@ -1,7 +1,7 @@
 """Whether a model can be used on a lattice or text, and whether it should."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from fstlm.encoding.encoding import LISTED, Encoding, Fit
 from fstlm.encoding.spelled import Spelled
@@ -36,6 +36,15 @@ def check_words(lattice: Lattice, encodings: Collection[AnyEncoding]) -> None:
     composable = [each for each in encodings if isinstance(each, Encoding) and each.kind != LISTED]
     if lattice.tape and (fingerprint := lattice.tape.fingerprint) and composable:
         check_encoding(lattice, max(composable, key=lambda each: each.fingerprint == fingerprint))
+
+
+def check_source(lattice: Lattice, scorers: Mapping[str, Scorer], measure: bool = True) -> None:
+    """Refuse a lattice that lacks the source that a model reads, or whose source is too long."""
+    for name, scorer in scorers.items():
+        if scorer.reads and lattice.origin is None:
+            raise InputError(f"has no source, which the model {name} reads; give it with --source")
+        if scorer.reads and measure:
+            scorer.most_output(lattice.origin)
 
 
 def check_length(spelled: Spelled, name: str, scorer: Scorer) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fstlm.lattice.graph import WORDS, Lattice
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.metrics.metric import Metric
 from fstlm.pictures.curves import Curve, plotting
+from fstlm.pipeline.decoding import Decoder, as_sources
 from fstlm.pipeline.evaluation import choose_metric, references_of
 from fstlm.pipeline.mert import Pool
 from fstlm.pipeline.report import Report
@@ -29,9 +30,9 @@ REACH = 3.0  # a round moves a weight by at most this times the largest weight, 
 
 
 def tune(
-    lattices: Iterable[Lattice],
+    lattices: Iterable[Lattice] | Iterable[str],
     references: Paths,
-    rescorer: Rescorer,
+    rescorer: Rescorer | Decoder,
     metric: str = "bleu",
     *,
     lowercase: bool = False,
@@ -47,11 +48,12 @@ def tune(
     they suit the rescorer's beam or n-best size. The other settings are those of `evaluate`.
 
     Args:
+        lattices: for a Decoder, its sources.
         vary: scores of the lattices to tune, besides the models' and the word penalty.
         plot: where to draw the metric against each weight, as PNG, SVG or PDF.
     """
     measure = choose_metric(metric, lowercase, tokenise)
-    held = list(lattices)
+    held: list[Any] = list(as_sources(lattices) if isinstance(rescorer, Decoder) else lattices)
     meant = references_of(references, [lattice.key for lattice in held], keyed)
     sentences = [_Sentence(lattice, r, measure) for lattice, r in zip(held, meant, strict=True)]
     further = [vary] if isinstance(vary, str) else vary
@@ -65,7 +67,7 @@ def tune(
 
 def _search_in_rounds(
     sentences: Sequence["_Sentence"],
-    rescorer: Rescorer,
+    rescorer: Rescorer | Decoder,
     names: Sequence[str],
     measure: Metric,
     title: str,
@@ -74,10 +76,11 @@ def _search_in_rounds(
     weights, models = rescorer.weights, len(rescorer.names)
     rounds: list[_Round] = []
     searched = sentences
+    search = rescorer.decode if isinstance(rescorer, Decoder) else rescorer.rescore
     for _ in range(ROUNDS + len(names)):
         rescorer.weights = weights
         point = np.array([weights[name] for name in names])
-        results = rescorer.rescore([s.lattice for s in searched], HYPOTHESES_PER_ROUND)
+        results = search([sentence.given for sentence in searched], HYPOTHESES_PER_ROUND)
         for sentence, result in zip(searched, results, strict=True):
             sentence.add(result.hypotheses, names, point)
         searched = [sentence for sentence in searched if sentence.pool]
@@ -92,7 +95,7 @@ def _search_in_rounds(
         if models == 1:
             lower[0] = max(lower[0], min(0, point[0]))
         found = pool.optimise(point, lower, point + reach)
-        if _settled(pool, point, found, np.abs(point[:models]).max()):
+        if _settled(pool, point, found, np.abs(point[:models]).max(initial=not models)):
             break
         weights = weights | dict(zip(names, found.round(5).tolist(), strict=True))
 
@@ -105,9 +108,10 @@ def _search_in_rounds(
 
 
 def _starting_weights(
-    lattices: Sequence[Lattice], rescorer: Rescorer, names: Sequence[str]
+    held: Sequence[object], rescorer: Rescorer | Decoder, names: Sequence[str]
 ) -> dict[str, float]:
-    own = next((lattice.weights() for lattice in lattices if lattice.arcs), {WORDS: 0.0})
+    lattices = (each for each in held if isinstance(each, Lattice) and each.arcs)
+    own = next((lattice.weights() for lattice in lattices), {WORDS: 0.0})
     known = own | rescorer.weights
     if missing := [name for name in names if name not in known]:
         raise InputError(f"there is no score {missing[0]!r} to tune, only {', '.join(known)}")
@@ -137,14 +141,14 @@ class _Round(NamedTuple):
 
 
 class _Sentence:
-    """A lattice's part of the pool. One with no answer counts as an empty hypothesis.
+    """A lattice's or source's part of the pool. One with no answer counts as an empty hypothesis.
 
     Attributes:
         latest: the statistics of its latest answer.
     """
 
-    def __init__(self, lattice: Lattice, references: Sequence[str], metric: Metric) -> None:
-        self.lattice, self._references, self._metric = lattice, references, metric
+    def __init__(self, given: Any, references: Sequence[str], metric: Metric) -> None:
+        self.given, self._references, self._metric = given, references, metric
         self.latest = metric.statistics([""], references)[0]
         self.pool: dict[tuple[object, ...], Floats] = {}
 

@@ -30,7 +30,7 @@ def load_scorer(model: AnyModel) -> Scorer:
     Args:
         model: a Model or its folder; `hf:NAME` or the folder of a Transformers model; or an ARPA
             file, as `FILE,encoding=ENCODING` if it is over units. `,normalise=NAME` may follow an
-            ARPA file, and `,normalise=none` a Transformers model.
+            ARPA file, and `,normalise=none` or `,prefix=TEXT` a Transformers model.
     """
     if isinstance(model, Scorer):
         if not hasattr(model, "encoding"):
@@ -45,13 +45,16 @@ def load_scorer(model: AnyModel) -> Scorer:
         raise InputError(f"the model {model!r} has a name missing")
     if _is_pretrained(model):
         with within(place):
+            prefix = options.pop("prefix", None)
             if options not in ({}, {"normalise": "none"}):
-                raise InputError("the only option of a pretrained model is normalise=none")
-            return load_pretrained(place.removeprefix(HUB), lowers=not options)
+                raise InputError("the options of a pretrained model are normalise=none and prefix=")
+            return load_pretrained(place.removeprefix(HUB), not options, prefix)
     if not Path(place).exists():
         raise InputError(
             f"{place}: not a model: there is no such folder or file; a pretrained one is hf:NAME"
         )
+    if "prefix" in options:
+        raise InputError(f"{place}: takes no prefix=, which is for a pretrained encoder-decoder")
     if not Path(place).is_dir():
         return _load_arpa(place, **options)
     if options:
@@ -84,7 +87,7 @@ def without_normalisers(scorers: Mapping[str, Scorer]) -> dict[str, Scorer]:
 
 
 def _split(model: PathLike) -> tuple[str, dict[str, str]]:
-    place, *rest = re.split(",(encoding|normalise)=", os.fspath(model))
+    place, *rest = re.split(",(encoding|normalise|prefix)=", os.fspath(model))
     return place, dict(zip(rest[::2], rest[1::2], strict=True))
 
 

@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from fstlm.encoding.encoding import Encoding
 from fstlm.errors import InputError, cause_of
 from fstlm.files import PathLike, json_bytes, read_json, write_folder
-from fstlm.networks.shape import LSTMShape
+from fstlm.networks.shape import Shape, shape_of
 from fstlm.scorers.protocol import Scorer
+from fstlm.scorers.sources import SourceText
 
 VERSION = 1
 LOG_NORMALISER = "log_normaliser"  # in the account of training: the mean and deviation of ln Z
@@ -27,22 +28,25 @@ Arrays = Mapping[str, NDArray[Any]]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A language model over an encoding's units. Get one from `fstlm.train` or `Model.load`.
+    """A model of strings of an encoding's units. Get one from `fstlm.train` or `Model.load`.
 
     Attributes:
         encoding: how the model spells words.
         training: the settings and perplexities of its training.
         backward: whether it reads a sentence's words from the last to the first.
+        source: how it reads a source, if it is conditioned on one.
     """
 
     encoding: Encoding
-    shape: LSTMShape
+    shape: Shape
     parameters: Arrays
     training: Mapping[str, Any]
     backward: bool = False
+    source: SourceText | None = None
 
     def __repr__(self) -> str:
-        return f"<Model: {self.shape.layers} × {self.shape.cells} LSTM over {self.encoding!r}>"
+        shape = self.shape
+        return f"<Model: {shape.kind}, {shape.layers} × {shape.cells}, over {self.encoding!r}>"
 
     @property
     def usual_normaliser(self) -> float | None:
@@ -53,24 +57,28 @@ class Model:
     @cached_property
     def scorer(self) -> Scorer:
         """The network, ready to search with. The first use imports TensorFlow."""
+        from fstlm.scorers.attention import AttentionScorer
         from fstlm.scorers.lstm import LSTMScorer
 
-        return LSTMScorer(self)
+        return AttentionScorer(self) if self.source else LSTMScorer(self)
 
     def save(self, folder: PathLike, *, float16: bool = False) -> None:
         """Write the model into a folder; with `float16`, at half the size."""
         settings = {
             "version": VERSION,
-            "kind": "lstm",
+            "kind": self.shape.kind,
             "encoding": self.encoding.fingerprint,
             "backward": self.backward,
             "shape": asdict(self.shape),
             "training": self.training,
+            **({"source": self.source.settings()} if self.source else {}),
         }
         precision = np.float16 if float16 else np.float32
         stored = {name: array.astype(precision) for name, array in self.parameters.items()}
         files = {"model.json": json_bytes(settings), "parameters.npz": arrays_to_bytes(stored)}
-        write_folder(folder, files | self.encoding.files())
+        write_folder(
+            folder, files | self.encoding.files() | (self.source.files() if self.source else {})
+        )
 
     @classmethod
     def load(cls, folder: PathLike) -> "Model":
@@ -84,8 +92,11 @@ class Model:
         encoding = Encoding.load(folder)
         parameters = read_arrays(path.with_name("parameters.npz"))
         try:
-            shape, backward = LSTMShape(**settings["shape"]), bool(settings.get("backward"))
-            model = cls(encoding, shape, parameters, settings["training"], backward)
+            shape, source = shape_of(settings["kind"], settings["shape"]), None
+            if shape.kind != "lstm":
+                source = SourceText.load(path.parent, settings["source"])
+            backward = bool(settings.get("backward"))
+            model = cls(encoding, shape, parameters, settings["training"], backward, source)
             expected = model.shape.arrays()
             if not abs(model.usual_normaliser or 0) < math.inf:
                 raise InputError(f"{path}: the mean of {LOG_NORMALISER} is not finite")

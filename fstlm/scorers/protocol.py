@@ -1,6 +1,10 @@
 """All that a search knows about a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
 
 from fstlm.encoding.tokeniser import AnyEncoding
 from fstlm.lattice.arrays import Floats, Ints
@@ -21,12 +25,14 @@ class Scorer(ABC):
             prefix is scored only once. 0 says that the model is as cheap to ask as a table.
         backward: whether it reads a sentence's words from the last to the first.
         unknown: what is added to its cost for `<unk>`, unless the user says otherwise.
+        reads: `text` if it is conditioned on a source sentence, and then has `start_from`.
     """
 
     encoding: AnyEncoding
     state_bytes: int = 0
     backward: bool = False
     unknown: UnknownRule = UNKNOWN_COST
+    reads: str | None = None
 
     # For a Transformer: a state needs those before it, and there is a limit to their number.
     needs_ancestors: bool = False
@@ -54,3 +60,29 @@ class Scorer(ABC):
     def unnormalised(self) -> "Scorer | None":
         """A faster scorer for the same model that takes its normaliser as constant, if any."""
         return None
+
+    def start_from(self, sources: Sequence[Any]) -> Ints:
+        """A handle for the empty history of each source. It is released last of its line."""
+        raise NotImplementedError
+
+    def most_output(self, source: Any) -> int:
+        """The most units to decode for a source. Raises `InputError` for one it cannot read."""
+        return 3 * len(source) + 10
+
+    def likeliest(self, states: Ints, count: int) -> tuple[Ints, Floats]:
+        """The cheapest next units and their costs, [states, at most count] each."""
+        units = np.arange(len(self.encoding.units))
+        costs = np.array([self.cost(np.full_like(units, state), units) for state in states])
+        best = np.argsort(costs, axis=1, kind="stable")[:, :count]
+        return best, np.take_along_axis(costs, best, axis=1)
+
+
+@runtime_checkable
+class Attends(Protocol):
+    """A scorer that can say where in its source it looks."""
+
+    def attention(self, states: Ints) -> Floats:
+        """[states, places], for the next unit. It is 0 beyond a state's own source."""
+
+    def places(self, source: Any) -> Sequence[str]:
+        """A label for each place."""

@@ -15,6 +15,10 @@ class Slots:
         self.tables = empty_tables
         self._free = np.zeros(0, np.int64)
 
+    @property
+    def in_use(self) -> int:
+        return len(self.tables[0]) - len(self._free)
+
     def allocate(self, count: int) -> Ints:
         if count > len(self._free):
             old = len(self.tables[0])

@@ -20,7 +20,9 @@ NONE = -1
 STEP_BYTES = 2**27  # for the logits and the histories' keys and values in one call
 TOLERANCE = 2e-3
 TRIAL = "A short sentence tries the model."
-LINK = np.dtype([("parent", "i8"), ("token", "i8"), ("depth", "i8"), ("normaliser", "f4")])
+LINK = np.dtype(
+    [("parent", "i8"), ("token", "i8"), ("depth", "i8"), ("first", "i8"), ("normaliser", "f4")]
+)
 
 
 class TransformerScorer(Scorer):
@@ -75,8 +77,8 @@ class TransformerScorer(Scorer):
     def _choose_savings(self, units: Ints) -> None:
         tokens = torch.from_numpy(self._tokens[np.r_[START, units]])[None]
         with self._softmax_inputs() as inputs:
-            logits = self._network(tokens).logits[0]
-        short = self._network(tokens[:, :2]).logits[0]
+            logits = self._call(tokens)[0]
+        short = self._call(tokens[:, :2])[0]
         if not torch.allclose(short.log_softmax(1), logits[:2].log_softmax(1), 0, TOLERANCE):
             raise InputError("is not a causal language model: it looks at the words to come")
         expected = -logits.log_softmax(1)[np.arange(len(units)), tokens[0, 1:]].numpy()
@@ -84,23 +86,25 @@ class TransformerScorer(Scorer):
         self._logits = logits.shape[1]
         width = self._logits if self._keeps_logits else inputs[0].shape[-1]
         try:
-            self._network(tokens, cache=(cache := DynamicCache()), use_cache=True)
+            self._call(tokens, cache=(cache := DynamicCache()))
             self._clear(_newest(cache).shape[1:], width)
-            if np.allclose(self._stepwise(units), expected, 0, TOLERANCE):
-                return
+            for pads in (True, False):
+                self._pads = pads  # whether histories of any lengths can share a call
+                if np.allclose(self._stepwise(units), expected, 0, TOLERANCE):
+                    return
         except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError):
             pass  # its past is not keys and values of one shape
+        self._pads = True
         self._clear((0,), width)
 
     def _stepwise(self, units: Ints) -> Floats:
-        """The costs of the units, read in batches of all the histories so far."""
+        """The costs of the units, by states that are computed together, whatever their depths."""
         states = np.array([self.start()])
-        for _ in units[1:]:
-            successors = self.advance(states, units[: len(states)])
-            self.release(successors[:-1])
-            states = np.append(states, successors[-1])
-        costs = self.cost(states, units)
-        self.release(states)
+        for unit in units[:-1]:
+            states = np.append(states, self.advance(states[-1:], np.array([unit])))
+        together = self.advance(states[:-1], units[:-1])
+        costs = self.cost(np.r_[states[0], together], units)
+        self.release(np.r_[states, together])
         return costs
 
     def _clear(self, past_shape: tuple[int, ...], width: int) -> None:
@@ -111,18 +115,43 @@ class TransformerScorer(Scorer):
         self._past_bytes = 4 * math.prod(past_shape)
         self.state_bytes = self._past_bytes + 4 * width + LINK.itemsize
 
-    def _follow(self, parents: Ints, tokens: Ints) -> Ints:
-        states, links = self._slots.allocate(len(parents)), self._links
+    def _follow(self, parents: Ints, tokens: Ints | int, states: Ints | None = None) -> Ints:
+        states = self._slots.allocate(len(parents)) if states is None else states
+        links = self._links
         depths = np.where(parents == NONE, 0, links["depth"][parents] + 1)
         if (deepest := int(depths.max())) >= self.most_units:
             raise InputError(f"a sentence is beyond the model's {self.most_units} tokens")
         links["parent"][states], links["token"][states] = parents, tokens
         links["depth"][states] = depths
+        links["first"][states] = np.where(parents == NONE, states, links["first"][parents])
         per_row = 4 * self._logits + deepest * (self._past_bytes or 4 * self._logits)
-        calls = min(len(states), -(-len(states) * per_row // STEP_BYTES))
-        for alike in np.array_split(states[np.argsort(depths)], calls):
-            self._compute(alike)
+        per_row += self._bytes_beside(states)
+        order = np.argsort(depths)
+        steps = () if self._pads else 1 + np.flatnonzero(np.diff(depths[order]))
+        for group in np.split(states[order], steps):
+            calls = min(len(group), -(-len(group) * per_row // STEP_BYTES))
+            for alike in np.array_split(group, calls):
+                self._compute(alike)
         return states
+
+    def _bytes_beside(self, states: Ints) -> int:
+        """What a row needs in a call, besides its logits and its history."""
+        return 0
+
+    def _call(
+        self,
+        tokens: torch.Tensor,
+        states: Ints | None = None,
+        cache: Any = None,
+        mask: torch.Tensor | None = None,
+    ) -> torch.Tensor:
+        """The logits, [rows, steps, tokens]. With a mask, each row is one step of its state."""
+        step = {}
+        if mask is not None and states is not None:
+            positions = torch.tensor(self._links["depth"][states, None])
+            step = {"attention_mask": mask, "position_ids": positions}
+        past = {} if cache is None else {"cache": cache}
+        return self._network(tokens, use_cache=cache is not None, **past, **step).logits
 
     def _compute(self, states: Ints) -> None:
         """Fill in states whose links are set."""
@@ -147,21 +176,16 @@ class TransformerScorer(Scorer):
         ancestors = torch.from_numpy(np.where(lines == NONE, lines[:, -2:-1], lines)[:, :-1])
         for layer in range(pasts.shape[1] if ancestors.numel() else 0):
             cache.update(*pasts[:, layer][ancestors].permute(2, 0, 3, 1, 4), layer)
-        output = self._network(
-            torch.tensor(self._links["token"][states, None]),
-            attention_mask=torch.from_numpy(lines != NONE).long(),
-            position_ids=torch.tensor(self._links["depth"][states, None]),
-            cache=cache,
-            use_cache=True,
-        )
+        tokens = torch.tensor(self._links["token"][states, None])
+        logits = self._call(tokens, states, cache, torch.from_numpy(lines != NONE).long())
         self._pasts[states] = _newest(cache).numpy()
-        return output.logits, np.zeros_like(states)
+        return logits, np.zeros_like(states)
 
     def _read_whole(self, lines: Ints) -> tuple[torch.Tensor, Ints]:
         """Logits, [states, steps, tokens], of whole histories; and the place of each one's last."""
         in_order = np.take_along_axis(lines, np.argsort(lines == NONE, 1, "stable"), 1)
         tokens = np.where(in_order == NONE, self._tokens[END], self._links["token"][in_order])
-        logits = self._network(torch.from_numpy(tokens), use_cache=False).logits
+        logits = self._call(torch.from_numpy(tokens), lines[:, -1])
         return logits, self._links["depth"][lines[:, -1]]
 
     @contextmanager

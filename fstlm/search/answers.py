@@ -66,7 +66,7 @@ def _scored_as_sentences(trees: Sequence[Spelled], readers: Readers) -> list[Spe
     sentences = [each.words_on(p) for each, own in zip(lattices, paths, strict=True) for p in own]
     trees = list(trees)
     for name, reader in readers.items():
-        roots = np.repeat(reader.roots([each.context for each in lattices]), counts)
+        roots = np.repeat(reader.roots_of(lattices), counts)
         if reader.scorer.encoding.has_variants:  # the search has chosen among them
             way = -1 if reader.scorer.backward else 1
             spellings = zip((tree.spellings[name] for tree in trees), paths, strict=True)

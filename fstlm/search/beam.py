@@ -71,8 +71,8 @@ def search(spelled: Sequence[Spelled], readers: Readers, beam: float, scale: flo
         scale: the weight of those costs.
     """
     names, models = list(readers), dict(enumerate(readers.values()))
-    batch, contexts = Batch.join(spelled, names), [each.lattice.context for each in spelled]
-    roots = np.array([reader.roots(contexts) for reader in models.values()]).T
+    batch, lattices = Batch.join(spelled, names), [each.lattice for each in spelled]
+    roots = np.array([reader.roots_of(lattices) for reader in models.values()]).T
     sweep = partial(_sweep, batch, models, roots)
     if beam >= WIDEST:
         only = sweep(Limits.none(batch, width_of(beam)))

@@ -61,7 +61,7 @@ class PrefixCache(Reader):
         self._capacity = capacity(scorer.state_bytes, memory)
         self._tree = Growing(NODE)
         self._tree.rows[ROOT] = (NONE, NONE, NONE, NONE, self._root, 0, 0)
-        self._root, self._clock = ROOT, 0
+        self._root, self._roots, self._clock = ROOT, np.array([ROOT]), 0
         self._tree.size = self._held = 1
 
     def __exit__(self, *_: object) -> None:
@@ -74,16 +74,16 @@ class PrefixCache(Reader):
         batch = self._capacity // (32 if self.scorer.needs_ancestors else 8)
         for first in range(known, tree.size, batch):
             new = tree.used[first : first + batch]
-            states = self._states(new["parent"].astype(np.int64))
+            states = self.states(new["parent"].astype(np.int64))
             with self.effort.timed():
                 new["cost"] = self._costs(states, new["unit"].astype(np.int64))
         return children, tree.rows["cost"][children]
 
-    def _states(self, wanted: Ints) -> Ints:
+    def states(self, prefixes: Ints) -> Ints:
         """The prefixes' states, each computed from its nearest ancestor that has one."""
         nodes = self._tree.used
         state, parent = nodes["state"], nodes["parent"]
-        generations, ancestors, missing = [], [wanted], wanted
+        generations, ancestors, missing = [], [prefixes], prefixes
         while len(missing := distinct(missing[state[missing] == NONE])):
             generations.append(missing)
             missing = parent[missing]
@@ -98,8 +98,18 @@ class PrefixCache(Reader):
             self._held += len(new)
             self._touch(generation)
             if self._held > self._capacity * 7 // 8:
-                self._drop_half(keep=np.concatenate(([ROOT], needed, generation)))
-        return state[wanted]
+                self._drop_half(keep=np.concatenate((self._roots, needed, generation)))
+        return state[prefixes]
+
+    def _planted(self, states: Ints) -> Ints:
+        tree, roots = self._tree, self._tree.size + np.arange(len(states))
+        tree.reserve(len(states))
+        tree.rows[roots] = (ROOT, NONE, NONE, NONE, NONE, 0, 0)
+        tree.rows["state"][roots] = states
+        tree.size += len(states)
+        self._held += len(states)
+        self._roots = np.concatenate((self._roots, roots))  # which cannot be computed again
+        return roots
 
     def _touch(self, prefixes: Ints) -> None:
         self._clock += 1

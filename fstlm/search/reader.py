@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from fstlm.encoding.text import split_words
 from fstlm.encoding.units import END, UNKNOWN
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints, offsets
+from fstlm.lattice.graph import Lattice
 from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.unknown import UnknownRule
 from fstlm.search.effort import Effort
@@ -30,6 +31,7 @@ class Reader:
         self.scorer, self.effort = scorer, effort or Effort()
         self.dictionary = Dictionary(scorer.encoding)
         self._unknown = scorer.unknown if unknown is None else unknown
+        self._sources: dict[int, tuple[int, Any]] = {}  # each is held, so that its id stays its own
         with self.effort.timed(steps=1):
             self._root = scorer.start()
 
@@ -48,8 +50,19 @@ class Reader:
         longer, costs = self._extend(prefixes, units)
         return longer, costs + self._unknown * (units == UNKNOWN)
 
-    def roots(self, contexts: Sequence[Context]) -> Ints:
-        """The prefix at which a sentence starts after each context. A backward model has none."""
+    def roots(self, contexts: Sequence[Context], sources: Sequence[Any] = ()) -> Ints:
+        """The prefix at which each sentence starts: for its source, or else after its context.
+
+        A backward model reads no context.
+        """
+        if self.scorer.reads and sources:
+            by_identity = {id(each): each for each in sources if id(each) not in self._sources}
+            if by_identity:
+                with self.effort.timed(steps=len(by_identity)):
+                    new = self._planted(self.scorer.start_from(list(by_identity.values())))
+                for root, source in zip(new.tolist(), by_identity.values(), strict=True):
+                    self._sources[id(source)] = root, source
+            return np.array([self._sources[id(source)][0] for source in sources])
         roots = np.full(len(contexts), self._root)
         if self.scorer.backward or not any(contexts):
             return roots
@@ -60,6 +73,10 @@ class Reader:
             [unit for each in context for unit in (*units[each], END)] for context in contexts
         ]
         return self.read(roots, [each[-most_in_context(self.scorer) :] for each in strings])[0]
+
+    def roots_of(self, lattices: Sequence[Lattice]) -> Ints:
+        sources = [each.origin for each in lattices if each.origin is not None]
+        return self.roots([each.context for each in lattices], sources)
 
     def read(self, prefixes: Ints, strings: Sequence[Sequence[int]]) -> tuple[Ints, Floats]:
         """Each prefix followed by its string of units, and the cost of that string."""
@@ -76,6 +93,20 @@ class Reader:
         """The model's own cost for each string of words, with its end."""
         in_order = [words[::-1] for words in sentences] if self.scorer.backward else sentences
         return self.read(roots, [(*units, END) for units in self.dictionary.sentences(in_order)])[1]
+
+    def likeliest(self, prefixes: Ints, count: int) -> tuple[Ints, Floats]:
+        """[prefixes, count] each: the model's cheapest next units, and its costs for them."""
+        states = self.states(prefixes)
+        with self.effort.timed():
+            return self.scorer.likeliest(states, count)
+
+    def states(self, prefixes: Ints) -> Ints:
+        """The scorer's handles, which hold until the reader is next used."""
+        return prefixes
+
+    def _planted(self, states: Ints) -> Ints:
+        """Prefixes for further empty histories."""
+        return states
 
     def _extend(self, prefixes: Ints, units: Ints) -> tuple[Ints, Floats]:
         if not len(units):

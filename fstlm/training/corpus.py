@@ -3,8 +3,10 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, cycle, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +21,7 @@ SENTENCES_AT_ONCE = 20_000
 PADDING = -1
 FRESH_START = 7  # in order, one sentence in so many is read with no context, as a first one is
 
-Window = tuple[NDArray[np.int32], NDArray[np.int32]]  # inputs and targets
+Window = tuple[NDArray[Any], ...]  # inputs, targets, and any source; all [steps, batch, ...]
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Corpus:
         counts: how often each unit occurs.
     """
 
+    name: str
     units: NDArray[np.int32]
     bounds: NDArray[np.int64]
     words: int
@@ -40,14 +43,20 @@ class Corpus:
 
     @classmethod
     def encode(
-        cls, texts: Paths, encoding: Encoding, path: Path, backward: bool = False
+        cls,
+        texts: Paths,
+        encoding: Encoding,
+        path: Path,
+        backward: bool = False,
+        blanks: bool = False,
     ) -> "Corpus":
-        """Stream texts into the file at `path`. Blank lines are left out.
+        """Stream texts into the file at `path`. Blank lines are left out, unless `blanks`.
 
         A word with several spellings takes them in turn.
         """
         texts = as_list(texts)
-        sentences = (words[::-1] if backward else words for words in read_sentences(texts) if words)
+        name, lines = ", ".join(map(str, texts)), read_sentences(texts)
+        sentences = (words[::-1] if backward else words for words in lines if words or blanks)
         spellings: dict[str, Iterator[list[int]]] = {"</s>": cycle([[END]])}
         ends, digest = [np.zeros(1, np.int64)], hashlib.sha256()
         words, counts = 0, np.zeros(len(encoding.units), np.int64)
@@ -63,9 +72,24 @@ class Corpus:
                 digest.update(units.data)
                 stream.write(units.data)
         if not words:
-            raise InputError(f"{', '.join(map(str, texts))}: holds no sentence")
+            raise InputError(f"{name}: holds no sentence")
         mapped = np.memmap(path, np.int32, "r")
-        return cls(mapped, np.concatenate(ends), words, counts, digest.hexdigest())
+        return cls(name, mapped, np.concatenate(ends), words, counts, digest.hexdigest())
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def __getitem__(self, sentence: int) -> NDArray[np.int32]:
+        return self.units[self.bounds[sentence] : self.bounds[sentence + 1]]
+
+    @cached_property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.diff(self.bounds)
+
+    @property
+    def text(self) -> "Corpus":
+        """What is predicted."""
+        return self
 
     @property
     def unknown(self) -> int:
@@ -89,8 +113,8 @@ class Corpus:
         sentence the input is `<s>`. With no `random` the sentences keep their order, and that input
         is mostly `</s>`, which asks for the memory to be kept.
         """
-        order = (random.permutation if random else np.arange)(len(self.bounds) - 1)
-        ends = np.cumsum(np.diff(self.bounds)[order])
+        order = (random.permutation if random else np.arange)(len(self))
+        ends = np.cumsum(self.lengths[order])
         shift = self.bounds[order + 1] - ends  # from a place in the shuffled text to the file
         count = self.count_windows(batch, steps)
         grid = np.arange(-1, steps)[:, None] + np.arange(batch) * count * steps

@@ -1,6 +1,7 @@
 """A network with its optimiser: one update, one evaluation, and all that a checkpoint holds."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import count
 from typing import Any, NamedTuple
@@ -8,25 +9,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fstlm.encoding.units import END, START
 from fstlm.errors import InputError
 from fstlm.networks.backend import keras, ops, tf
-from fstlm.networks.lstm import LSTMNetwork, Tensor
-from fstlm.networks.shape import LSTMShape
-from fstlm.scorers.model import Arrays
+from fstlm.networks.kinds import network_of
+from fstlm.networks.network import Tensor
+from fstlm.networks.shape import Shape
+from fstlm.scorers.model import LOG_NORMALISER, Arrays
 from fstlm.training.corpus import PADDING, Window
-from fstlm.training.objectives import Sample, Softmax
+from fstlm.training.objectives import Sample, Softmax, costs_of
 from fstlm.training.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-class Evaluation(NamedTuple):
-    """Means over the targets, by the true softmax and with no dropout."""
+class Spread(NamedTuple):
+    """Of a figure that each target has."""
 
-    cost: float
-    log_normaliser: float
-    deviation: float  # of that logarithm
+    mean: float
+    deviation: float
 
 
 class Learner:
@@ -38,7 +38,7 @@ class Learner:
 
     def __init__(
         self,
-        shape: LSTMShape,
+        shape: Shape,
         parameters: Arrays,
         settings: Settings,
         objective: Softmax,
@@ -48,32 +48,33 @@ class Learner:
         self._strategy = _mirrored(settings.batch) if distribute else tf.distribute.get_strategy()
         optimiser = {"adam": keras.optimizers.Adam, "adagrad": keras.optimizers.Adagrad}
         with self._strategy.scope():
-            self.network = LSTMNetwork(shape, parameters)
+            self.network = network_of(shape, parameters)
             self.optimiser = optimiser[settings.optimiser](settings.rate)
             self.optimiser.build(self.network.trainable_variables)
         self.memory = keras.Variable("zeros", (settings.batch, self.network.memory_size))
-        self._update = tf.function(self._update_graph, autograph=False)
-        self._evaluate = tf.function(self._evaluation_graph, autograph=False)
+        self._update, self._evaluate = _traced(self._update_graph), _traced(self._evaluation_graph)
 
     def update(self, window: Window, sample: Sample, step: int, rate: float) -> float:
         """Learn from a window, and return its loss. Dropout depends on the seed and step alone."""
         self.optimiser.learning_rate.assign(rate)
         seed = np.array([self.settings.seed, step], np.int32)
         try:
-            return float(self._update(*window, tf.nest.map_structure(tf.constant, sample), seed))
+            return float(self._update(window, sample, seed))
         except tf.errors.ResourceExhaustedError as error:
             raise InputError("out of memory; use a smaller batch or network") from error
 
     def clear_memory(self) -> None:
         self.memory.assign(ops.zeros_like(self.memory))
 
-    def evaluate(self, windows: Iterable[Window]) -> Evaluation:
-        memory, sums = ops.zeros_like(self.memory), np.zeros(4)
+    def evaluate(self, windows: Iterable[Window]) -> dict[str, Spread]:
+        """The true softmax's cost and ln Z, and the network's own gauges, with no dropout."""
+        memory, sums = ops.zeros_like(self.memory), defaultdict[str, Any](float)
         for window in windows:
-            memory, more = self._evaluate(memory, *window)
-            sums += more.numpy()
-        cost, mean, square = (sums[1:] / sums[0]).tolist()
-        return Evaluation(cost, mean, max(square - mean**2, 0) ** 0.5)
+            memory, more = self._evaluate(window, memory)
+            for name, moments in more.items():
+                sums[name] += moments.numpy().astype(np.float64)
+        means = {name: (moments[1:] / moments[0]).tolist() for name, moments in sums.items()}
+        return {n: Spread(mean, max(sq - mean**2, 0) ** 0.5) for n, (mean, sq) in means.items()}
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         return {name: variable.numpy() for name, variable in self._variables().items()}
@@ -86,33 +87,28 @@ class Learner:
         variables = [self.memory, *self.network.variables, *self.optimiser.variables]
         return {f"variable_{number}": variable for number, variable in enumerate(variables)}
 
-    def _read(
-        self, memory: Tensor, inputs: Tensor, drop: Callable[[Tensor], Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        carry = ops.cast(inputs != START, "float32")
-        return self.network.window(memory, ops.where(inputs == END, START, inputs), carry, drop)
-
-    def _evaluation_graph(
-        self, memory: Tensor, inputs: Tensor, targets: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def _evaluation_graph(self, window: Window, memory: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         self.network.precision = "float32"
-        memory, features = self._read(memory, inputs, ops.convert_to_tensor)
+        inputs, targets, *source = window
+        memory, features, gauges = self.network.read(memory, inputs, source, ops.convert_to_tensor)
         targets, counted = _flat(targets)
-        logits = self.network.logits(features)
-        costs = ops.sparse_categorical_crossentropy(targets, logits, from_logits=True)
+        costs = costs_of(self.network, features, targets)
         normalisers = costs + self.network.own_logits(features, targets)
-        terms = ops.stack([counted, costs, normalisers, ops.square(normalisers)])
-        return memory, ops.sum(terms * counted, axis=1)
+        figures = {"cost": costs, LOG_NORMALISER: normalisers, **gauges}
+        return memory, {
+            name: ops.sum(ops.stack([counted, each, ops.square(each)]) * counted, axis=1)
+            for name, each in figures.items()
+        }
 
-    def _update_graph(self, *arguments: Tensor) -> Tensor:
+    def _update_graph(self, window: Window, sample: Sample, seed: Tensor) -> Tensor:
         self.network.precision = "bfloat16" if self.settings.mixed_precision else "float32"
-        shares = self._strategy.run(self._update_share, (self.memory.value, *arguments))
+        shares = self._strategy.run(self._update_share, (self.memory.value, window, sample, seed))
         memories, losses = zip(*self._strategy.experimental_local_results(shares), strict=True)
         self.memory.assign(ops.concatenate(memories))
         return sum(losses)
 
     def _update_share(
-        self, memory: Tensor, inputs: Tensor, targets: Tensor, sample: Sample, seed: Tensor
+        self, memory: Tensor, window: Window, sample: Sample, seed: Tensor
     ) -> tuple[Tensor, Tensor]:
         """What one device does, for its rows."""
         devices = tf.distribute.get_replica_context()
@@ -123,12 +119,13 @@ class Learner:
             return ops.take(ops.stack(ops.split(rows, among, axis)), number, axis=0)
 
         def drop(flow: Tensor) -> Tensor:
-            own_seed = tf.random.fold_in(seed, next(draws) + number)
+            own_seed = tf.random.fold_in(ops.reshape(seed, [2]), next(draws) + number)
             return tf.nn.experimental.stateless_dropout(flow, self.settings.dropout, own_seed)
 
-        variables, (targets, counted) = self.network.trainable_variables, _flat(share(targets, 1))
+        inputs, targets, *source = (share(each, 1) for each in window)
+        variables, (targets, counted) = self.network.trainable_variables, _flat(targets)
         with tf.GradientTape() as tape:
-            memory, features = self._read(share(memory, 0), share(inputs, 1), drop)
+            memory, features, _ = self.network.read(share(memory, 0), inputs, source, drop)
             loss = ops.sum(self.objective.losses(self.network, features, targets, sample) * counted)
             per_row = loss / self.settings.batch
         gradients = list(map(tf.convert_to_tensor, tape.gradient(per_row, variables)))
@@ -136,6 +133,27 @@ class Learner:
         whole, _ = tf.clip_by_global_norm(devices.all_reduce("SUM", gradients), self.settings.clip)
         self.optimiser.apply([gradient / among for gradient in whole], variables)
         return memory, loss
+
+
+def _traced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As a graph, made at the first call. It takes a window, and then other arrays.
+
+    Samples may differ in length, and so may windows that have sources.
+    """
+    graphs = []
+
+    def spec(array: Any, varies: bool) -> Any:
+        sizes = [None, *array.shape[1:]] if varies else array.shape
+        return tf.TensorSpec(sizes, array.dtype)
+
+    def call(window: Window, *others: Any) -> Any:
+        if not graphs:
+            own = tuple(spec(each, len(window) > 2) for each in window)
+            rest = tf.nest.map_structure(lambda each: spec(each, len(each.shape) == 1), others)
+            graphs.append(tf.function(function, input_signature=(own, *rest), autograph=False))
+        return graphs[0](window, *others)
+
+    return call
 
 
 def _flat(targets: Tensor) -> tuple[Tensor, Tensor]:

@@ -17,7 +17,8 @@ from fstlm.scorers.unknown import UNKNOWN_COST
 from fstlm.training.checkpoint import Checkpoint, Position
 from fstlm.training.corpus import PADDING, Corpus
 from fstlm.training.events import Record
-from fstlm.training.learner import Evaluation, Learner
+from fstlm.training.learner import Learner, Spread
+from fstlm.training.pairs import Examples
 from fstlm.training.settings import SELF_NORMALISING
 
 log = logging.getLogger(__name__)
@@ -32,8 +33,8 @@ class Loop:
     """Epochs over a corpus, from a checkpoint's position on."""
 
     learner: Learner
-    corpus: Corpus
-    held_out: Corpus | None
+    corpus: Examples
+    held_out: Examples | None
     checkpoint: Checkpoint
     position: Position
     record: Record
@@ -55,11 +56,12 @@ class Loop:
             self._close(epoch)
 
         account = {**asdict(settings), "perplexities": position.epochs}
-        if settings.objective in SELF_NORMALISING:
-            learner.network.assign(self._best)
-            _, mean, deviation = self._evaluate(self.held_out)
-            account[LOG_NORMALISER] = {"mean": mean, "deviation": deviation}
-            log.info("ln Z is %.3f on average, with a deviation of %.3f", mean, deviation)
+        learner.network.assign(self._best)
+        unsaid = {"cost"} if settings.objective in SELF_NORMALISING else {"cost", LOG_NORMALISER}
+        for name, spread in self._evaluate(self.held_out).items():
+            if name not in unsaid:
+                account[name] = spread._asdict()
+                log.info("%s: mean %.3f, deviation %.3f", name.replace("_", " "), *spread)
         return self._best, account
 
     def _learn(self, epoch: int) -> None:
@@ -83,11 +85,14 @@ class Loop:
 
     def _close(self, epoch: int) -> None:
         learner, position, held_out = self.learner, self.position, self.held_out
-        is_cost = learner.settings.objective == "softmax"
-        cost = position.cost / len(self.corpus.units) if is_cost else self._evaluate().cost
-        figures = {"training": _perplexity(cost, self.corpus)}
+        settings, text = learner.settings, self.corpus.text
+        is_cost = settings.objective == "softmax" and not settings.smoothing
+        cost = position.cost / len(text.units) if is_cost else self._evaluate()["cost"].mean
+        figures = {"training": _perplexity(cost, text)}
         if held_out:
-            figures["validation"] = _perplexity(self._evaluate(held_out).cost, held_out)
+            figures["validation"] = _perplexity(
+                self._evaluate(held_out)["cost"].mean, held_out.text
+            )
         if not held_out or all(figures["validation"] < e["validation"] for e in position.epochs):
             self._best = learner.network.parameters()
         position.epochs.append(figures)
@@ -96,11 +101,9 @@ class Loop:
         self._save()
         self.record(position.step, {f"perplexity/{name}": x for name, x in figures.items()})
         shown = ", ".join(f"{name} {value:.2f}" for name, value in figures.items())
-        log.info(
-            "epoch %d of %d: perplexity per word: %s", epoch + 1, learner.settings.epochs, shown
-        )
+        log.info("epoch %d of %d: perplexity per word: %s", epoch + 1, settings.epochs, shown)
 
-    def _evaluate(self, corpus: Corpus | None = None) -> Evaluation:
+    def _evaluate(self, corpus: Examples | None = None) -> dict[str, Spread]:
         """On all of a corpus; by default, on a sample of the training text."""
         windows = (corpus or self.corpus).sentence_windows(*self._size)
         return self.learner.evaluate(islice(windows, None if corpus else SAMPLE_WINDOWS))

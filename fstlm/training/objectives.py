@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fstlm.lattice.arrays import Floats
 from fstlm.networks.backend import ops
-from fstlm.networks.lstm import LSTMNetwork, Tensor
+from fstlm.networks.network import Network, Tensor
 from fstlm.training.corpus import PADDING, Window
 
 SELF_NORMALISATION = 0.1  # Devlin's α
@@ -30,33 +30,41 @@ class Softmax:
     Args:
         frequencies: each unit's share of the text, above 0.
         size: of a sample.
+        smoothing: the share of each target that is spread evenly over all units. A sampled
+            objective has none.
     """
 
-    def __init__(self, frequencies: Floats, size: int) -> None:
-        self.frequencies, self.size = frequencies, size
+    def __init__(self, frequencies: Floats, size: int, smoothing: float = 0.0) -> None:
+        self.frequencies, self.size, self.smoothing = frequencies, size, smoothing
 
     def sampled(
         self, windows: Iterable[Window], random: np.random.Generator
     ) -> Iterator[tuple[Window, Sample]]:
         return ((window, _sample([], 0)) for window in windows)
 
-    def losses(
-        self, network: LSTMNetwork, features: Tensor, targets: Tensor, sample: Sample
-    ) -> Tensor:
+    def losses(self, network: Network, features: Tensor, targets: Tensor, sample: Sample) -> Tensor:
         """[n], from features [n, features] and targets [n]."""
-        logits = network.logits(features)
-        return ops.sparse_categorical_crossentropy(targets, logits, from_logits=True)
+        return self._smoothed(network, features, targets, costs_of(network, features, targets))
+
+    def _smoothed(
+        self, network: Network, features: Tensor, targets: Tensor, costs: Tensor
+    ) -> Tensor:
+        if not self.smoothing:
+            return costs
+        # The mean of the logits is the logit of the mean, which takes no pass over them.
+        mean = ops.matmul(features, ops.mean(network.output_vectors, axis=0)[:, None])[:, 0]
+        mean += ops.mean(network.named["output_bias"])
+        return costs + self.smoothing * (network.own_logits(features, targets) - mean)
 
 
 class SelfNormalised(Softmax):
     """Devlin et al. (2014): the softmax's cost, plus α (ln Z)²."""
 
-    def losses(
-        self, network: LSTMNetwork, features: Tensor, targets: Tensor, sample: Sample
-    ) -> Tensor:
-        costs = super().losses(network, features, targets, sample)
+    def losses(self, network: Network, features: Tensor, targets: Tensor, sample: Sample) -> Tensor:
+        costs = costs_of(network, features, targets)
         log_normalisers = costs + network.own_logits(features, targets)
-        return costs + SELF_NORMALISATION * ops.square(log_normalisers)
+        smoothed = self._smoothed(network, features, targets, costs)
+        return smoothed + SELF_NORMALISATION * ops.square(log_normalisers)
 
 
 class Sampled(Softmax):
@@ -64,9 +72,7 @@ class Sampled(Softmax):
 
     counts_target_in_sample = False
 
-    def losses(
-        self, network: LSTMNetwork, features: Tensor, targets: Tensor, sample: Sample
-    ) -> Tensor:
+    def losses(self, network: Network, features: Tensor, targets: Tensor, sample: Sample) -> Tensor:
         units, proposal = ops.maximum(sample.units, 0), ops.log(self.proposal(sample.draws))
         right = network.own_logits(features, targets) - ops.take(proposal, targets)
         offsets = ops.where(sample.units == PADDING, -IMPOSSIBLE, ops.take(proposal, units))
@@ -97,7 +103,7 @@ class Importance(Sampled):
         for run, units in _partitions(windows, self.size):
             room = self.size if len(units) <= self.size else 1 << len(units).bit_length()
             padded = [*sorted(units), *[PADDING] * (room - len(units))]  # so that shapes are few
-            sample = _sample(padded, sum(int((t != PADDING).sum()) for _, t in run))
+            sample = _sample(padded, sum(int((each[1] != PADDING).sum()) for each in run))
             yield from ((window, sample) for window in run)
 
     def proposal(self, draws: Tensor) -> Tensor:
@@ -112,7 +118,7 @@ class Drawn(Sampled):
 
     power = 1.0
 
-    def __init__(self, frequencies: Floats, size: int) -> None:
+    def __init__(self, frequencies: Floats, size: int, smoothing: float = 0.0) -> None:
         super().__init__(frequencies**self.power / (frequencies**self.power).sum(), size)
 
     def sampled(
@@ -153,6 +159,10 @@ OBJECTIVES = {
     "nce": NoiseContrastive,
     "self-normalised": SelfNormalised,
 }
+
+
+def costs_of(network: Network, features: Tensor, targets: Tensor) -> Tensor:
+    return ops.sparse_categorical_crossentropy(targets, network.logits(features), from_logits=True)
 
 
 def _sample(units: Iterable[int], draws: int) -> Sample:

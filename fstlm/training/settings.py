@@ -24,6 +24,7 @@ class Settings:
         decay: whether the rate rises for the first 2% of the run, then falls linearly to 0.
         backward: whether each sentence's words are read from the last to the first.
         in_order: whether sentences keep their order, and are read with the memory of those before.
+        smoothing: the share of each target that the softmax spreads over all units.
         samples: how many units a sampled objective sets each target against.
         unigram_bias: whether the output's biases start as the units' log frequencies, as they
             always do for objectives other than the softmax.
@@ -46,6 +47,7 @@ class Settings:
     in_order: bool = False
     objective: str = "softmax"
     samples: int = 1024
+    smoothing: float = 0.0
     unigram_bias: bool = False
     mixed_precision: bool = False
 
@@ -55,8 +57,9 @@ class Settings:
                 raise InputError(f"{name} must be above 0, not {getattr(self, name)}")
         if self.samples > MOST_SAMPLES:
             raise InputError(f"samples must be at most {MOST_SAMPLES}, not {self.samples}")
-        if not 0 <= self.dropout < 1:
-            raise InputError(f"dropout must be at least 0 and below 1, not {self.dropout}")
+        for name in ("dropout", "smoothing"):
+            if not 0 <= (share := getattr(self, name)) < 1:
+                raise InputError(f"{name} must be at least 0 and below 1, not {share}")
         if not 0 <= self.seed < 2**31:
             raise InputError(f"seed must be from 0 to {2**31 - 1}, not {self.seed}")
         if self.backward and self.in_order:
@@ -70,6 +73,16 @@ class Settings:
         return self.rate * (min(progress / 0.02, 1 - progress) if self.decay else 1)
 
 
+TRANSLATION = Settings(
+    cells=256,
+    embedding=192,
+    dropout=0.3,
+    rate=0.002,
+    batch=64,
+    epochs=20,
+    smoothing=0.1,
+    unigram_bias=True,
+)
 PRESETS = {
     "small": Settings(),
     "thesis": Settings(
@@ -85,6 +98,8 @@ PRESETS = {
         batch=256,
         steps=20,
     ),
+    "translation": TRANSLATION,
+    "fusion": replace(TRANSLATION, rate=0.0005, epochs=3),
 }
 
 

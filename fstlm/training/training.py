@@ -1,25 +1,21 @@
-"""Training a language model: from texts and settings to a model's folder."""
+"""Training a model: from texts and settings to a model's folder."""
 
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
-from functools import partial
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from fstlm.encoding.encoding import Encoding
 from fstlm.errors import InputError
 from fstlm.files import PathLike, Paths
-from fstlm.networks.shape import LSTMShape
 from fstlm.scorers.model import Arrays, Model
+from fstlm.scorers.sources import SourceText
 from fstlm.training.checkpoint import Checkpoint
 from fstlm.training.corpus import Corpus
-from fstlm.training.settings import Settings, preset_settings
-
-KEPT_SETTINGS = {"objective", "samples", "in_order"}  # from a model to go on from, unless given
+from fstlm.training.design import Design
+from fstlm.training.pairs import Examples, Pairs
 
 
 def train(
@@ -27,40 +23,63 @@ def train(
     encoding: Encoding,
     folder: PathLike,
     *,
-    preset: str = "small",
+    preset: str | None = None,
     valid: PathLike | None = None,
+    source: Paths | None = None,
+    valid_source: PathLike | None = None,
+    source_encoding: Encoding | None = None,
     init: Model | None = None,
+    fuse: Model | None = None,
     distribute: bool = False,
     log: PathLike | None = None,
     progress: Callable[[int, int], None] | None = None,
     **settings: Any,
 ) -> Model:
-    """Train an LSTM language model and save it in `folder`.
+    """Train an LSTM language model or, given a `source`, a translation model; save it in `folder`.
 
     Checkpoints go to `folder` + `.training`, from which the same call resumes after an interrupt
     and gives the model that it would have given.
 
     Args:
-        preset: `small` or `thesis`.
+        preset: `small`, `thesis`, `translation` or `fusion`; by default the one for the task.
         valid: a text to measure each epoch on; the best epoch is then the one kept.
-        init: a model to go on from, whose encoding, shape and direction stay.
+        source, valid_source: what `texts` and `valid` translate, line for line.
+        source_encoding: by default `encoding`.
+        init: a model to go on from, whose encodings, shape and direction stay.
+        fuse: a language model to join to the output layer of `init`, by deep fusion.
         distribute: whether to share each batch among the machine's GPUs.
         log: a folder for a log that TensorBoard reads.
         progress: called after each update with the number done and the number in all.
         settings: changes to the preset, such as `epochs`, `cells`, `objective` or `backward`.
     """
-    chosen = preset_settings(preset, _inherited(init, encoding, settings) if init else settings)
+    if not source and (valid_source or source_encoding or fuse):
+        raise InputError("--valid-source, --source-encoding and --fuse need --source")
+    if source and bool(valid) != bool(valid_source):
+        raise InputError("--valid and --valid-source go together")
     if Path(folder).exists() and not Path(folder).is_dir():
         raise InputError(f"{folder}: is a file, and a model is a folder")
-    shape = LSTMShape(
-        len(encoding.units), chosen.embedding, chosen.cells, chosen.layers, chosen.tied
-    )
+    if source:
+        inherited = init and init.source and init.source.encoding
+        source_encoding = source_encoding or inherited or encoding
+    design = Design(encoding, source_encoding, init, fuse)
+    chosen = design.settings(preset, settings)
+    shape = design.shape(chosen)
+
     with _workshop(folder) as workshop:
-        encode = partial(Corpus.encode, encoding=encoding, backward=chosen.backward)
-        corpus = encode(texts, path=workshop / "text.units")
-        held_out = encode(valid, path=workshop / "valid.units") if valid else None
+
+        def examples(name: str, texts: Paths, source: Paths | None) -> Examples:
+            path = workshop / f"{name}.units"
+            text = Corpus.encode(texts, encoding, path, chosen.backward, blanks=bool(source))
+            if not (source and source_encoding):
+                return text
+            path = workshop / f"{name}-source.units"
+            return Pairs.of(text, Corpus.encode(source, source_encoding, path, blanks=True))
+
+        corpus = examples("text", texts, source)
+        held_out = examples("valid", valid, valid_source) if valid else None
+        start = design.parameters(shape, chosen, corpus.text.frequencies)
         run = {"encoding": encoding.fingerprint, "text": corpus.digest, **asdict(chosen)}
-        run |= {"valid": held_out and held_out.digest, "init": init and _digest(init.parameters)}
+        run |= {"valid": held_out and held_out.digest, "init": init and _digest(start)}
         checkpoint = Checkpoint(workshop / "checkpoint.npz", run)
         position, saved = checkpoint.load()
 
@@ -70,12 +89,14 @@ def train(
         from fstlm.training.loop import Loop
         from fstlm.training.objectives import OBJECTIVES
 
-        objective = OBJECTIVES[chosen.objective](corpus.frequencies, chosen.samples)
-        start = init.parameters if init else _untrained(shape, chosen, corpus)
+        kind = OBJECTIVES[chosen.objective]
+        objective = kind(corpus.text.frequencies, chosen.samples, chosen.smoothing)
         learner = Learner(shape, start, chosen, objective, distribute)
         with event_log(log) as record:
             loop = Loop(learner, corpus, held_out, checkpoint, position, record, progress)
             model = Model(encoding, shape, *loop.run(saved), chosen.backward)
+        if isinstance(corpus, Pairs) and source_encoding:
+            model = replace(model, source=SourceText(source_encoding, corpus.ratio))
         model.save(folder)
         checkpoint.path.unlink()
     return model
@@ -88,29 +109,9 @@ def _workshop(folder: PathLike) -> Iterator[Path]:
         yield workshop
     finally:
         with suppress(OSError):  # the folder stays if it holds a checkpoint, or anything else
-            for name in ("text.units", "valid.units"):
-                (workshop / name).unlink(missing_ok=True)
+            for name in ("text", "valid", "text-source", "valid-source"):
+                (workshop / f"{name}.units").unlink(missing_ok=True)
             workshop.rmdir()
-
-
-def _inherited(init: Model, encoding: Encoding, settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings, with those of the model to go on from."""
-    if encoding.fingerprint != init.encoding.fingerprint:
-        raise InputError("the model to go on from has another encoding")
-    fixed = asdict(init.shape) | {"backward": init.backward}
-    del fixed["units"]
-    for name, own in fixed.items():
-        if settings.get(name, own) != own:
-            raise InputError(f"the model to go on from has {name} {own}, not {settings[name]}")
-    habits = {name: init.training[name] for name in init.training.keys() & KEPT_SETTINGS}
-    return habits | settings | fixed
-
-
-def _untrained(shape: LSTMShape, settings: Settings, corpus: Corpus) -> Arrays:
-    parameters = shape.initial_parameters(settings.seed)
-    if settings.unigram_bias or settings.objective != "softmax":
-        parameters["output_bias"] = np.log(corpus.frequencies).astype(np.float32)
-    return parameters
 
 
 def _digest(arrays: Arrays) -> str:

@@ -170,3 +170,34 @@ def test_without_the_extra_it_says_what_to_install():
     done = subprocess.run(command, input="a", capture_output=True, text=True, check=False)
     assert done.returncode == 2
     assert "pip install 'fstlm[hf]'" in done.stderr
+
+
+SIDES = {f"{s}_{n}": 2 for s in ("encoder", "decoder") for n in ("layers", "attention_heads")}
+SEQ2SEQ = {
+    "t5": {"d_model": 16, "d_kv": 4, "d_ff": 16, "num_layers": 2, "num_heads": 2},
+    "bart": SIDES | {"d_model": 16, "init_std": 0.3, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8},
+}
+
+
+@pytest.mark.parametrize("family", SEQ2SEQ)
+def test_an_encoder_decoder_scores_each_lattice_with_its_source(saved, tokeniser, family):
+    kind = transformers.AutoModelForSeq2SeqLM
+    folder, _ = saved(family, SEQ2SEQ[family] | {"decoder_start_token_id": 5}, kind)
+    network, scorer = kind.from_pretrained(folder), fstlm.load_scorer(f"{folder},prefix=Say:")
+    assert scorer._past_bytes  # so it reads step by step
+
+    @torch.inference_mode()
+    def cost(source, words):
+        given = torch.tensor([tokeniser.encode(f"Say: {source}")])
+        labels = torch.tensor([[*tokeniser.encode(running_text(words)), tokeniser.eos_token_id]])
+        return network(given, labels=labels).loss.item() * labels.numel()
+
+    graphs = [Graph.random(seed, ["the", "Paris", "größer"], 5) for seed in range(4)]
+    sources = ["the", "New York the unbelievable", "Paris Paris", "the"]
+    lattices = [g.lattice().with_source(s) for g, s in zip(graphs, sources, strict=True)]
+    for _ in range(2):
+        results = fstlm.Rescorer(scorer, beam=math.inf).rescore(lattices)
+        for result, graph, source in zip(results, graphs, sources, strict=True):
+            best = min(own + cost(source, words) for words, own in graph.strings().items())
+            assert result.best.cost == pytest.approx(best, abs=5e-3)
+    assert not scorer._slots.in_use and not scorer._encoded

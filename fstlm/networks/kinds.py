@@ -1,0 +1,16 @@
+"""The network for each kind of shape."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fstlm.networks.lstm import LSTMNetwork
+from fstlm.networks.shape import Shape
+from fstlm.networks.translation import TranslationNetwork
+
+NETWORKS = {"lstm": LSTMNetwork, "translation": TranslationNetwork}
+
+
+def network_of(shape: Shape, parameters: Mapping[str, NDArray[Any]]) -> Any:
+    return NETWORKS[shape.kind](shape, parameters)

@@ -1,0 +1,27 @@
+"""Where a model looked as it wrote an answer."""
+
+import numpy as np
+
+from fstlm.errors import InputError
+from fstlm.files import PathLike
+from fstlm.pictures.attention import draw_attention
+from fstlm.pipeline.decoding import Decoder
+from fstlm.scorers.protocol import Attends
+from fstlm.search.cache import open_reader
+
+
+def draw_decoding(decoder: Decoder, source: object, path: PathLike) -> None:
+    """Decode one source, and draw the attention behind each unit of the answer."""
+    scorer, ((given, found),) = decoder.proposer, decoder.search([source])
+    if not isinstance(scorer, Attends):
+        raise InputError("the model has no attention to draw")
+    if not found:
+        raise InputError(given.error or "the first sentence is blank, so it has no attention")
+    units, rows = found[0].units, []
+    with open_reader(scorer) as reader:
+        prefix = reader.roots([()], [given.content])
+        for unit in units:
+            rows.append(scorer.attention(reader.states(prefix))[0])
+            prefix, _ = reader.extend(prefix, np.array([unit]))
+    names = [scorer.encoding.units[unit] for unit in units]
+    draw_attention(np.array(rows), scorer.places(given.content), names, path)

@@ -1,0 +1,109 @@
+"""A pretrained encoder-decoder as a Scorer. Importing this module imports PyTorch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from transformers import DynamicCache, EncoderDecoderCache
+from transformers.modeling_outputs import BaseModelOutput
+
+from fstlm.encoding.tokeniser import Tokeniser
+from fstlm.errors import InputError
+from fstlm.lattice.arrays import Ints
+from fstlm.scorers.transformer import NONE, TRIAL, TransformerScorer
+
+MOST_SOURCE = 1000  # tokens, for a model that states no limit
+
+
+class Seq2SeqScorer(TransformerScorer):
+    """Each live source keeps its encoder's output, and the decoder's keys and values for that.
+
+    Args:
+        inputs: makes the encoder's tokens for a source.
+        opening: the decoder's tokens before a text.
+    """
+
+    reads = "text"
+
+    def __init__(
+        self,
+        network: Any,
+        tokeniser: Tokeniser,
+        inputs: Callable[[str], list[int]],
+        opening: Sequence[int],
+        end: int,
+    ) -> None:
+        self._inputs, self._opening = inputs, opening
+        self._encoder = network.get_encoder()
+        self._encoded: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}  # by the first state
+        self._trial = self._encode(network, TRIAL)
+        super().__init__(network, tokeniser, opening[0], end)
+
+    def most_output(self, source: str) -> int:
+        tokens, room = len(self._inputs(source)), min(self.most_units, MOST_SOURCE)
+        if tokens > room:
+            raise InputError(f"its source has {tokens} tokens, and the model has room for {room}")
+        return min(3 * tokens + 10, self.most_units - len(self._opening) - 1)
+
+    def start_from(self, sources: Sequence[str]) -> Ints:
+        """A handle's own ancestors are freed with it."""
+        firsts = self._slots.allocate(len(sources))
+        for first, source in zip(firsts.tolist(), sources, strict=True):
+            self._encoded[first] = self._encode(self._network, source)
+        states = self._follow(np.full_like(firsts, NONE), self._opening[0], firsts)
+        for token in self._opening[1:]:
+            states = self._follow(states, token)
+        return states
+
+    def release(self, states: Ints) -> None:
+        roots = states[self._links["depth"][states] == len(self._opening) - 1]
+        roots = roots[np.isin(self._links["first"][roots], list(self._encoded))]
+        if len(roots):
+            lines = self._lineages(roots)
+            states = np.concatenate((states, lines[:, :-1].ravel()))
+            for first in lines[:, 0].tolist():
+                del self._encoded[first]
+        super().release(states)
+
+    def _encode(self, network: Any, source: str) -> tuple[torch.Tensor, torch.Tensor]:
+        """[places, width] and [places, layers, 2, heads, size]"""
+        encoded = self._encoder(torch.tensor([self._inputs(source)]))
+        cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
+        opening = torch.tensor([self._opening[:1]])
+        network(encoder_outputs=encoded, decoder_input_ids=opening, cache=cache, use_cache=True)
+        layers = cache.cross_attention_cache.layers
+        pairs = torch.stack([torch.stack((layer.keys[0], layer.values[0])) for layer in layers])
+        return encoded.last_hidden_state[0], pairs.permute(3, 0, 1, 2, 4).contiguous()
+
+    def _sources(self, states: Ints | None) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """A state that did not come of `start_from` has the trial's."""
+        firsts = [NONE] if states is None else self._links["first"][states].tolist()
+        return [self._encoded.get(first, self._trial) for first in firsts]
+
+    def _bytes_beside(self, states: Ints) -> int:
+        return max(pairs.nbytes for _, pairs in self._sources(states))
+
+    def _call(
+        self,
+        tokens: torch.Tensor,
+        states: Ints | None = None,
+        cache: Any = None,
+        mask: torch.Tensor | None = None,
+    ) -> torch.Tensor:
+        outputs, pairs = zip(*self._sources(states), strict=True)
+        present = pad_sequence([torch.ones(len(each), dtype=torch.long) for each in outputs], True)
+        if cache is not None:
+            crossing = DynamicCache()
+            for layer, pair in enumerate(pad_sequence(pairs, True).permute(2, 3, 0, 4, 1, 5)):
+                crossing.update(*pair, layer)
+            cache = EncoderDecoderCache(cache, crossing)
+        return self._network(
+            encoder_outputs=BaseModelOutput(pad_sequence(outputs, True)),
+            attention_mask=present,
+            decoder_input_ids=tokens,
+            decoder_attention_mask=mask,
+            cache=cache,
+            use_cache=cache is not None,
+        ).logits

@@ -1,0 +1,68 @@
+"""How a model reads what it is conditioned on."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fstlm.encoding.encoding import Encoding
+from fstlm.encoding.spelled import Dictionary
+from fstlm.encoding.text import split_words
+from fstlm.encoding.units import END
+from fstlm.errors import InputError
+
+FOLDER = "source"
+MOST_UNITS = 1000
+
+
+@dataclass(frozen=True)
+class SourceText:
+    """A sentence, as its units and `</s>`.
+
+    Attributes:
+        ratio: the target units for each of the source's, in the training text.
+    """
+
+    kind: ClassVar[str] = "text"
+    nothing: ClassVar[str] = ""
+    encoding: Encoding
+    ratio: float
+
+    @cached_property
+    def _dictionary(self) -> Dictionary:
+        return Dictionary(self.encoding)
+
+    def encode_all(self, sentences: Sequence[str]) -> list[NDArray[np.int32]]:
+        strings = self._dictionary.sentences(list(map(split_words, sentences)))
+        return [np.array([*units, END], np.int32) for units in strings]
+
+    def encode(self, sentence: str) -> NDArray[np.int32]:
+        return self.encode_all([sentence])[0]
+
+    def most_output(self, sentence: str) -> int:
+        if (units := len(self.encode(sentence))) > MOST_UNITS:
+            raise InputError(f"its source has {units} units, and the limit is {MOST_UNITS}")
+        return math.ceil(2 * self.ratio * units) + 10
+
+    def places(self, sentence: str) -> list[str]:
+        return [self.encoding.units[unit] for unit in self.encode(sentence)]
+
+    def settings(self) -> dict[str, Any]:
+        return {"encoding": self.encoding.fingerprint, "ratio": self.ratio}
+
+    def files(self) -> dict[str, bytes]:
+        return {f"{FOLDER}/{name}": content for name, content in self.encoding.files().items()}
+
+    @classmethod
+    def load(cls, model: Path, settings: dict[str, Any]) -> "SourceText":
+        encoding = Encoding.load(model / FOLDER)
+        if encoding.fingerprint != settings["encoding"]:
+            raise InputError(f"{model}: the model was trained with another source encoding")
+        if not 0 < settings["ratio"] < MOST_UNITS:
+            raise InputError(f"{model}: the ratio of lengths is out of range")
+        return cls(encoding, settings["ratio"])
