@@ -26,7 +26,7 @@ ON_LATTICES = {"LSTM": ["demo"], "translation model": ["tm"], "both": ["tm", "de
 T5, T5_LATTICES = "hf:google-t5/t5-small,prefix=translate English to German:", 200
 ONE_AT_A_TIME = 100  # sentences
 
-# De-En in the slides' tables 2 and 3 (Gülçehre et al. 2015): BLEU on their dev and test sets, and g.
+# De-En in Gülçehre et al. (2015): BLEU on their development and test sets, and g.
 THEIRS = {"alone": (25.51, 23.61), "shallow fusion": (25.53, 23.69), "deep fusion": (25.88, 24.00)}
 THEIR_PERPLEXITY, THEIR_GATE = 78.2, (0.28, 0.003)
 

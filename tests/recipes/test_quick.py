@@ -16,6 +16,7 @@ from recipes import (
     phonemes,
     running,
     speech,
+    translation,
 )
 from recipes.running import Study
 from recipes.thesis_decoder import CALLS, decode_all
@@ -27,11 +28,14 @@ from tests.oracles import Graph, rescored_strings
 def study(tmp_path, sample, monkeypatch):
     monkeypatch.setattr(running, "QUICK_LATTICES", 3)
     lines = (SAMPLE / "sample.ref.de").read_text().splitlines()
+    sources = (SAMPLE / "sample.src.en").read_text().splitlines()
     for name, part in {"val": slice(1, 5), "test": slice(5, 9)}.items():
         lattices = list(fstlm.read_lattices(SAMPLE / "sample.far"))[part]
         fstlm.write_lattices(lattices, tmp_path / f"{name}.far")
         running.saved(tmp_path / f"{name}.ref.de", lines[part])
+        running.saved(tmp_path / f"{name}.src.en", sources[part])
     running.saved(tmp_path / "train.de", lines[9:])
+    running.saved(tmp_path / "train.en", sources[9:])
     shutil.copy(SAMPLE / "words.syms", tmp_path)
     return Study.from_arguments("any", [str(tmp_path), "--quick", "--work", str(tmp_path / "work")])
 
@@ -68,6 +72,12 @@ def test_the_future_work(study, monkeypatch):
     found = {row[0]: row[1:] for row in rows(future_work.main(study))}
     assert found["`top-down`"][0] == "21" and "±" in found["`nce`, `--unnormalised`"][1]
     assert 20 < float(phonemes.main(study).partition("%")[0]) < 70
+
+
+def test_translation(study):
+    found = {row[0]: row[1:] for row in rows(translation.main(study, pretrained=False))}
+    assert "lm " in found["shallow fusion"][0] and 0 < float(found["Ours"][1]) < 1
+    assert float(found["Lattices, both"][1]) > float(found["The model's own beam"][1])
 
 
 def test_the_benchmark(study, demo):
