@@ -38,6 +38,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "rescore": rescoring.rescore,
     "explain": rescoring.explain,
     "translate": decoding.translate,
+    "transcribe": decoding.transcribe,
     "best": lattices.best,
     "nbest": lattices.nbest,
     "eval": rescoring.evaluate,

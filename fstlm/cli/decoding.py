@@ -1,7 +1,9 @@
 """Commands that write words from a source alone."""
 
+import math
 import os
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,10 +14,24 @@ from fstlm.cli import options
 from fstlm.cli.console import counted, finish, log
 from fstlm.errors import InputError
 from fstlm.files import json_bytes, read_lines, writing
-from fstlm.search.defaults import WIDTH
+from fstlm.search.defaults import COVERAGE_THRESHOLD, WIDTH
 
 if TYPE_CHECKING:
-    from fstlm.pipeline.decoding import Decoder
+    from fstlm.pipeline.decoding import Decoder, Source
+
+
+@dataclass(frozen=True)
+class Listening:
+    """What keeps a speech model's beam from overconfidence and from ending early."""
+
+    temperature: Annotated[float, Option(metavar="X", help="Divides the model's logits.")] = 1.0
+    end_margin: Annotated[
+        float, Option(metavar="X", help="End only within X of the likeliest unit's cost.")
+    ] = math.inf
+    coverage_threshold: Annotated[
+        float, Option(metavar="X", help="The attention beyond which a place is covered.")
+    ] = COVERAGE_THRESHOLD
+    ctc: Annotated[bool, Option("--ctc/--no-ctc", help="Add the model's CTC score.")] = True
 
 
 @dataclass(frozen=True)
@@ -32,53 +48,84 @@ class Decoding:
         None
     )
 
-    def decoder(self) -> "Decoder":
+    def decoder(self, reads: str, giver: str, listening: Listening) -> "Decoder":
+        from fstlm.pipeline.threads import keep_tensorflow_on_its_caller
+
+        keep_tensorflow_on_its_caller()
         weights = options.given_weights(self.weights, self.weight)
         scorers = options.named_scorers(self.model)
-        decoder = fstlm.Decoder(scorers, weights, beam=self.beam, max_length=self.max_length)
-        if self.lm_weight is not None and not decoder.names:
+        options.check_sources(scorers, reads, giver)
+        if self.lm_weight is not None and all(scorer.reads for scorer in scorers.values()):
             raise InputError("--lm-weight is for a language model, and none is given")
-        decoder.weights |= options.flag_weights(scorers, self.lm_weight, self.word_penalty)
-        return decoder
+        weights |= options.flag_weights(scorers, self.lm_weight, self.word_penalty)
+        limits = {"beam": self.beam, "max_length": self.max_length}
+        return fstlm.Decoder(scorers, weights, **limits | asdict(listening))
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What to write."""
+
+    top: options.Top = None
+    to: Annotated[
+        str | None, Option(metavar="FORMAT", help="Write lattices of the beam's last strings.")
+    ] = None
+    attention: Annotated[
+        str | None, Option(metavar="PICTURE.png", help="Draw the first answer's attention.")
+    ] = None
+    report: options.Report = None
+    output_format: options.OutputFormat = None
+    output: options.Output = "-"
+
+    def __post_init__(self) -> None:
+        if self.to and (self.top or self.output_format):
+            raise InputError("--to writes lattices, so it cannot go with --top or --output-format")
+
+    def write(self, decoder: "Decoder", sources: Iterable["Source"]) -> None:
+        from fstlm.formats.hypotheses import write_results
+        from fstlm.pipeline.attending import draw_decoding
+
+        remaining, output, top = iter(sources), self.output, self.top
+        first = list(islice(remaining, 1))
+        if self.attention and first:
+            draw_decoding(decoder, first[0], self.attention)
+        sources = chain(first, remaining)
+        with writing(self.report or os.devnull) as report_file:
+            if self.to:
+                lattices = counted(decoder.decode_lattices(sources), "sentences", output)
+                fstlm.write_lattices(lattices, output, self.to)
+            else:
+                results = decoder.decode(sources, 1 if top is None else top)
+                format = self.output_format or ("nbest" if top else "text")
+                write_results(counted(results, "sentences", output), output, format)
+            report_file.write(json_bytes(decoder.report.summary() | {"weights": decoder.weights}))
+        for line in decoder.report.lines():
+            log.info("%s", line)
+        finish(decoder.report)
 
 
 def translate(
     source: Annotated[str, Argument(metavar="SOURCE", help="One tokenised sentence a line.")],
     decoding: Decoding,
-    top: options.Top = None,
-    to: Annotated[
-        str | None, Option(metavar="FORMAT", help="Write lattices of the beam's last strings.")
-    ] = None,
-    attention: Annotated[
-        str | None, Option(metavar="PICTURE.png", help="Draw the first sentence's attention.")
-    ] = None,
-    report: options.Report = None,
-    output_format: options.OutputFormat = None,
-    output: options.Output = "-",
+    answers: Answers,
 ) -> None:
     """Translate text by a beam search, with any further models fused in."""
-    from fstlm.formats.hypotheses import write_results
-    from fstlm.pipeline.attending import draw_decoding
-    from fstlm.pipeline.threads import keep_tensorflow_on_its_caller
+    from fstlm.pipeline.decoding import as_sources
 
-    if to and (top or output_format):
-        raise InputError("--to writes lattices, so it cannot go with --top or --output-format")
-    keep_tensorflow_on_its_caller()
     lines = read_lines(source)
-    first = list(islice(lines, 1))
-    decoder, sources = decoding.decoder(), chain(first, lines)
-    if attention:
-        draw_decoding(decoder, "".join(first), attention)
-    with writing(report or os.devnull) as report_file:
-        if to:
-            lattices = counted(decoder.decode_lattices(sources), "sentences", output)
-            fstlm.write_lattices(lattices, output, to)
-        else:
-            results = counted(
-                decoder.decode(sources, 1 if top is None else top), "sentences", output
-            )
-            write_results(results, output, output_format or ("nbest" if top else "text"))
-        report_file.write(json_bytes(decoder.report.summary() | {"weights": decoder.weights}))
-    for line in decoder.report.lines():
-        log.info("%s", line)
-    finish(decoder.report)
+    sources = as_sources(chain(list(islice(lines, 1)), lines))  # a wrong path is found at once
+    answers.write(decoding.decoder("text", "translate", Listening()), sources)
+
+
+def transcribe(
+    audio: Annotated[str, Argument(metavar="WAV.scp", help="A key and a WAV or FLAC file a line.")],
+    decoding: Decoding,
+    listening: Listening,
+    answers: Answers,
+) -> None:
+    """Transcribe recordings by a beam search, with any further models fused in."""
+    from fstlm.formats.audio import read_recordings
+    from fstlm.pipeline.decoding import as_sources
+
+    sources = as_sources(read_recordings(audio))
+    answers.write(decoding.decoder("audio", "transcribe", listening), sources)

@@ -33,11 +33,17 @@ def train(
     valid_source: Annotated[
         str | None, Option(metavar="TEXT", help="What --valid translates.")
     ] = None,
+    audio: Annotated[
+        list[str] | None,
+        Option(
+            metavar="WAV.scp", help="The recordings of keyed TEXT and --valid; may be repeated."
+        ),
+    ] = None,
     fuse: Annotated[
         str | None, Option(metavar="MODEL", help="An LM to join to --init by deep fusion.")
     ] = None,
     preset: Annotated[
-        str | None, Option(metavar="NAME", help="small, thesis, translation or fusion.")
+        str | None, Option(metavar="NAME", help="small, thesis, translation, fusion or speech.")
     ] = None,
     valid: Annotated[
         str | None, Option(metavar="TEXT", help="Measured after each epoch; the best is kept.")
@@ -56,6 +62,12 @@ def train(
     samples: Annotated[
         int | None, Option(metavar="N", help="The size of a sampled objective's sample: 1,024.")
     ] = None,
+    smoothing: Annotated[
+        str | None, Option(metavar="NAME", help="Of labels: none, uniform, unigram or temporal.")
+    ] = None,
+    ctc: Annotated[
+        float | None, Option(metavar="X", help="CTC's share of a speech model's loss: 0.5.")
+    ] = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
     backward: Annotated[bool, Option("--backward", help="Read from right to left.")] = False,
     in_order: Annotated[
@@ -70,7 +82,7 @@ def train(
     ] = None,
     float16: Annotated[bool, Option("--float16", help="Store it at half the size.")] = False,
 ) -> None:
-    """Train a language or translation model. After an interrupt, the same command resumes."""
+    """Train a language, translation or speech model. After an interrupt, the command resumes."""
     if (origin := encoding or init) is None:
         raise InputError("train needs --encoding, or a model to go on from with --init")
     given: dict[str, Any] = {"preset": preset, "valid": valid, "valid_source": valid_source}
@@ -80,6 +92,7 @@ def train(
     given |= {"batch": batch, "dropout": dropout, "rate": rate, "seed": seed, "source": source}
     given |= {"backward": backward or None, "in_order": in_order or None, "log": log_folder}
     given |= {"objective": objective, "samples": samples, "mixed_precision": mixed_precision}
+    given |= {"audio": audio, "smoothing": smoothing, "ctc": ctc}
     spelling, given["distribute"] = fstlm.Encoding.load(origin), distribute
     settings = {name: value for name, value in given.items() if value is not None}
     with progress_bar("updates") as show:
@@ -104,7 +117,9 @@ def score(
 
     if len(model) > 1:
         raise InputError(f"score takes one model, not {len(model)}")
-    (only,) = options.named_models(model).values()
+    (only,) = options.named_scorers(model).values()
+    if only.reads == "audio":
+        raise InputError("score takes no speech model; `fstlm rescore --audio` does")
     lines, again = tee(read_lines(text))
     context = filter(str.strip, (prompt or "").splitlines())
     rule, sources = check_unknown_rule(unknown), read_lines(source) if source else None

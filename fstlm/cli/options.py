@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fstlm.lattice.graph import Lattice
     from fstlm.scorers.protocol import Scorer
 
-TRANSLATION_MODEL = "tm"
+UNNAMED = "-"  # the second model with no name, until it is known what each is
 SAME_NAME = "two models are called {!r}; name each, as in --model NAME=MODEL"
 
 Texts = Annotated[list[str], Argument(metavar="TEXT...", help="One tokenised sentence a line.")]
@@ -57,6 +57,9 @@ LmWeight = Annotated[
 WordPenalty = Annotated[float | None, Option(metavar="X", help="The cost of each word.")]
 Source = Annotated[
     str | None, Option(metavar="TEXT", help="What is translated, for a model that reads it.")
+]
+Audio = Annotated[
+    str | None, Option(metavar="WAV.scp", help="The recordings, for a model that hears them.")
 ]
 Top = Annotated[
     int | None, Option(metavar="N", help="Write the N best results, as a Moses n-best list.")
@@ -161,7 +164,7 @@ def flag_weights(
 
 
 def named_models(models: list[str]) -> dict[str, str]:
-    """Two with no name are taken, for now, for a translation model and a language model."""
+    """Two with no name are taken, for now, for one that reads a source and a language model."""
     from fstlm.scorers.loading import LONE_MODEL
 
     def name_and_place(model: str) -> tuple[str | None, str]:
@@ -169,7 +172,7 @@ def named_models(models: list[str]) -> dict[str, str]:
         return (parts[1], parts[2]) if parts else (None, model)
 
     pairs, named = list(map(name_and_place, models)), dict[str, str]()
-    spare = [TRANSLATION_MODEL] if [name for name, _ in pairs].count(None) == 2 else []
+    spare = [UNNAMED] if [name for name, _ in pairs].count(None) == 2 else []
     for name, place in pairs:
         name = (spare.pop() if spare else LONE_MODEL) if name is None else name
         if name in named:
@@ -182,10 +185,18 @@ def named_scorers(models: list[str]) -> dict[str, "Scorer"]:
     from fstlm.scorers import loading
 
     scorers = loading.named_scorers(named := named_models(models))
-    if named.get(TRANSLATION_MODEL) in models:  # so that name was not the user's
-        names = TRANSLATION_MODEL, loading.LONE_MODEL
-        pair = sorted((scorers[name] for name in names), key=lambda scorer: not scorer.reads)
-        if pair[1].reads or not pair[0].reads:
-            raise InputError(SAME_NAME.format(loading.LONE_MODEL))
-        scorers.update(zip(names, pair, strict=True))
-    return scorers
+    if named.get(UNNAMED) not in models:
+        return scorers
+    pair = scorers.pop(UNNAMED), scorers.pop(loading.LONE_MODEL)
+    first, second = sorted(pair, key=lambda scorer: not scorer.reads)
+    name = loading.SOURCE_MODELS.get(first.reads or "", loading.LONE_MODEL)
+    if second.reads or name in (loading.LONE_MODEL, *scorers):
+        raise InputError(SAME_NAME.format(name))
+    return {name: first, loading.LONE_MODEL: second} | scorers
+
+
+def check_sources(scorers: Mapping[str, "Scorer"], kind: str, giver: str) -> None:
+    """Refuse sources that no model reads."""
+    if not any(scorer.reads == kind for scorer in scorers.values()):
+        model = {"text": "translation", "audio": "speech"}[kind]
+        raise InputError(f"{giver} needs a {model} model, and none is given")

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import fstlm
 from fstlm.cli import options
 from fstlm.cli.console import counted, finish, log
-from fstlm.cli.decoding import Decoding
+from fstlm.cli.decoding import Decoding, Listening
 from fstlm.cli.options import Input, OptionalInput, Output
 from fstlm.errors import InputError
 from fstlm.files import json_bytes, read_lines, writing
@@ -31,6 +31,7 @@ class Search:
     lm_weight: options.LmWeight = None
     word_penalty: options.WordPenalty = None
     source: options.Source = None
+    audio: options.Audio = None
     method: Annotated[str, Option(metavar="NAME", help="fst, online, or both to compare them.")] = (
         "fst"
     )
@@ -56,10 +57,11 @@ class Search:
     ] = None
 
     def read(self, given: Input) -> Iterator["Lattice"]:
-        from fstlm.pipeline.contexts import with_contexts, with_sources
+        from fstlm.pipeline.contexts import with_contexts, with_recordings, with_sources
 
         weights = given.given_weights()
         lattices = with_sources(given.read(), self.source) if self.source else given.read()
+        lattices = with_recordings(lattices, self.audio) if self.audio else lattices
         return with_contexts(lattices, self.prompt, self.context, self.previous, weights)
 
     def rescorer(self, weights: dict[str, float]) -> "Rescorer":
@@ -68,8 +70,10 @@ class Search:
         if self.method != "both":
             keep_tensorflow_on_its_caller()
         scorers = options.named_scorers(self.model)
-        if self.source and not any(scorer.reads for scorer in scorers.values()):
-            raise InputError("--source is for a translation model, and none is given")
+        if self.source:
+            options.check_sources(scorers, "text", "--source")
+        if self.audio:
+            options.check_sources(scorers, "audio", "--audio")
         rescorer = fstlm.Rescorer(
             scorers,
             weights,
@@ -86,13 +90,13 @@ class Search:
         rescorer.weights |= options.flag_weights(scorers, self.lm_weight, self.word_penalty)
         return rescorer
 
-    def decoder(self, given: Input) -> "Decoder":
+    def decoder(self, given: Input, listening: Listening) -> "Decoder":
         if self.beam is not None and not self.beam.is_integer():
             raise InputError(f"with no lattices, --beam is a number of hypotheses, not {self.beam}")
         weights = given.weights, given.weight, self.lm_weight, self.word_penalty
-        return Decoding(
-            self.model, *weights, WIDTH if self.beam is None else int(self.beam)
-        ).decoder()
+        decoding = Decoding(self.model, *weights, WIDTH if self.beam is None else int(self.beam))
+        reads, flag = ("audio", "--audio") if self.audio else ("text", "--source")
+        return decoding.decoder(reads, flag, listening)
 
 
 @dataclass(frozen=True)
@@ -182,6 +186,7 @@ def tune(
     given: OptionalInput,
     search: Search,
     measure: Measure,
+    listening: Listening,
     vary: Annotated[
         list[str] | None, Option(metavar="NAME", help="Tune this score of the lattices too.")
     ] = None,
@@ -191,14 +196,27 @@ def tune(
     output: Output = "-",
 ) -> None:
     """Find the models' weights and the word penalty, starting from any that are given."""
+    from fstlm.formats.audio import read_recordings
     from fstlm.formats.weights import weights_as_bytes
 
-    if not (given.lattices or search.source):
-        raise InputError("tune needs lattices, or --source to tune for `translate`")
-    rescorer = search.rescorer(given.given_weights()) if given.lattices else search.decoder(given)
+    if not (given.lattices or search.source or search.audio):
+        raise InputError(
+            "tune needs lattices, or --source for `translate`, or --audio for `transcribe`"
+        )
+    if listening != Listening() and (given.lattices or not search.audio):
+        raise InputError(
+            "--temperature, --end-margin, --coverage-threshold and --no-ctc are for --audio with "
+            "no lattices"
+        )
+    rescorer: Rescorer | Decoder
+    held: Any
+    if given.lattices:
+        rescorer, held = search.rescorer(given.given_weights()), search.read(given)
+    else:
+        held = read_recordings(search.audio) if search.audio else read_lines(search.source or "")
+        rescorer = search.decoder(given, listening)
     settings = {**asdict(measure), "vary": vary or (), "plot": plot}
     with writing(output) as file:  # a wrong path is found before the search
-        held = search.read(given) if given.lattices else read_lines(search.source or "")
         file.write(weights_as_bytes(fstlm.tune(held, rescorer=rescorer, **settings)))
     finish(rescorer.report)
 

@@ -19,17 +19,20 @@ class Tokeniser:
     Attributes:
         tokenise: gives each text's units.
         lowers: whether text that is mostly in capitals is read in lower case.
+        lead: what the model expects before a sentence's first word.
     """
 
     fingerprint: str
     units: Sequence[str]
     tokenise: Callable[[list[str]], list[list[int]]]
     lowers: bool
+    lead: str = ""
     fit: Fit = field(default_factory=Fit)
     has_variants = False
 
     def encode(self, pieces: Sequence[str]) -> list[list[int]]:
         """The units of each piece."""
+        pieces = [self._led(piece) for piece in pieces]
         texts = [ANCHOR * piece.startswith(SPACED) + piece for piece in pieces]
         word, line_break, *spellings = self.tokenise([ANCHOR, ATTACHED, *texts])
         anchors = {SPACED: word, ATTACHED: line_break}
@@ -43,7 +46,7 @@ class Tokeniser:
 
     def encode_sentences(self, sentences: Sequence[Sequence[str]]) -> list[list[int]]:
         """The model's own units for each sentence."""
-        texts = [self._case(words)(running_text(words)) for words in sentences]
+        texts = [self._led(self._case(words)(running_text(words))) for words in sentences]
         return self.tokenise(texts) if texts else []
 
     def relabelled(self, lattice: Lattice, pieces: Sequence[str]) -> Lattice:
@@ -51,6 +54,9 @@ class Tokeniser:
         case, numbers = self._case(lattice.vocabulary[0]), {"": 0}
         labels = np.array([numbers.setdefault(case(piece), len(numbers)) for piece in pieces])
         return replace(lattice, labels=labels, symbols=dict(enumerate(numbers)))
+
+    def _led(self, text: str) -> str:
+        return text if text[:1] in ("", SPACED, ATTACHED) else self.lead + text
 
     def _case(self, words: Sequence[str]) -> Callable[[str], str]:
         return str.lower if self.lowers and is_upper_case(words) else str

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.errors import InputError
+from fstlm.files import PathLike
 from fstlm.lattice.arrays import Flags, Floats, Ints, distinct
 from fstlm.lattice.hypothesis import Hypothesis, Posterior
 from fstlm.lattice.order import arrange
@@ -267,8 +268,8 @@ class Lattice:
         """With the tokenised sentences that come before it, such as a prompt."""
         return replace(self, context=sentences)
 
-    def with_source(self, source: str) -> "Lattice":
-        """With the tokenised sentence that it translates."""
+    def with_source(self, source: PathLike) -> "Lattice":
+        """With the tokenised sentence that it translates, or the file that it transcribes."""
         return replace(self, origin=source)
 
     def with_cost(self, name: str, cost: Floats) -> "Lattice":

@@ -56,9 +56,9 @@ class AttentionNetwork(Network):
         return Encoded(annotations, self.affine("keys", annotations), present)
 
     def first_step(self, encoded: Encoded) -> Step:
-        """With the attention on the first place, and no context."""
+        """With the attention on the first place."""
         on_first = ops.cast(ops.cumsum(ops.ones_like(encoded.present, "int32"), 1) == 1, "float32")
-        return Step(self.first_memory(encoded), on_first, ops.zeros_like(encoded.annotations[:, 0]))
+        return Step(self.first_memory(encoded), on_first, encoded.annotations[:, 0])
 
     def attend(self, query: Tensor, encoded: Encoded, more: Tensor = 0.0) -> tuple[Tensor, Tensor]:
         """The attention and its context. `more` is a further part in each place's energy."""

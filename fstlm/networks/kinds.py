@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from fstlm.networks.lstm import LSTMNetwork
 from fstlm.networks.shape import Shape
+from fstlm.networks.speech import SpeechNetwork
 from fstlm.networks.translation import TranslationNetwork
 
-NETWORKS = {"lstm": LSTMNetwork, "translation": TranslationNetwork}
+NETWORKS = {"lstm": LSTMNetwork, "translation": TranslationNetwork, "speech": SpeechNetwork}
 
 
 def network_of(shape: Shape, parameters: Mapping[str, NDArray[Any]]) -> Any:

@@ -21,11 +21,13 @@ class Reading(NamedTuple):
     Attributes:
         features: [steps × batch, features], what the softmax sees.
         gauges: [steps × batch] by name, for the account of training.
+        ctc: [batch], each row's cost by the CTC output, if there is one.
     """
 
     memory: Tensor
     features: Tensor
     gauges: Mapping[str, Tensor] = {}
+    ctc: Tensor = None
 
 
 class Network(keras.layers.Layer):

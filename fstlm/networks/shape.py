@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 START, END = 0, 1  # as every encoding numbers them
+BANDS = 80  # of a recording's filterbanks
 FORGET_BIAS = 1.0
 CONTROLLER_BIAS = -1.0
 FUSED = "lm_"  # before the names of a fused language model's parameters
@@ -119,11 +120,47 @@ class TranslationShape(Shape):
         return {name: known.get(name, np.zeros(size)) for name, size in self.arrays().items()}
 
 
+@dataclass(frozen=True)
+class SpeechShape(Shape):
+    """`layers` and `cells` are the listener's, for each direction. The speller is twice as wide.
+
+    Attributes:
+        halvings: how many of the first layers read their inputs in pairs.
+        filters, reach: over the last attention, and the places that each of them sees.
+    """
+
+    kind = "speech"
+    halvings: ClassVar[int] = 2
+    filters: int = 10
+    reach: int = 15
+
+    def arrays(self) -> Sizes:
+        cells, wide = self.cells, 2 * self.cells
+        shapes: Sizes = {"embedding": (self.units, self.embedding)}
+        for layer in range(self.layers):
+            inputs = (wide if layer else 3 * BANDS) * (2 if layer < self.halvings else 1)
+            shapes |= _affine(f"listener_{layer}_input", inputs, 8 * cells)
+            shapes[f"listener_{layer}_recurrent"] = (2, cells, 4 * cells)
+        shapes |= _affine("keys", wide, cells) | {"query": (wide, cells), "energy": (cells, 1)}
+        shapes |= {"filters": (self.reach, self.filters), "location": (self.filters, cells)}
+        shapes |= _affine("unit_input", self.embedding, 4 * wide)
+        shapes |= {"speller_recurrent": (2 * wide, 4 * wide)} | _affine("deep", 2 * wide, cells)
+        shapes |= {"output": (self.units, cells), "output_bias": (self.units,)}
+        return shapes | _affine("ctc", wide, self.units)
+
+    def initial_parameters(self, seed: int) -> Parameters:
+        parameters = super().initial_parameters(seed)
+        for layer in range(self.layers):
+            parameters[f"listener_{layer}_input_bias"].reshape(2, 4, -1)[:, 1] = FORGET_BIAS
+        parameters["unit_input_bias"].reshape(4, -1)[1] = FORGET_BIAS
+        return parameters
+
+
 def shape_of(kind: str, sizes: Mapping[str, Any]) -> Shape:
     """From what a model's folder says."""
     if kind == TranslationShape.kind:
         return TranslationShape(**{**sizes, "lm": sizes["lm"] and LSTMShape(**sizes["lm"])})
-    return {LSTMShape.kind: LSTMShape}[kind](**sizes)
+    return {LSTMShape.kind: LSTMShape, SpeechShape.kind: SpeechShape}[kind](**sizes)
 
 
 def _affine(name: str, inputs: int, outputs: int) -> Sizes:

@@ -16,7 +16,8 @@ def draw_attention(
     from matplotlib.figure import Figure
 
     format = format_of(path)
-    figure = Figure(figsize=(CELL * len(places), CELL * len(units)))
+    width = CELL * (len(places) if all(places) else len(places) / 2)
+    figure = Figure(figsize=(width, CELL * len(units)))
     panel = figure.add_axes((0, 0, 1, 1))
     panel.imshow(attention, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     panel.xaxis.tick_top()

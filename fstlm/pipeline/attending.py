@@ -5,18 +5,20 @@ import numpy as np
 from fstlm.errors import InputError
 from fstlm.files import PathLike
 from fstlm.pictures.attention import draw_attention
-from fstlm.pipeline.decoding import Decoder
+from fstlm.pipeline.decoding import Decoder, Source
 from fstlm.scorers.protocol import Attends
 from fstlm.search.cache import open_reader
 
 
-def draw_decoding(decoder: Decoder, source: object, path: PathLike) -> None:
+def draw_decoding(decoder: Decoder, source: PathLike | Source, path: PathLike) -> None:
     """Decode one source, and draw the attention behind each unit of the answer."""
     scorer, ((given, found),) = decoder.proposer, decoder.search([source])
     if not isinstance(scorer, Attends):
         raise InputError("the model has no attention to draw")
     if not found:
-        raise InputError(given.error or "the first sentence is blank, so it has no attention")
+        raise InputError(
+            given.error or "the first source is blank or silent, so it has no attention"
+        )
     units, rows = found[0].units, []
     with open_reader(scorer) as reader:
         prefix = reader.roots([()], [given.content])

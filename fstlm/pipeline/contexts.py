@@ -6,9 +6,11 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from fstlm.errors import InputError
-from fstlm.files import PathLike
-from fstlm.formats.references import Sentences
+from fstlm.files import PathLike, name_of_file
+from fstlm.formats.audio import read_recordings
+from fstlm.formats.references import Sentences, names_of
 from fstlm.lattice.graph import Lattice, Weights
+from fstlm.pipeline.streams import attempt
 
 log = logging.getLogger(__name__)
 
@@ -64,3 +66,16 @@ def with_sources(lattices: Iterable[Lattice], file: PathLike) -> Iterator[Lattic
     keys = [each.key for each in held]
     lines = Sentences.read(file, None, keys).matched(keys, len(keys), "lattices")
     return map(Lattice.with_source, held, lines)
+
+
+def with_recordings(lattices: Iterable[Lattice], script: PathLike) -> Iterator[Lattice]:
+    """Each lattice with the recording that has its key."""
+    files = read_recordings(script)
+
+    def heard(lattice: Lattice) -> Lattice:
+        for name in names_of(lattice.key):
+            if name in files:
+                return lattice.with_source(files[name])
+        raise InputError(f"{name_of_file(script)} has no recording with this key")
+
+    return (attempt(heard, lattice) for lattice in lattices)

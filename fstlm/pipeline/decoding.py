@@ -1,8 +1,9 @@
 """The Decoder: words from a source alone, with no lattice."""
 
 import logging
+import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -13,6 +14,7 @@ from fstlm.encoding.surfaces import surfaces
 from fstlm.encoding.tokeniser import Tokeniser
 from fstlm.errors import InputError, within
 from fstlm.files import PathLike
+from fstlm.formats.audio import SilenceError
 from fstlm.formats.weights import given_weights
 from fstlm.lattice.assembly import of_hypotheses
 from fstlm.lattice.graph import WORDS, Lattice, Weights
@@ -20,15 +22,18 @@ from fstlm.lattice.hypothesis import Result
 from fstlm.pipeline.ensemble import Ensemble
 from fstlm.pipeline.report import DecodingReport, MethodReport, Report
 from fstlm.pipeline.threads import side_by_side, threads_to_use
-from fstlm.scorers.loading import Models, named_scorers
-from fstlm.search.decoding import Decoded, decode
-from fstlm.search.defaults import FUSION_WEIGHT, WIDTH
+from fstlm.scorers.lexicon import with_lexicon
+from fstlm.scorers.loading import LONE_MODEL, SOURCE_MODELS, Models, named_scorers
+from fstlm.scorers.protocol import Attends, Scorer
+from fstlm.search.decoding import COVERAGE, Decoded, Rules, decode
+from fstlm.search.defaults import COVERAGE_THRESHOLD, CTC_WEIGHT, FUSION_WEIGHT, WIDTH
 
 log = logging.getLogger(__name__)
 
 MOST_WIDTH = 10_000
 MOST_ROWS = 2400  # hypotheses in one group
 STATES_A_ROW = 40
+CTC = "ctc"
 
 
 @dataclass(frozen=True)
@@ -40,24 +45,35 @@ class Source:
     error: str | None = None
 
 
-def as_sources(sources: Iterable[Any]) -> Iterator[Source]:
+Sources = Iterable[PathLike | Source] | Mapping[str, PathLike] | PathLike
+
+
+def as_sources(sources: Any) -> Iterator[Source]:
     """Those with no key get their number, from 1."""
-    for number, each in enumerate([sources] if isinstance(sources, str) else sources, 1):
+    if isinstance(sources, Mapping):
+        yield from map(Source, sources, sources.values())
+        return
+    for number, each in enumerate([sources] if isinstance(sources, PathLike) else sources, 1):
         yield each if isinstance(each, Source) else Source(str(number), each)
 
 
 class Decoder:
-    """Translates by a beam search. Further models join it by shallow fusion.
+    """Translates or transcribes by a beam search. Further models join it by shallow fusion.
 
     Args:
         model: as for `Rescorer`. The first that reads a source proposes the units.
         weights: by score's name, or a file of them. A model that reads a source has 1 unless it is
-            given, and any other 0.1.
+            given, any other 0.1, `ctc` 0.5, and `coverage` and `words` 0.
         beam: how many hypotheses each sentence has.
         max_length: the most units in an answer; by default about twice as many as is usual.
+        temperature: what the logits of the model that proposes are divided by.
+        end_margin: a sentence may end only if that costs at most so much more than the likeliest
+            unit, by that model.
+        coverage_threshold: for speech, the attention beyond which a place counts as covered.
+        ctc: whether a speech model's CTC output joins in, as the score `ctc`.
 
     Attributes:
-        names: of the scores that `tune` weighs: the models' but for the one that proposes.
+        names: of the models' scores that `tune` weighs: all but that of the one that proposes.
         weights, report: as for `Rescorer`.
     """
 
@@ -68,49 +84,63 @@ class Decoder:
         *,
         beam: int = WIDTH,
         max_length: int | None = None,
+        temperature: float = 1.0,
+        end_margin: float = math.inf,
+        coverage_threshold: float = COVERAGE_THRESHOLD,
+        ctc: bool = True,
     ) -> None:
         if not 1 <= beam <= MOST_WIDTH:
             raise InputError(f"--beam must be from 1 to {MOST_WIDTH} hypotheses, not {beam}")
         if max_length is not None and not 0 < max_length < 2**31:
             raise InputError(f"--max-length must be 1 or more, not {max_length}")
-        given, scorers = given_weights(weights), named_scorers(model)
-        first = next((name for name, scorer in scorers.items() if scorer.reads), None)
-        if first is None:
-            raise InputError("no model reads a source; `fstlm train --source` makes one that does")
-        for name, scorer in scorers.items():
-            if scorer.backward or isinstance(scorer.encoding, Tokeniser):
-                raise InputError(
-                    f"{name}: a backward or pretrained model can only rescore; write lattices "
-                    "with --to, and give them to `fstlm rescore`"
-                )
-        with within(first):
-            surfaces(scorers[first].encoding)
-        self._models = Ensemble.of({first: scorers[first]} | scorers, None, None)
-        self.proposer, self._width, self._max_length = scorers[first], beam, max_length
-        self._fixed, self.names = {first: 1.0}, tuple(self._models.scorers)[1:]
+        if not 0.01 <= temperature <= 100:
+            raise InputError(f"--temperature must be from 0.01 to 100, not {temperature}")
+        if not (end_margin >= 0 and coverage_threshold >= 0):
+            raise InputError("--end-margin and --coverage-threshold must be 0 or more")
+        given, scorers = given_weights(weights), _fused(named_scorers(model), temperature, ctc)
+        self._models, self._max_length = Ensemble.of(scorers, None, None), max_length
+        (self._first, self.proposer), self.names = next(iter(scorers.items())), tuple(scorers)[1:]
+        self.listens = self.proposer.reads == "audio"
+        self._rules = Rules(beam, end_margin, coverage_threshold if self.listens else None)
         usual = {name: 1.0 if scorers[name].reads else FUSION_WEIGHT for name in self.names}
-        self.weights, self.report = usual | {WORDS: 0.0} | given, Report()
+        usual |= {CTC: CTC_WEIGHT} if CTC in usual else {}
+        self._usual = usual | dict.fromkeys([WORDS, COVERAGE] if self.listens else [WORDS], 0.0)
+        self.weights, self.report = self._usual | given, Report()
 
-    def decode(self, sources: Iterable[str | Source], top: int = 1) -> Iterator[Result]:
-        """A result for each tokenised sentence, in their order, with its `top` best strings."""
+    def decode(self, sources: Sources, top: int = 1) -> Iterator[Result]:
+        """A result for each source, in their order, with its `top` best strings.
+
+        Args:
+            sources: tokenised sentences, or the paths of recordings; perhaps by key.
+        """
         if top < 1:
             raise InputError(f"--top must be 1 or more, not {top}")
         for source, found in self.search(sources):
             yield Result(source.key, [each.hypothesis for each in found[:top]], source.error)
 
-    def decode_lattices(self, sources: Iterable[str]) -> Iterator[Lattice]:
-        """For each, a tree of the strings that the beam ended with, with their named scores."""
-        for result in self.decode(sources, self._width):
+    def decode_lattices(self, sources: Sources) -> Iterator[Lattice]:
+        """For each, a tree of the strings that the beam ended with, with their named scores.
+
+        A lone model's is `tm` or `am`, so that a language model's `nlm` will not replace it.
+        """
+        own = SOURCE_MODELS.get(self.proposer.reads or "", LONE_MODEL)
+        names = {} if own in self.names or self._first != LONE_MODEL else {LONE_MODEL: own}
+
+        def renamed(scores: Weights) -> dict[str, float]:
+            return {names.get(name, name): value for name, value in scores.items()}
+
+        for result in self.decode(sources, self._rules.width):
             if result.error:
                 yield Lattice.unreadable(result.key, result.error)
             else:
-                yield of_hypotheses(result.key, result.hypotheses, self._fixed | self.weights)
+                found = [replace(each, scores=renamed(each.scores)) for each in result.hypotheses]
+                yield of_hypotheses(result.key, found, renamed({self._first: 1.0} | self.weights))
 
-    def search(self, sources: Iterable[Any]) -> Iterator[tuple[Source, Sequence[Decoded]]]:
-        if unknown := self.weights.keys() - {*self._models.scorers, WORDS}:
-            known = ", ".join([*self._models.scorers, WORDS])
+    def search(self, sources: Sources) -> Iterator[tuple[Source, Sequence[Decoded]]]:
+        if unknown := self.weights.keys() - {self._first, *self._usual}:
+            known = ", ".join([self._first, *self._usual])
             raise InputError(f"there is no score {min(unknown)!r} to weigh, only {known}")
-        work, weights = MethodReport(), self._fixed | self.weights
+        work, weights = MethodReport(), {self._first: 1.0} | self.weights
         report = self.report = DecodingReport(methods={"beam": work})
         workers = self._models.split(threads_to_use())
         rows = min(MOST_ROWS, workers[0].room // STATES_A_ROW)
@@ -122,29 +152,61 @@ class Decoder:
             if live:
                 contents, limits = zip(*live, strict=True)
                 with work.whole.timed(), models.readers(work.lm) as readers:
-                    found = iter(decode(contents, np.array(limits), readers, weights, self._width))
+                    found = iter(decode(contents, np.array(limits), readers, weights, self._rules))
             return [(source, next(found) if limit else []) for source, limit in checked]
 
         remaining, began, cpu = as_sources(sources), time.perf_counter(), time.process_time()
-        groups = iter(lambda: list(islice(remaining, max(1, rows // self._width))), [])
+        groups = iter(lambda: list(islice(remaining, max(1, rows // self._rules.width))), [])
         for group in side_by_side(search, groups, workers, work.lm.abandon):
             for source, found in group:
                 report.lattices += 1
                 report.failed += bool(source.error)
                 report.empty += not (found or source.error)
                 if source.error:
-                    log.error("%s", source.error)
+                    log.log(logging.WARNING if self.listens else logging.ERROR, "%s", source.error)
                 yield source, found
                 report.seconds = time.perf_counter() - began
                 report.cpu_seconds = time.process_time() - cpu
 
     def _limited(self, source: Source) -> tuple[Source, int]:
         """The source, and the most units in its answer: 0 if it is blank or refused."""
-        if source.error or (isinstance(source.content, str) and not source.content.split()):
+        if source.error or not (self.listens or source.content.split()):
             return source, 0
+        place = f"{'recording' if self.listens else 'sentence'} {source.key}"
         try:
             scorers = self._models.scorers.values()
             limit, *_ = [each.most_output(source.content) for each in scorers if each.reads]
+        except SilenceError as error:
+            log.warning("%s: %s", place, error)
+            return source, 0
         except InputError as error:
-            return replace(source, error=f"sentence {source.key}: {error}"), 0
+            return replace(source, error=f"{place}: {error}"), 0
         return source, self._max_length or limit
+
+
+def _fused(scorers: Mapping[str, Scorer], temperature: float, ctc: bool) -> dict[str, Scorer]:
+    """What the search reads, with the model that proposes first."""
+    first = next((name for name, scorer in scorers.items() if scorer.reads), None)
+    if first is None:
+        raise InputError(
+            "no model reads a source; `fstlm train` with --source or --audio makes one"
+        )
+    fused = {first: (proposer := scorers[first])}
+    for name, scorer in scorers.items():
+        with within(name):
+            if scorer.backward or isinstance(scorer.encoding, Tokeniser):
+                raise InputError(
+                    "a backward or pretrained model can only rescore; write lattices with --to, "
+                    "and give them to `fstlm rescore`"
+                )
+            if name in (CTC, COVERAGE):
+                raise InputError("that name is taken by a score of the search's own")
+            fused[name] = with_lexicon(scorer, proposer.encoding)
+    with within(first):
+        surfaces(proposer.encoding)
+        if isinstance(proposer, Attends):
+            fused[first] = proposer if temperature == 1 else proposer.at_temperature(temperature)
+            fused |= {CTC: aligned} if ctc and (aligned := proposer.ctc()) else {}
+        elif temperature != 1:
+            raise InputError("only fstlm's own models take a temperature")
+    return fused

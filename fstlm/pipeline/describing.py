@@ -18,7 +18,11 @@ from fstlm.scorers.loading import load_scorer
 from fstlm.scorers.model import LOG_NORMALISER, Model
 
 Facts = dict[str, str]
-MODEL_NAMES = {"lstm": "LSTM", "translation": "translation by attention"}
+MODEL_NAMES = {
+    "lstm": "LSTM",
+    "translation": "translation by attention",
+    "speech": "Listen, Attend and Spell",
+}
 
 
 def encoding_of(model: str) -> AnyEncoding:
@@ -131,5 +135,5 @@ def describe_model(model: Model) -> Facts:
         if spread := model.training.get(name):
             facts[label] = ", ".join(f"{what} {value:.3f}" for what, value in spread.items())
     if model.source:
-        facts["source"] = repr(model.source.encoding).strip("<>")
+        facts["source"] = str(model.source)
     return facts | describe_encoding(model.encoding)

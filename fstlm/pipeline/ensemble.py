@@ -50,6 +50,11 @@ class Ensemble:
         return sum(scorer.state_bytes for scorer in self.scorers.values())
 
     @property
+    def source_load(self) -> int:
+        """What a lattice's source adds to its load."""
+        return sum(each.source_bytes for each in self.scorers.values()) // max(self.state_bytes, 1)
+
+    @property
     def room(self) -> int:
         """The load of the lattices that can be searched together."""
         return capacity(self.state_bytes or HYPOTHESES_BYTES, self.memory)

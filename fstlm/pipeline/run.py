@@ -125,7 +125,7 @@ class Run:
         if not lattice.acyclic:
             raise InputError("has a cycle, so it cannot be rescored")
         if lattice.context and self._context_is_wasted:
-            log.warning("context is left unread: n-gram, backward and translation models read none")
+            log.warning("context is left unread: n-gram, backward and attention models read none")
             self._context_is_wasted = False
         # The word penalty offsets the models' costs, so it has no say in an n-best list.
         own_penalty = {WORDS: lattice.weights()[WORDS]}
@@ -143,7 +143,7 @@ class Run:
                     spelled[number] = method.spell(spelled[number].lattice)
         recombines = not settings.models.state_bytes
         load = load_of(spelled[0], settings.beam, self._question.every_arc, recombines)
-        return _Task(lattice, spelled, load)
+        return _Task(lattice, spelled, load + settings.models.source_load)
 
     def _search(self, numbered: tuple[int, list[_Task]], models: Ensemble) -> list[_Task]:
         """Search a group by each method, from a cold cache."""

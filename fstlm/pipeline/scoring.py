@@ -29,7 +29,7 @@ def score(
 
     Args:
         context: sentences that the model reads before each.
-        sources: what each sentence translates, for a model that reads that.
+        sources: what each sentence translates, or its recording's file, for a model that reads one.
     """
     rule, scorer = check_unknown_rule(unknown), load_scorer(model)
     (models,) = Ensemble.of({LONE_MODEL: scorer}, rule, None).split(1)

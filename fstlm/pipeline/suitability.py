@@ -10,6 +10,7 @@ from fstlm.encoding.transducer import check_encoding
 from fstlm.errors import InputError
 from fstlm.lattice.graph import Lattice
 from fstlm.lattice.paths import to_end
+from fstlm.scorers.loading import SOURCE_FLAGS
 from fstlm.scorers.protocol import Scorer
 from fstlm.search.reader import most_in_context
 
@@ -42,7 +43,8 @@ def check_source(lattice: Lattice, scorers: Mapping[str, Scorer], measure: bool 
     """Refuse a lattice that lacks the source that a model reads, or whose source is too long."""
     for name, scorer in scorers.items():
         if scorer.reads and lattice.origin is None:
-            raise InputError(f"has no source, which the model {name} reads; give it with --source")
+            flag = SOURCE_FLAGS.get(scorer.reads)
+            raise InputError(f"has no source, which the model {name} reads; give it with {flag}")
         if scorer.reads and measure:
             scorer.most_output(lattice.origin)
 

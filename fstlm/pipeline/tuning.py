@@ -13,11 +13,12 @@ from fstlm.lattice.graph import WORDS, Lattice
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.metrics.metric import Metric
 from fstlm.pictures.curves import Curve, plotting
-from fstlm.pipeline.decoding import Decoder, as_sources
+from fstlm.pipeline.decoding import Decoder, Sources, as_sources
 from fstlm.pipeline.evaluation import choose_metric, references_of
 from fstlm.pipeline.mert import Pool
 from fstlm.pipeline.report import Report
 from fstlm.pipeline.rescoring import Rescorer
+from fstlm.search.decoding import COVERAGE
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ REACH = 3.0  # a round moves a weight by at most this times the largest weight, 
 
 
 def tune(
-    lattices: Iterable[Lattice] | Iterable[str],
+    lattices: Iterable[Lattice] | Sources,
     references: Paths,
     rescorer: Rescorer | Decoder,
     metric: str = "bleu",
@@ -53,11 +54,13 @@ def tune(
         plot: where to draw the metric against each weight, as PNG, SVG or PDF.
     """
     measure = choose_metric(metric, lowercase, tokenise)
-    held: list[Any] = list(as_sources(lattices) if isinstance(rescorer, Decoder) else lattices)
+    given: Any = as_sources(lattices) if isinstance(rescorer, Decoder) else lattices
+    held = list(given)
     meant = references_of(references, [lattice.key for lattice in held], keyed)
     sentences = [_Sentence(lattice, r, measure) for lattice, r in zip(held, meant, strict=True)]
     further = [vary] if isinstance(vary, str) else vary
-    names = list(dict.fromkeys([*rescorer.names, WORDS, *further]))
+    own = [COVERAGE] if isinstance(rescorer, Decoder) and rescorer.listens else []
+    names = list(dict.fromkeys([*rescorer.names, WORDS, *own, *further]))
     rescorer.weights = rescorer.weights | _starting_weights(held, rescorer, names)
     with plotting(plot, metric.upper()) as curves:
         pool = _search_in_rounds(sentences, rescorer, names, measure, metric.upper())

@@ -1,6 +1,7 @@
 """A network that attends to a source, as a Scorer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from fstlm.lattice.arrays import Floats, Ints, offsets, padded
 from fstlm.networks.attention import Encoded, Step
 from fstlm.networks.backend import ops, tf
 from fstlm.networks.network import Tensor
+from fstlm.scorers.ctc import CTCScorer
 from fstlm.scorers.model import Model
 from fstlm.scorers.recurrent import RecurrentScorer, compiled
+from fstlm.scorers.slots import grown
 
 PLACES_AT_ONCE = 8192  # of all the rows' sources, in one call
 SPAN = np.dtype([("first", "i8"), ("length", "i8")])
@@ -49,9 +52,8 @@ class AttentionScorer(RecurrentScorer):
             return memory, features, log_normalisers(features), attention
 
         empty = self._source.encode(self._source.nothing)
-        self._encode = compiled(
-            encode, (empty.dtype, None, None, *empty.shape[1:]), ("int32", None)
-        )
+        self._source_signature = (empty.dtype, None, None, *empty.shape[1:]), ("int32", None)
+        self._encode = compiled(encode, *self._source_signature)
         self._step = compiled(
             step,
             *(("float32", None, network.memory_size), ("float32", None, None), ("int64", None)),
@@ -71,11 +73,9 @@ class AttentionScorer(RecurrentScorer):
         return int(self.start_from([self._source.nothing])[0])
 
     def start_from(self, sources: Sequence[Any]) -> Ints:
-        encoded = self._source.encode_all(sources)
-        sizes, states = np.array(list(map(len, encoded))), self._slots.allocate(len(sources))
-        for rows in _alike(sizes):
-            given = padded([encoded[row] for row in rows], 0), sizes[rows].astype(np.int32)
-            self._keep(states[rows], *map(np.asarray, self._encode(*map(tf.constant, given))))
+        states = self._slots.allocate(len(sources))
+        for rows, encoded in self._in_batches(self._encode, sources):
+            self._keep(states[rows], *encoded)
         for rows in self._batches(states):
             self._compute(states[rows], np.full(len(rows), START), states[rows])
         return states
@@ -96,6 +96,41 @@ class AttentionScorer(RecurrentScorer):
     def places(self, source: Any) -> Sequence[str]:
         return self._source.places(source)
 
+    def at_temperature(self, temperature: float) -> "AttentionScorer":
+        model, outputs = self._model, {"output": self._vectors, "output_bias": self._bias}
+        parameters = {**model.parameters, **{n: each / temperature for n, each in outputs.items()}}
+        untied = replace(model.shape, tied=False)
+        return AttentionScorer(replace(model, shape=untied, parameters=parameters))
+
+    def ctc(self) -> CTCScorer | None:
+        if not self._model.training.get("ctc"):
+            return None
+        network, keep = self._network, ops.convert_to_tensor
+
+        def emit(source: Tensor, lengths: Tensor) -> Sequence[Tensor]:
+            encoded = network.encode(source, lengths, keep)
+            return network.emissions(encoded), encoded.present
+
+        graph = compiled(emit, *self._source_signature)
+
+        def emissions(sources: Sequence[Any]) -> list[Floats]:
+            found = {}
+            for rows, (logs, present) in self._in_batches(graph, sources):
+                found |= {row: logs[n, present[n]] for n, row in enumerate(rows.tolist())}
+            return [found[row] for row in range(len(sources))]
+
+        return CTCScorer(self.encoding, emissions)
+
+    def _in_batches(
+        self, graph: Callable[..., Any], sources: Sequence[Any]
+    ) -> Iterator[tuple[Ints, list[NDArray[Any]]]]:
+        """The places of sources of like length, and what a graph makes of them."""
+        encoded = self._source.encode_all(sources)
+        sizes = np.array(list(map(len, encoded)))
+        for rows in _alike(sizes):
+            given = padded([encoded[row] for row in rows], 0), sizes[rows].astype(np.int32)
+            yield rows, list(map(np.asarray, graph(*map(tf.constant, given))))
+
     def _keep(self, states: Ints, *encoded: NDArray[Any]) -> None:
         """Store what the encoder has made, and the step before the first."""
         annotations, keys, present, self._memory[states], attention = encoded
@@ -108,9 +143,7 @@ class AttentionScorer(RecurrentScorer):
         self._note(states, attention)
 
     def _note(self, states: Ints, attention: NDArray[Any]) -> None:
-        wanted, size = (len(self._spans), attention.shape[1]), self._attention.shape
-        if any(more := np.maximum(np.subtract(wanted, size), 0)):
-            self._attention = np.pad(self._attention, [(0, each) for each in more])
+        self._attention = grown(self._attention, len(self._spans), attention.shape[1])
         self._attention[states] = 0
         self._attention[states, : attention.shape[1]] = attention
 

@@ -19,6 +19,12 @@ from fstlm.scorers.protocol import Scorer
 
 LONE_MODEL = "nlm"
 HUB = "hf:"
+PRETRAINED_OPTIONS = "prefix", "language"
+# By what a model reads: the option that gives that, and the name of its score beside an LM's.
+SOURCE_FLAGS, SOURCE_MODELS = (
+    {"text": "--source", "audio": "--audio"},
+    {"text": "tm", "audio": "am"},
+)
 
 AnyModel = Scorer | Model | PathLike
 Models = AnyModel | Mapping[str, AnyModel]
@@ -30,7 +36,7 @@ def load_scorer(model: AnyModel) -> Scorer:
     Args:
         model: a Model or its folder; `hf:NAME` or the folder of a Transformers model; or an ARPA
             file, as `FILE,encoding=ENCODING` if it is over units. `,normalise=NAME` may follow an
-            ARPA file, and `,normalise=none` or `,prefix=TEXT` a Transformers model.
+            ARPA file, and `,normalise=none`, `,prefix=TEXT` or `,language=CODE` a pretrained one.
     """
     if isinstance(model, Scorer):
         if not hasattr(model, "encoding"):
@@ -45,16 +51,18 @@ def load_scorer(model: AnyModel) -> Scorer:
         raise InputError(f"the model {model!r} has a name missing")
     if _is_pretrained(model):
         with within(place):
-            prefix = options.pop("prefix", None)
+            prefix, language = (options.pop(name, None) for name in PRETRAINED_OPTIONS)
             if options not in ({}, {"normalise": "none"}):
-                raise InputError("the options of a pretrained model are normalise=none and prefix=")
-            return load_pretrained(place.removeprefix(HUB), not options, prefix)
+                raise InputError("its options are normalise=none, prefix= and language=")
+            return load_pretrained(place.removeprefix(HUB), not options, prefix, language)
     if not Path(place).exists():
         raise InputError(
             f"{place}: not a model: there is no such folder or file; a pretrained one is hf:NAME"
         )
-    if "prefix" in options:
-        raise InputError(f"{place}: takes no prefix=, which is for a pretrained encoder-decoder")
+    if others := options.keys() & PRETRAINED_OPTIONS:
+        raise InputError(
+            f"{place}: takes no {min(others)}=, which is for a pretrained encoder-decoder"
+        )
     if not Path(place).is_dir():
         return _load_arpa(place, **options)
     if options:
@@ -73,6 +81,8 @@ def named_scorers(models: Models) -> dict[str, Scorer]:
     # Some builds of PyTorch crash if they are imported after TensorFlow.
     in_order = sorted(named, key=lambda name: not _is_pretrained(named[name]))
     loaded = {name: load_scorer(named[name]) for name in in_order}
+    if {scorer.reads for scorer in loaded.values()} >= SOURCE_FLAGS.keys():
+        raise InputError("a translation model and a speech model cannot share a run")
     return {name: loaded[name] for name in named}
 
 
@@ -87,7 +97,7 @@ def without_normalisers(scorers: Mapping[str, Scorer]) -> dict[str, Scorer]:
 
 
 def _split(model: PathLike) -> tuple[str, dict[str, str]]:
-    place, *rest = re.split(",(encoding|normalise|prefix)=", os.fspath(model))
+    place, *rest = re.split(",(encoding|normalise|prefix|language)=", os.fspath(model))
     return place, dict(zip(rest[::2], rest[1::2], strict=True))
 
 

@@ -18,7 +18,7 @@ from fstlm.errors import InputError, cause_of
 from fstlm.files import PathLike, json_bytes, read_json, write_folder
 from fstlm.networks.shape import Shape, shape_of
 from fstlm.scorers.protocol import Scorer
-from fstlm.scorers.sources import SourceText
+from fstlm.scorers.sources import SOURCES, AnySource
 
 VERSION = 1
 LOG_NORMALISER = "log_normaliser"  # in the account of training: the mean and deviation of ln Z
@@ -42,7 +42,7 @@ class Model:
     parameters: Arrays
     training: Mapping[str, Any]
     backward: bool = False
-    source: SourceText | None = None
+    source: AnySource | None = None
 
     def __repr__(self) -> str:
         shape = self.shape
@@ -93,8 +93,8 @@ class Model:
         parameters = read_arrays(path.with_name("parameters.npz"))
         try:
             shape, source = shape_of(settings["kind"], settings["shape"]), None
-            if shape.kind != "lstm":
-                source = SourceText.load(path.parent, settings["source"])
+            if shape.kind in SOURCES:
+                source = SOURCES[shape.kind].load(path.parent, settings["source"])
             backward = bool(settings.get("backward"))
             model = cls(encoding, shape, parameters, settings["training"], backward, source)
             expected = model.shape.arrays()

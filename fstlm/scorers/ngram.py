@@ -1,7 +1,7 @@
 """A back-off n-gram model as a Scorer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -69,6 +69,33 @@ class NgramScorer(Scorer):
 
     def fork(self) -> "NgramScorer":
         return self
+
+    def adder(self, units: Ints) -> Callable[[Ints, Ints, Ints], Floats]:
+        """A function from states, lows and highs to the probability of all of `units[low:high]`.
+
+        A history has what it backs off to, and a surplus for each word that is listed after it.
+        With the n-grams in the units' order, the surpluses of a run are a difference of two sums.
+        """
+        histories, words = np.divmod(self._keys[1:], self._radix)
+        shorter, lower_costs = self._match(self._shorter[histories], words)
+        lower_costs += self._costs[shorter] + self._back_off_costs[histories]
+        surplus = np.exp(-self._costs[1:]) - (histories != EMPTY) * np.exp(-lower_costs)
+        ranks = np.full(self._radix, len(units))
+        ranks[self._words[units]] = np.arange(len(units))
+        keys = histories * self._radix + ranks[words]
+        order = np.argsort(keys)
+        keys, sums = keys[order], np.r_[0, np.cumsum(surplus[order], dtype=np.longdouble)]
+
+        def add(states: Ints, lows: Ints, highs: Ints) -> Floats:
+            totals, shares = np.zeros(len(states)), np.ones(len(states))
+            while shares.any():
+                first, last = np.searchsorted(keys, states * self._radix + np.array([lows, highs]))
+                totals += shares * (sums[last] - sums[first])
+                shares *= (states != EMPTY) * np.exp(-self._back_off_costs[states])
+                states = self._shorter[states]
+            return totals
+
+        return add
 
     def _child(self, nodes: Ints, words: Ints) -> Ints:
         """Each node followed by its word; EMPTY where there is no such n-gram."""

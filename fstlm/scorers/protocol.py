@@ -25,7 +25,7 @@ class Scorer(ABC):
             prefix is scored only once. 0 says that the model is as cheap to ask as a table.
         backward: whether it reads a sentence's words from the last to the first.
         unknown: what is added to its cost for `<unk>`, unless the user says otherwise.
-        reads: `text` if it is conditioned on a source sentence, and then has `start_from`.
+        reads: `text` or `audio` if it is conditioned on a source, and then has `start_from`.
     """
 
     encoding: AnyEncoding
@@ -37,6 +37,7 @@ class Scorer(ABC):
     # For a Transformer: a state needs those before it, and there is a limit to their number.
     needs_ancestors: bool = False
     most_units: int = 2**31
+    source_bytes: int = 0  # that a source holds, if that is much
 
     @abstractmethod
     def start(self) -> int:
@@ -79,10 +80,16 @@ class Scorer(ABC):
 
 @runtime_checkable
 class Attends(Protocol):
-    """A scorer that can say where in its source it looks."""
+    """The scorer of one of fstlm's own attention models."""
 
     def attention(self, states: Ints) -> Floats:
         """[states, places], for the next unit. It is 0 beyond a state's own source."""
 
     def places(self, source: Any) -> Sequence[str]:
         """A label for each place."""
+
+    def at_temperature(self, temperature: float) -> Scorer:
+        """For the same model, with its logits divided by that."""
+
+    def ctc(self) -> Scorer | None:
+        """For the same model's CTC output, if that was trained."""

@@ -10,44 +10,40 @@ from transformers import DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
 from fstlm.encoding.tokeniser import Tokeniser
-from fstlm.errors import InputError
 from fstlm.lattice.arrays import Ints
 from fstlm.scorers.transformer import NONE, TRIAL, TransformerScorer
-
-MOST_SOURCE = 1000  # tokens, for a model that states no limit
 
 
 class Seq2SeqScorer(TransformerScorer):
     """Each live source keeps its encoder's output, and the decoder's keys and values for that.
 
     Args:
-        inputs: makes the encoder's tokens for a source.
+        inputs: makes the encoder's input, a batch of one. It refuses a source that is too long.
         opening: the decoder's tokens before a text.
     """
-
-    reads = "text"
 
     def __init__(
         self,
         network: Any,
         tokeniser: Tokeniser,
-        inputs: Callable[[str], list[int]],
+        inputs: Callable[[Any], torch.Tensor],
         opening: Sequence[int],
         end: int,
+        reads: str,
     ) -> None:
-        self._inputs, self._opening = inputs, opening
+        self._inputs, self._opening, self.reads = inputs, opening, reads
         self._encoder = network.get_encoder()
         self._encoded: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}  # by the first state
-        self._trial = self._encode(network, TRIAL)
+        self._trial = self._encode(network, TRIAL if reads == "text" else None)
+        self.source_bytes = sum(each.nbytes for each in self._trial)
         super().__init__(network, tokeniser, opening[0], end)
+        self.most_units = getattr(network.config, "max_target_positions", self.most_units)
 
-    def most_output(self, source: str) -> int:
-        tokens, room = len(self._inputs(source)), min(self.most_units, MOST_SOURCE)
-        if tokens > room:
-            raise InputError(f"its source has {tokens} tokens, and the model has room for {room}")
-        return min(3 * tokens + 10, self.most_units - len(self._opening) - 1)
+    def most_output(self, source: Any) -> int:
+        places = self._inputs(source).shape[-1]
+        return min(3 * places + 10, self.most_units - len(self._opening) - 1)
 
-    def start_from(self, sources: Sequence[str]) -> Ints:
+    def start_from(self, sources: Sequence[Any]) -> Ints:
         """A handle's own ancestors are freed with it."""
         firsts = self._slots.allocate(len(sources))
         for first, source in zip(firsts.tolist(), sources, strict=True):
@@ -67,9 +63,9 @@ class Seq2SeqScorer(TransformerScorer):
                 del self._encoded[first]
         super().release(states)
 
-    def _encode(self, network: Any, source: str) -> tuple[torch.Tensor, torch.Tensor]:
+    def _encode(self, network: Any, source: Any) -> tuple[torch.Tensor, torch.Tensor]:
         """[places, width] and [places, layers, 2, heads, size]"""
-        encoded = self._encoder(torch.tensor([self._inputs(source)]))
+        encoded = self._encoder(self._inputs(source))
         cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
         opening = torch.tensor([self._opening[:1]])
         network(encoder_outputs=encoded, decoder_input_ids=opening, cache=cache, use_cache=True)

@@ -31,3 +31,10 @@ class Slots:
 
     def release(self, states: Ints) -> None:
         self._free = np.concatenate((states, self._free))
+
+
+def grown(table: NDArray[Any], *sizes: int) -> NDArray[Any]:
+    """The table, with zeros added if its first axes are smaller than these."""
+    more = [max(0, size - own) for size, own in zip(sizes, table.shape, strict=False)]
+    more += [0] * (table.ndim - len(more))
+    return np.pad(table, [(0, each) for each in more]) if any(more) else table

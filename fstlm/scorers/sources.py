@@ -15,9 +15,14 @@ from fstlm.encoding.spelled import Dictionary
 from fstlm.encoding.text import split_words
 from fstlm.encoding.units import END
 from fstlm.errors import InputError
+from fstlm.files import PathLike
+from fstlm.formats.audio import RATE, check_libraries, read_samples
+from fstlm.networks.shape import BANDS, SpeechShape
+from fstlm.scorers.features import FRAMES_A_SECOND, Frames, filterbanks, with_deltas
 
 FOLDER = "source"
 MOST_UNITS = 1000
+PLACES_A_SECOND = FRAMES_A_SECOND / 2**SpeechShape.halvings
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,9 @@ class SourceText:
     nothing: ClassVar[str] = ""
     encoding: Encoding
     ratio: float
+
+    def __str__(self) -> str:
+        return repr(self.encoding).strip("<>")
 
     @cached_property
     def _dictionary(self) -> Dictionary:
@@ -66,3 +74,44 @@ class SourceText:
         if not 0 < settings["ratio"] < MOST_UNITS:
             raise InputError(f"{model}: the ratio of lengths is out of range")
         return cls(encoding, settings["ratio"])
+
+
+class SourceAudio:
+    """A recording, which is given as the path of its file."""
+
+    kind: ClassVar[str] = "audio"
+    nothing: ClassVar[None] = None
+
+    def __str__(self) -> str:
+        return f"audio, as {BANDS} mel filterbanks with deltas"
+
+    def encode_all(self, paths: Sequence[PathLike | None]) -> list[Frames]:
+        return list(map(self.encode, paths))
+
+    def encode(self, path: PathLike | None) -> Frames:
+        if path is None:
+            check_libraries()
+            return np.zeros((1, 3 * BANDS), np.float32)
+        return with_deltas(filterbanks(read_samples(path)))
+
+    def most_output(self, path: PathLike) -> int:
+        return math.ceil(len(read_samples(path)) / RATE * PLACES_A_SECOND) + 10
+
+    def places(self, path: PathLike) -> list[str]:
+        """The time, five times a second."""
+        count = -(-len(self.encode(path)) // 2**SpeechShape.halvings)
+        return [f"{n / PLACES_A_SECOND:.1f} s" * (n % 5 == 0) for n in range(count)]
+
+    def settings(self) -> dict[str, Any]:
+        return {}
+
+    def files(self) -> dict[str, bytes]:
+        return {}
+
+    @classmethod
+    def load(cls, model: Path, settings: dict[str, Any]) -> "SourceAudio":
+        return cls()
+
+
+AnySource = SourceText | SourceAudio
+SOURCES: dict[str, type[AnySource]] = {"translation": SourceText, "speech": SourceAudio}

@@ -1,9 +1,11 @@
 """The beam search with no lattice, over many sources at once.
 
 The first model proposes each hypothesis's next units, and all models score the best of those. The
-beam narrows by one with each hypothesis that ends, as in Bahdanau et al. (2015).
+beam narrows by one with each hypothesis that ends, as in Bahdanau et al. (2015). The constraint on
+ending and the coverage term are Chorowski and Jaitly's (2016).
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,9 +18,28 @@ from fstlm.encoding.units import END, START
 from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.graph import WORDS, Weights
 from fstlm.lattice.hypothesis import Hypothesis
+from fstlm.scorers.protocol import Attends
+from fstlm.scorers.slots import grown
 from fstlm.search.beam import Readers
 
 SHORTLIST = 3  # times the width: the candidates that the other models score
+FEW_UNITS = 100  # with no more, as with characters, all are candidates
+COVERAGE = "coverage"
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Of one search.
+
+    Attributes:
+        end_margin: how far above the first model's cheapest unit `</s>` may be.
+        threshold: the attention, over all steps, beyond which a place counts in the score
+            `coverage`. With None there is no such score.
+    """
+
+    width: int
+    end_margin: float = math.inf
+    threshold: float | None = None
 
 
 class Decoded(NamedTuple):
@@ -34,7 +55,8 @@ class Beam:
         owner: its source.
         units: [rows, steps]
         prefixes: [rows, models]
-        scores: [rows, models + 1], the last being its words.
+        scores: [rows, models + 2], the last being its coverage and its words.
+        parent: its row in the last beam.
         begun: the text of the word that it is in.
     """
 
@@ -42,6 +64,7 @@ class Beam:
     units: Ints
     prefixes: Ints
     scores: Floats
+    parent: Ints
     begun: NDArray[np.object_]
 
     def take(self, rows: NDArray[Any]) -> "Beam":
@@ -49,20 +72,19 @@ class Beam:
 
 
 def decode(
-    sources: Sequence[Any], limits: Ints, readers: Readers, weights: Weights, width: int
+    sources: Sequence[Any], limits: Ints, readers: Readers, weights: Weights, rules: Rules
 ) -> list[list[Decoded]]:
     """For each source, distinct word strings of at most so many units, the cheapest first."""
-    search = _Search(readers, weights)
-    roots = np.array([reader.roots([()] * len(sources), sources) for reader in readers.values()]).T
-    nothing = (
-        np.zeros((len(sources), 0), np.int64),
-        roots,
-        np.zeros((len(sources), len(search.names))),
+    search, count = _Search(readers, weights, rules), len(sources)
+    roots = np.array([reader.roots([()] * count, sources) for reader in readers.values()]).T
+    units, scores = np.zeros((count, 0), np.int64), np.zeros((count, len(search.names)))
+    beam = Beam(
+        np.arange(count), units, roots, scores, np.zeros(count, int), np.full(count, "", "O")
     )
-    beam = Beam(np.arange(len(sources)), *nothing, np.full(len(sources), "", object))
-    room, ended = np.full(len(sources), width), list[Beam]()
+    room, ended = np.full(count, rules.width), list[Beam]()
     while len(beam.owner):
-        candidates = search.proposed(beam, width, limits[beam.owner] <= beam.units.shape[1])
+        search.cover(beam)
+        candidates = search.proposed(beam, limits[beam.owner] <= beam.units.shape[1])
         search.score(candidates)
         beam = candidates.take(
             _cheapest(candidates.owner, candidates.scores @ search.weights, room)
@@ -80,25 +102,39 @@ def decode(
 
 
 class _Search:
-    def __init__(self, readers: Readers, weights: Weights) -> None:
-        self.readers, self.names = list(readers.values()), [*readers, WORDS]
+    def __init__(self, readers: Readers, weights: Weights, rules: Rules) -> None:
+        self.readers, self.names = list(readers.values()), [*readers, COVERAGE, WORDS]
+        self._rules, self._attended = rules, np.zeros((1, 0))  # [rows of the last beam, places]
         self.weights = np.array([weights.get(name, 0) for name in self.names])
         self._encoding = self.readers[0].scorer.encoding
         self._texts = np.array(surfaces(self._encoding), object)
         self._breaks = np.array([" " in text for text in self._texts])
 
-    def proposed(self, beam: Beam, width: int, must_end: NDArray[np.bool_]) -> Beam:
+    def cover(self, beam: Beam) -> None:
+        """Count the places that each row has attended to, with its next unit."""
+        first = self.readers[0]
+        if self._rules.threshold is not None and isinstance(first.scorer, Attends):
+            attention = first.scorer.attention(first.states(beam.prefixes[:, 0]))
+            self._attended = grown(self._attended[beam.parent], *attention.shape)
+            self._attended[:, : attention.shape[1]] += attention
+            beam.scores[:, -2] = (self._attended > self._rules.threshold).sum(axis=1)
+            beam.parent = np.arange(len(attention))
+
+    def proposed(self, beam: Beam, must_end: NDArray[np.bool_]) -> Beam:
         """The shortlist: hypotheses with one more unit, which is not yet scored."""
-        units, costs = self.readers[0].likeliest(beam.prefixes[:, 0], width + 1)
+        width, few = self._rules.width, len(self._texts) <= FEW_UNITS
+        units, costs = self.readers[0].likeliest(
+            beam.prefixes[:, 0], FEW_UNITS if few else width + 2
+        )
+        units[(units == END) & (costs > costs[:, :1] + self._rules.end_margin)] = START
         units[must_end] = START
         units[must_end, 0] = END
         rows, columns = np.nonzero(units != START)
         units, costs = units[rows, columns], costs[rows, columns]
         guesses = (beam.scores @ self.weights)[rows] + self.weights[0] * costs
         guesses += self.weights[-1] * (self._breaks[units] & (units != END))
-        kept = _cheapest(
-            beam.owner[rows], guesses, np.full(beam.owner.max() + 1, SHORTLIST * width)
-        )
+        room = np.full(beam.owner.max() + 1, width * (FEW_UNITS if few else SHORTLIST))
+        kept = _cheapest(beam.owner[rows], guesses, room)
         longer = beam.take(rows[kept])
         longer.units = np.c_[longer.units, units[kept]]
         return longer
@@ -128,6 +164,8 @@ class _Search:
         for owner, units, scores in zip(beam.owner.tolist(), beam.units, beam.scores, strict=True):
             words = tuple("".join(self._texts[units]).split())
             named = dict(zip(self.names, scores.tolist(), strict=True)) | {WORDS: len(words)}
+            if self._rules.threshold is None:
+                del named[COVERAGE]
             hypothesis = Hypothesis(words, float(scores @ self.weights), named)
             found.append((owner, Decoded(hypothesis, units.tolist())))
         return found

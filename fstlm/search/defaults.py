@@ -6,3 +6,5 @@ TRANSFORMER_MEMORY = 2048.0
 LATTICE_BEAM = 30.0
 WIDTH = 12  # of the beam with no lattice
 FUSION_WEIGHT = 0.1  # of a language model in that
+CTC_WEIGHT = 0.5
+COVERAGE_THRESHOLD = 0.5

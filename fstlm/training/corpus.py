@@ -1,7 +1,7 @@
 """An encoded text on disk, and the windows of it that the network trains on."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, cycle, islice
@@ -50,13 +50,17 @@ class Corpus:
         backward: bool = False,
         blanks: bool = False,
     ) -> "Corpus":
-        """Stream texts into the file at `path`. Blank lines are left out, unless `blanks`.
-
-        A word with several spellings takes them in turn.
-        """
+        """Stream texts into the file at `path`. Blank lines are left out, unless `blanks`."""
         texts = as_list(texts)
-        name, lines = ", ".join(map(str, texts)), read_sentences(texts)
-        sentences = (words[::-1] if backward else words for words in lines if words or blanks)
+        sentences = (words for words in read_sentences(texts) if words or blanks)
+        return cls.of(", ".join(map(str, texts)), sentences, encoding, path, backward)
+
+    @classmethod
+    def of(
+        cls, name: str, lines: Iterable[list[str]], encoding: Encoding, path: Path, backward: bool
+    ) -> "Corpus":
+        """A word with several spellings takes them in turn."""
+        sentences = (words[::-1] if backward else words for words in lines)
         spellings: dict[str, Iterator[list[int]]] = {"</s>": cycle([[END]])}
         ends, digest = [np.zeros(1, np.int64)], hashlib.sha256()
         words, counts = 0, np.zeros(len(encoding.units), np.int64)
@@ -81,6 +85,10 @@ class Corpus:
 
     def __getitem__(self, sentence: int) -> NDArray[np.int32]:
         return self.units[self.bounds[sentence] : self.bounds[sentence + 1]]
+
+    def take(self, sentence: int, random: np.random.Generator | None) -> NDArray[np.int32]:
+        """As a source. Unlike a recording, it is the same each time."""
+        return self[sentence]
 
     @cached_property
     def lengths(self) -> NDArray[np.int64]:

@@ -8,12 +8,13 @@ import numpy as np
 from fstlm.encoding.encoding import Encoding
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats
-from fstlm.networks.shape import LSTMShape, Shape, TranslationShape
+from fstlm.networks.shape import LSTMShape, Shape, SpeechShape, TranslationShape
 from fstlm.scorers.model import Arrays, Model
 from fstlm.training.settings import Settings, preset_settings
 
 SIZES = "embedding", "cells", "layers", "tied"
-KEPT_SETTINGS = {"objective", "samples", "in_order"}  # from a model to go on from, unless given
+# From a model to go on from, unless they are given.
+KEPT_SETTINGS = {"objective", "samples", "in_order", "smoothing"}
 
 
 @dataclass(frozen=True)
@@ -22,15 +23,17 @@ class Design:
 
     encoding: Encoding
     source: Encoding | None
+    listens: bool
     init: Model | None
     fuse: Model | None
 
     def __post_init__(self) -> None:
         if init := self.init:
-            if bool(init.source) != bool(self.source):
-                use = "needs" if init.source else "has no use for"
-                raise InputError(f"the model to go on from {use} --source")
-            own = init.encoding, init.source.encoding if init.source else None
+            for flag, kind in {"--source": "translation", "--audio": "speech"}.items():
+                if (init.shape.kind == kind) != (self.kind == kind):
+                    use = "has no use for" if self.kind == kind else "needs"
+                    raise InputError(f"the model to go on from {use} {flag}")
+            own = init.encoding, getattr(init.source, "encoding", None)
             for one, other in zip(own, (self.encoding, self.source), strict=True):
                 if one and other and one.fingerprint != other.fingerprint:
                     raise InputError("the model to go on from has another encoding")
@@ -44,6 +47,10 @@ class Design:
                     "direction; train one with --encoding and that model's folder"
                 )
 
+    @property
+    def kind(self) -> str:
+        return "speech" if self.listens else "translation" if self.source else "lstm"
+
     def settings(self, preset: str | None, changes: dict[str, Any]) -> Settings:
         if init := self.init:
             fixed = {name: getattr(init.shape, name) for name in SIZES} | {
@@ -56,12 +63,17 @@ class Design:
                     )
             habits = {name: init.training[name] for name in init.training.keys() & KEPT_SETTINGS}
             changes = habits | changes | fixed
-        if self.source and changes.get("in_order"):
+        if self.kind != "lstm" and changes.get("in_order"):
             raise InputError(
-                "a translation model reads no context, so it has no use for --in-order"
+                f"a {self.kind} model reads no context, so it has no use for --in-order"
             )
-        usual = "fusion" if self.fuse else "translation" if self.source else "small"
-        return preset_settings(preset or usual, changes)
+        if changes.get("ctc") and not self.listens:
+            raise InputError("--ctc is for a speech model, which needs --audio")
+        usual = "fusion" if self.fuse else "small" if self.kind == "lstm" else self.kind
+        chosen = preset_settings(preset or usual, changes)
+        if self.listens and (chosen.layers < SpeechShape.halvings or chosen.backward):
+            raise InputError("a speech model needs 2 or more --layers, and cannot be --backward")
+        return chosen if self.listens else replace(chosen, ctc=0.0)
 
     def shape(self, settings: Settings) -> Shape:
         if self.init:
@@ -71,7 +83,7 @@ class Design:
         sizes["units"] = len(self.encoding.units)
         if self.source:
             return TranslationShape(**sizes, source_units=len(self.source.units))
-        return LSTMShape(**sizes)
+        return SpeechShape(**sizes | {"tied": False}) if self.listens else LSTMShape(**sizes)
 
     def parameters(self, shape: Shape, settings: Settings, frequencies: Floats) -> Arrays:
         if self.init and self.fuse and isinstance(shape, TranslationShape):

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from fstlm.errors import InputError
 from fstlm.networks.backend import keras, ops, tf
 from fstlm.networks.kinds import network_of
-from fstlm.networks.network import Tensor
+from fstlm.networks.network import Reading, Tensor
 from fstlm.networks.shape import Shape
 from fstlm.scorers.model import LOG_NORMALISER, Arrays
 from fstlm.training.corpus import PADDING, Window
-from fstlm.training.objectives import Sample, Softmax, costs_of
+from fstlm.training.objectives import Sample, Sampled, Softmax, costs_of
 from fstlm.training.settings import Settings
+from fstlm.training.smoothing import smoothing_costs
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +91,9 @@ class Learner:
     def _evaluation_graph(self, window: Window, memory: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         self.network.precision = "float32"
         inputs, targets, *source = window
-        memory, features, gauges = self.network.read(memory, inputs, source, ops.convert_to_tensor)
+        memory, features, gauges, _ = self.network.read(
+            memory, inputs, source, ops.convert_to_tensor
+        )
         targets, counted = _flat(targets)
         costs = costs_of(self.network, features, targets)
         normalisers = costs + self.network.own_logits(features, targets)
@@ -123,16 +126,27 @@ class Learner:
             return tf.nn.experimental.stateless_dropout(flow, self.settings.dropout, own_seed)
 
         inputs, targets, *source = (share(each, 1) for each in window)
-        variables, (targets, counted) = self.network.trainable_variables, _flat(targets)
+        variables = self.network.trainable_variables
         with tf.GradientTape() as tape:
-            memory, features, _ = self.network.read(share(memory, 0), inputs, source, drop)
-            loss = ops.sum(self.objective.losses(self.network, features, targets, sample) * counted)
+            reading = self.network.read(share(memory, 0), inputs, source, drop)
+            loss = self._loss(reading, targets, sample)
             per_row = loss / self.settings.batch
         gradients = list(map(tf.convert_to_tensor, tape.gradient(per_row, variables)))
         # Keras would clip each device's part alone. It adds what the devices give it.
         whole, _ = tf.clip_by_global_norm(devices.all_reduce("SUM", gradients), self.settings.clip)
         self.optimiser.apply([gradient / among for gradient in whole], variables)
-        return memory, loss
+        return reading.memory, loss
+
+    def _loss(self, reading: Reading, targets: Tensor, sample: Sample) -> Tensor:
+        objective, kind, share = self.objective, self.settings.smoothing, self.settings.ctc
+        given, (units, counted) = (self.network, reading.features), _flat(targets)
+        losses = objective.losses(*given, units, sample)
+        if kind != "none" and not isinstance(objective, Sampled):
+            losses += smoothing_costs(kind, *given, targets, objective.frequencies)
+        loss = ops.sum(losses * counted)
+        if reading.ctc is None or not share:
+            return loss
+        return (1 - share) * loss + share * ops.sum(reading.ctc * _flat(targets[0])[1])
 
 
 def _traced(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -86,7 +86,7 @@ class Loop:
     def _close(self, epoch: int) -> None:
         learner, position, held_out = self.learner, self.position, self.held_out
         settings, text = learner.settings, self.corpus.text
-        is_cost = settings.objective == "softmax" and not settings.smoothing
+        is_cost = (settings.objective, settings.smoothing, settings.ctc) == ("softmax", "none", 0)
         cost = position.cost / len(text.units) if is_cost else self._evaluate()["cost"].mean
         figures = {"training": _perplexity(cost, text)}
         if held_out:

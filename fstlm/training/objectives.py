@@ -30,12 +30,10 @@ class Softmax:
     Args:
         frequencies: each unit's share of the text, above 0.
         size: of a sample.
-        smoothing: the share of each target that is spread evenly over all units. A sampled
-            objective has none.
     """
 
-    def __init__(self, frequencies: Floats, size: int, smoothing: float = 0.0) -> None:
-        self.frequencies, self.size, self.smoothing = frequencies, size, smoothing
+    def __init__(self, frequencies: Floats, size: int) -> None:
+        self.frequencies, self.size = frequencies, size
 
     def sampled(
         self, windows: Iterable[Window], random: np.random.Generator
@@ -44,17 +42,7 @@ class Softmax:
 
     def losses(self, network: Network, features: Tensor, targets: Tensor, sample: Sample) -> Tensor:
         """[n], from features [n, features] and targets [n]."""
-        return self._smoothed(network, features, targets, costs_of(network, features, targets))
-
-    def _smoothed(
-        self, network: Network, features: Tensor, targets: Tensor, costs: Tensor
-    ) -> Tensor:
-        if not self.smoothing:
-            return costs
-        # The mean of the logits is the logit of the mean, which takes no pass over them.
-        mean = ops.matmul(features, ops.mean(network.output_vectors, axis=0)[:, None])[:, 0]
-        mean += ops.mean(network.named["output_bias"])
-        return costs + self.smoothing * (network.own_logits(features, targets) - mean)
+        return costs_of(network, features, targets)
 
 
 class SelfNormalised(Softmax):
@@ -63,8 +51,7 @@ class SelfNormalised(Softmax):
     def losses(self, network: Network, features: Tensor, targets: Tensor, sample: Sample) -> Tensor:
         costs = costs_of(network, features, targets)
         log_normalisers = costs + network.own_logits(features, targets)
-        smoothed = self._smoothed(network, features, targets, costs)
-        return smoothed + SELF_NORMALISATION * ops.square(log_normalisers)
+        return costs + SELF_NORMALISATION * ops.square(log_normalisers)
 
 
 class Sampled(Softmax):
@@ -118,7 +105,7 @@ class Drawn(Sampled):
 
     power = 1.0
 
-    def __init__(self, frequencies: Floats, size: int, smoothing: float = 0.0) -> None:
+    def __init__(self, frequencies: Floats, size: int) -> None:
         super().__init__(frequencies**self.power / (frequencies**self.power).sum(), size)
 
     def sampled(

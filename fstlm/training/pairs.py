@@ -12,11 +12,12 @@ from fstlm.encoding.units import START
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Ints, padded
 from fstlm.training.corpus import PADDING, Corpus, Window
+from fstlm.training.recordings import Recordings
 
 log = logging.getLogger(__name__)
 
 LONGEST = 250  # units on either side; a batch's memory grows with the product of the two
-BATCHES_SORTED_TOGETHER = 50
+BATCHES_SORTED_TOGETHER, FEWEST_POOLS = 50, 6
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Pairs:
     """
 
     text: Corpus
-    sources: Corpus
+    sources: Corpus | Recordings
     usable: Ints
 
     @classmethod
@@ -60,23 +61,24 @@ class Pairs:
         self, batch: int, steps: int, random: np.random.Generator | None
     ) -> Iterator[Window]:
         order = self.usable if random is None else random.permutation(self.usable)
-        pools = np.arange(len(order)) // (batch * BATCHES_SORTED_TOGETHER)
-        order = order[np.lexsort((self.sources.lengths[order], self.text.lengths[order], pools))]
+        pool = min(batch * BATCHES_SORTED_TOGETHER, batch + len(order) // FEWEST_POOLS)
+        pools = np.arange(len(order)) // (pool - pool % batch)
+        sides = self.sources.lengths[order], self.text.lengths[order]
+        order = order[np.lexsort((*sorted(sides, key=np.sum), pools))]
         firsts = np.arange(0, len(order), batch)
         for first in (random or np.random.default_rng(0)).permutation(firsts):
-            yield self._window(order[first : first + batch], batch)
+            yield self._window(order[first : first + batch], batch, random)
 
     def sentence_windows(self, batch: int, steps: int) -> Iterator[Window]:
         return self.windows(batch, steps, None)
 
-    def _window(self, pairs: Ints, batch: int) -> Window:
-        rows = np.resize(
-            pairs, batch
-        ).tolist()  # a short batch is filled with pairs that do not count
+    def _window(self, pairs: Ints, batch: int, random: np.random.Generator | None) -> Window:
+        """A short batch is filled with pairs that do not count."""
+        rows = np.resize(pairs, batch).tolist()
         targets = padded([self.text[row] for row in rows], PADDING)
         inputs = np.insert(targets[:-1].clip(0), 0, START, axis=0)
         targets[:, len(pairs) :] = PADDING
-        sources: Sequence[NDArray[Any]] = [self.sources[row] for row in rows]
+        sources: Sequence[NDArray[Any]] = [self.sources.take(row, random) for row in rows]
         return inputs, targets, padded(sources, 0), np.array([list(map(len, sources))], np.int32)
 
 

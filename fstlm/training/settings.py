@@ -9,6 +9,7 @@ SELF_NORMALISING = ("nce", "self-normalised")  # the objectives that keep ln Z n
 CHOICES = {
     "optimiser": ("adam", "adagrad"),
     "objective": ("softmax", "importance", "blackout", *SELF_NORMALISING),
+    "smoothing": ("none", "uniform", "unigram", "temporal"),
 }
 MOST_SAMPLES = 100_000
 POSITIVE = ("layers", "cells", "embedding", "rate", "clip", "batch", "steps", "epochs", "samples")
@@ -24,7 +25,9 @@ class Settings:
         decay: whether the rate rises for the first 2% of the run, then falls linearly to 0.
         backward: whether each sentence's words are read from the last to the first.
         in_order: whether sentences keep their order, and are read with the memory of those before.
-        smoothing: the share of each target that the softmax spreads over all units.
+        smoothing: of the labels. A sampled objective has none.
+        ctc: the share of a speech model's loss that is its CTC output's.
+        augment: whether recordings are heard at several speeds, and with parts masked.
         samples: how many units a sampled objective sets each target against.
         unigram_bias: whether the output's biases start as the units' log frequencies, as they
             always do for objectives other than the softmax.
@@ -47,7 +50,9 @@ class Settings:
     in_order: bool = False
     objective: str = "softmax"
     samples: int = 1024
-    smoothing: float = 0.0
+    smoothing: str = "none"
+    ctc: float = 0.0
+    augment: bool = False
     unigram_bias: bool = False
     mixed_precision: bool = False
 
@@ -57,7 +62,7 @@ class Settings:
                 raise InputError(f"{name} must be above 0, not {getattr(self, name)}")
         if self.samples > MOST_SAMPLES:
             raise InputError(f"samples must be at most {MOST_SAMPLES}, not {self.samples}")
-        for name in ("dropout", "smoothing"):
+        for name in ("dropout", "ctc"):
             if not 0 <= (share := getattr(self, name)) < 1:
                 raise InputError(f"{name} must be at least 0 and below 1, not {share}")
         if not 0 <= self.seed < 2**31:
@@ -80,7 +85,7 @@ TRANSLATION = Settings(
     rate=0.002,
     batch=64,
     epochs=20,
-    smoothing=0.1,
+    smoothing="uniform",
     unigram_bias=True,
 )
 PRESETS = {
@@ -100,6 +105,20 @@ PRESETS = {
     ),
     "translation": TRANSLATION,
     "fusion": replace(TRANSLATION, rate=0.0005, epochs=3),
+    "speech": Settings(
+        layers=3,
+        cells=128,
+        embedding=32,
+        tied=False,
+        dropout=0.2,
+        rate=0.002,
+        batch=16,
+        epochs=80,
+        smoothing="unigram",
+        ctc=0.5,
+        augment=True,
+        unigram_bias=True,
+    ),
 }
 
 

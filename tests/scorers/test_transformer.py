@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import soundfile
 import torch
 import transformers
 
@@ -201,3 +202,20 @@ def test_an_encoder_decoder_scores_each_lattice_with_its_source(saved, tokeniser
             best = min(own + cost(source, words) for words, own in graph.strings().items())
             assert result.best.cost == pytest.approx(best, abs=5e-3)
     assert not scorer._slots.in_use and not scorer._encoded
+
+
+def test_whisper_scores_a_lattice_with_its_recording(tmp_path):
+    name, samples = "openai/whisper-tiny", np.sin(np.arange(16000) ** 1.5 / 900) / 2
+    soundfile.write(tmp_path / "a.wav", samples, 16000, "FLOAT")
+    graph = Graph.sausage([["YES", "NO"], ["GO", "STOP"]])
+    lattice = graph.lattice().with_source(tmp_path / "a.wav")
+    (result,) = fstlm.Rescorer(f"hf:{name}", beam=math.inf).rescore([lattice], 4)
+    processor = transformers.WhisperProcessor.from_pretrained(name)
+    processor.tokenizer.set_prefix_tokens("en", "transcribe", False)
+    network = transformers.WhisperForConditionalGeneration.from_pretrained(name)
+    heard = processor(samples, sampling_rate=16000, return_tensors="pt").input_features
+    tokens = torch.tensor(processor.tokenizer.encode(f" {result.text.lower()}"))
+    with torch.inference_mode():
+        logs = network(heard, decoder_input_ids=tokens[None, :-1]).logits[0].log_softmax(1)
+    own = -logs[range(3, len(logs)), tokens[4:]].sum().item()
+    assert len(result.hypotheses) == 4 and result.best.scores["nlm"] == pytest.approx(own, abs=1e-2)
