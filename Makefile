@@ -9,7 +9,7 @@ ENCODING ?= models/demo
 MODEL ?= models/demo
 DATA ?= ../shared/data/multi30k
 
-.PHONY: install test demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained translation
+.PHONY: install test demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained translation listening
 .DELETE_ON_ERROR:
 
 install: .venv/installed
@@ -90,3 +90,6 @@ pretrained: .venv/oracles
 
 translation: .venv/oracles
 	$(BIN)/python -m recipes.translation $(STUDY) --model $(MODEL)
+
+listening: .venv/oracles
+	$(BIN)/python -m recipes.listening $(STUDY)

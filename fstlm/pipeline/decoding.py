@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -53,7 +54,8 @@ def as_sources(sources: Any) -> Iterator[Source]:
     if isinstance(sources, Mapping):
         yield from map(Source, sources, sources.values())
         return
-    for number, each in enumerate([sources] if isinstance(sources, PathLike) else sources, 1):
+    several = [sources] if isinstance(sources, str | os.PathLike) else sources
+    for number, each in enumerate(several, 1):
         yield each if isinstance(each, Source) else Source(str(number), each)
 
 

@@ -50,8 +50,7 @@ class LexiconScorer(Scorer):
         }
         if 2 * len(lexicon) < len(set(map(tuple, spellings))) or not lexicon:
             raise InputError(
-                "most of its words have characters that the first model cannot write; if they "
-                "differ in case, give it as FILE,normalise=fold"
+                "the first model cannot write most of its words; is their case another?"
             )
         in_order = sorted(lexicon)
         children: dict[int, int] = {}  # by the parent and the unit

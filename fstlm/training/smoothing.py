@@ -34,5 +34,5 @@ def smoothing_costs(
     spread = spread.astype(np.float32)
     # The mean of the logits is the logit of the mean, which takes no pass over them.
     vector = ops.matmul(spread[None], network.output_vectors)
-    mean = ops.sum(features * vector, axis=1) + ops.sum(spread * network.named["output_bias"])
+    mean = ops.sum(features * vector, axis=1) + ops.sum(network.named["output_bias"] * spread)
     return SHARES[kind] * (own - mean)

@@ -82,9 +82,9 @@ def test_the_lexicon_has_the_weights_that_openfst_pushes(tmp_path, seed):
             assert len(ways) > 2 * len(WORDS)
 
 
-def test_a_model_in_another_case_is_refused_with_the_remedy(listener, tmp_path):
+def test_a_model_in_another_case_is_refused(listener, tmp_path):
     path = BackOff([word.upper() for word in WORDS]).save(tmp_path / "lm.arpa")
-    with pytest.raises(fstlm.InputError, match="lm: most of its words"):
+    with pytest.raises(fstlm.InputError, match="lm: the first model cannot write"):
         fstlm.Decoder({"am": listener, "lm": path})
 
 
