@@ -157,7 +157,7 @@ class Listening:
         halves = [
             [k for k, h in zip(keys, by_speaker(keys), strict=True) if h == n] for n in (0, 1)
         ]
-        texts = {}
+        texts: dict[str, str] = {}
         for dev, test in (halves, halves[::-1]):
             rescorer = fstlm.Rescorer(scorers, dict.fromkeys(models, TASKS["an4"].start["nlm"]))
             meant = saved(self.study.path(" ".join(["meant", *models])), map(said.__getitem__, dev))

@@ -98,7 +98,7 @@ class Translation:
         heads = ["System", "Weights", "val", "test", "p", "Their dev", "Their test"]
         lm, fused = (fstlm.Model.load(study.path(name)).training for name in ("lm", "fused"))
         perplexity = min(epoch["validation"] for epoch in lm["perplexities"])
-        gates = [
+        gates: list[list[object]] = [
             ["Ours", f"{perplexity:.1f}", *(f"{x:.3f}" for x in fused["controller"].values())],
             ["Theirs", THEIR_PERPLEXITY, *THEIR_GATE],
         ]

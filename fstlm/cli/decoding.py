@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -58,7 +58,7 @@ class Decoding:
         if self.lm_weight is not None and all(scorer.reads for scorer in scorers.values()):
             raise InputError("--lm-weight is for a language model, and none is given")
         weights |= options.flag_weights(scorers, self.lm_weight, self.word_penalty)
-        limits = {"beam": self.beam, "max_length": self.max_length}
+        limits: dict[str, Any] = {"beam": self.beam, "max_length": self.max_length}
         return fstlm.Decoder(scorers, weights, **limits | asdict(listening))
 
 

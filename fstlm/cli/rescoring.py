@@ -93,6 +93,10 @@ class Search:
     def decoder(self, given: Input, listening: Listening) -> "Decoder":
         if self.beam is not None and not self.beam.is_integer():
             raise InputError(f"with no lattices, --beam is a number of hypotheses, not {self.beam}")
+        usual = Search(self.model, self.lm_weight, self.word_penalty, self.source, self.audio)
+        for name, value in asdict(self).items():
+            if name != "beam" and value != getattr(usual, name):
+                raise InputError(f"--{name} is for lattices, and none are given")
         weights = given.weights, given.weight, self.lm_weight, self.word_penalty
         decoding = Decoding(self.model, *weights, WIDTH if self.beam is None else int(self.beam))
         reads, flag = ("audio", "--audio") if self.audio else ("text", "--source")

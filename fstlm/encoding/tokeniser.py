@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -33,13 +34,20 @@ class Tokeniser:
     def encode(self, pieces: Sequence[str]) -> list[list[int]]:
         """The units of each piece."""
         pieces = [self._led(piece) for piece in pieces]
-        texts = [ANCHOR * piece.startswith(SPACED) + piece for piece in pieces]
-        word, line_break, *spellings = self.tokenise([ANCHOR, ATTACHED, *texts])
-        anchors = {SPACED: word, ATTACHED: line_break}
+        before = {SPACED: ANCHOR + SPACED, ATTACHED: self._joint}
+        texts = [before.get(piece[:1], piece[:1]) + piece[1:] for piece in pieces]
+        word, joint, *spellings = self.tokenise([ANCHOR, self._joint, *texts])
+        anchors = {SPACED: word, ATTACHED: joint}
         return [
             _less_prefix(units, anchors.get(piece[:1], []))
             for piece, units in zip(pieces, spellings, strict=True)
         ]
+
+    @cached_property
+    def _joint(self) -> str:
+        """What an attached piece is tokenised after. To T5 a line break is a space."""
+        broken, spaced = self.tokenise([f"{ANCHOR}{joint}." for joint in (ATTACHED, SPACED)])
+        return ANCHOR if broken == spaced else ATTACHED
 
     def variants(self, pieces: Sequence[str]) -> list[list[list[int]]]:
         return [[units] for units in self.encode(pieces)]

@@ -28,7 +28,7 @@ def read_recordings(script: PathLike) -> dict[str, str]:
         return {Path(script).stem: os.fspath(script)}
     files: dict[str, str] = {}
     for number, line in enumerate(read_lines(script), 1):
-        if line:
+        if line.strip():
             key, name, *_ = *line.split(None, 1), ""
             if key in files:
                 raise InputError(f"{name_of_file(script)}: line {number}: {key!r} is listed twice")

@@ -33,7 +33,7 @@ class Sentences:
     ) -> "Sentences":
         """First words are taken for keys only if `keyed`, or if most are `known` keys."""
         filled = [line for line in map(str.strip, lines) if line]
-        names = {each for key in known for each in names_of(key)}
+        names = {each for key in known for each in _names(key)}
         leading = [(key, " ".join(words)) for key, *words in map(str.split, filled)]
         shared = dict(leading).keys() & names
         trn = [TRN.fullmatch(line) for line in filled if not line.startswith(";;")]
@@ -64,7 +64,7 @@ class Sentences:
     def matched(self, keys: Sequence[str] | None, count: int, things: str) -> Sequence[str]:
         """The sentence of each of `count` things: by key if both have keys, else line for line."""
         texts = dict(zip(self.keys or (), self.texts, strict=False))
-        wanted = [next((n for n in names_of(key) if n in texts), key) for key in keys or ()]
+        wanted = [next((n for n in _names(key) if n in texts), key) for key in keys or ()]
         if texts.keys().isdisjoint(wanted):
             if len(self.texts) < count or any(self.texts[count:]):  # blank last lines are idle
                 raise InputError(
@@ -88,7 +88,7 @@ class Sentences:
         return [texts[key] for key in wanted]
 
 
-def names_of(key: str) -> tuple[str, str]:
+def _names(key: str) -> tuple[str, str]:
     """HTK's key for an utterance is the path of its features."""
     return as_token(key), as_token(PurePosixPath(key).stem)
 

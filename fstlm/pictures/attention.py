@@ -1,12 +1,13 @@
 """A decoder's attention, as a grid of shades."""
 
+import math
 from collections.abc import Sequence
 
 from fstlm.files import PathLike, writing
 from fstlm.lattice.arrays import Floats
 from fstlm.pictures.curves import format_of
 
-CELL = 0.24  # inches
+CELL, LARGEST = 0.24, 12  # inches
 
 
 def draw_attention(
@@ -16,17 +17,19 @@ def draw_attention(
     from matplotlib.figure import Figure
 
     format = format_of(path)
-    width = CELL * (len(places) if all(places) else len(places) / 2)
-    figure = Figure(figsize=(width, CELL * len(units)))
+    figure = Figure(figsize=[min(CELL * len(side), LARGEST) for side in (places, units)])
     panel = figure.add_axes((0, 0, 1, 1))
     panel.imshow(attention, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     panel.xaxis.tick_top()
-    panel.set_xticks(range(len(places)), _shown(places), rotation=90, parse_math=False)
-    panel.set_yticks(range(len(units)), _shown(units), parse_math=False)
+    panel.set_xticks(*_ticks(places), rotation=90, parse_math=False)
+    panel.set_yticks(*_ticks(units), parse_math=False)
     panel.tick_params(length=0)
     with writing(path) as file:
         figure.savefig(file, format=format, dpi=110, bbox_inches="tight")
 
 
-def _shown(units: Sequence[str]) -> list[str]:
-    return [unit.replace("</w>", "␣") for unit in units]
+def _ticks(labels: Sequence[str]) -> tuple[list[int], list[str]]:
+    """As many as there is room for."""
+    places = [place for place, label in enumerate(labels) if label]
+    places = places[:: math.ceil(len(places) * CELL / 1.5 / LARGEST)]
+    return places, [labels[place].replace("</w>", "␣") for place in places]

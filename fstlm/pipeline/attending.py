@@ -1,5 +1,7 @@
 """Where a model looked as it wrote an answer."""
 
+import logging
+
 import numpy as np
 
 from fstlm.errors import InputError
@@ -9,6 +11,8 @@ from fstlm.pipeline.decoding import Decoder, Source
 from fstlm.scorers.protocol import Attends
 from fstlm.search.cache import open_reader
 
+log = logging.getLogger(__name__)
+
 
 def draw_decoding(decoder: Decoder, source: PathLike | Source, path: PathLike) -> None:
     """Decode one source, and draw the attention behind each unit of the answer."""
@@ -16,9 +20,8 @@ def draw_decoding(decoder: Decoder, source: PathLike | Source, path: PathLike) -
     if not isinstance(scorer, Attends):
         raise InputError("the model has no attention to draw")
     if not found:
-        raise InputError(
-            given.error or "the first source is blank or silent, so it has no attention"
-        )
+        log.warning("no attention is drawn, since the first source has no answer")
+        return
     units, rows = found[0].units, []
     with open_reader(scorer) as reader:
         prefix = reader.roots([()], [given.content])

@@ -8,9 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from fstlm.errors import InputError
 from fstlm.files import PathLike, name_of_file
 from fstlm.formats.audio import read_recordings
-from fstlm.formats.references import Sentences, names_of
+from fstlm.formats.references import Sentences
 from fstlm.lattice.graph import Lattice, Weights
-from fstlm.pipeline.streams import attempt
 
 log = logging.getLogger(__name__)
 
@@ -63,19 +62,16 @@ def recording_of(key: str) -> str:
 def with_sources(lattices: Iterable[Lattice], file: PathLike) -> Iterator[Lattice]:
     """Each lattice with its line of a file, matched as references are."""
     held = list(lattices)
-    keys = [each.key for each in held]
-    lines = Sentences.read(file, None, keys).matched(keys, len(keys), "lattices")
-    return map(Lattice.with_source, held, lines)
+    return _with_lines(held, Sentences.read(file, None, [each.key for each in held]))
 
 
 def with_recordings(lattices: Iterable[Lattice], script: PathLike) -> Iterator[Lattice]:
-    """Each lattice with the recording that has its key."""
+    """Each lattice with its recording, matched as references are."""
     files = read_recordings(script)
+    return _with_lines(lattices, Sentences(name_of_file(script), [*files.values()], [*files]))
 
-    def heard(lattice: Lattice) -> Lattice:
-        for name in names_of(lattice.key):
-            if name in files:
-                return lattice.with_source(files[name])
-        raise InputError(f"{name_of_file(script)} has no recording with this key")
 
-    return (attempt(heard, lattice) for lattice in lattices)
+def _with_lines(lattices: Iterable[Lattice], lines: Sentences) -> Iterator[Lattice]:
+    held = list(lattices)
+    sources = lines.matched([each.key for each in held], len(held), "lattices")
+    return map(Lattice.with_source, held, sources)

@@ -17,6 +17,7 @@ from fstlm.errors import InputError, within
 from fstlm.files import PathLike
 from fstlm.formats.audio import SilenceError
 from fstlm.formats.weights import given_weights
+from fstlm.lattice.arrays import Ints
 from fstlm.lattice.assembly import of_hypotheses
 from fstlm.lattice.graph import WORDS, Lattice, Weights
 from fstlm.lattice.hypothesis import Result
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 MOST_WIDTH = 10_000
 MOST_ROWS = 2400  # hypotheses in one group
 STATES_A_ROW = 40
+SHORT = 128  # units in an answer
 CTC = "ctc"
 
 
@@ -107,6 +109,9 @@ class Decoder:
         usual = {name: 1.0 if scorers[name].reads else FUSION_WEIGHT for name in self.names}
         usual |= {CTC: CTC_WEIGHT} if CTC in usual else {}
         self._usual = usual | dict.fromkeys([WORDS, COVERAGE] if self.listens else [WORDS], 0.0)
+        given = {name: x for name, x in given.items() if ctc or name != CTC}
+        if (own := given.get(self._first, 1)) != 1 and self._first == LONE_MODEL:
+            log.warning("the weight %g of nlm goes to the model that reads the source", own)
         self.weights, self.report = self._usual | given, Report()
 
     def decode(self, sources: Sources, top: int = 1) -> Iterator[Result]:
@@ -145,20 +150,21 @@ class Decoder:
         work, weights = MethodReport(), {self._first: 1.0} | self.weights
         report = self.report = DecodingReport(methods={"beam": work})
         workers = self._models.split(threads_to_use())
-        rows = min(MOST_ROWS, workers[0].room // STATES_A_ROW)
+        size = max(1, min(MOST_ROWS, workers[0].room // STATES_A_ROW) // self._rules.width)
 
         def search(group: list[Source], models: Ensemble) -> list[tuple[Source, list[Decoded]]]:
             checked = list(map(self._limited, group))
-            live = [(source.content, limit) for source, limit in checked if limit]
-            found = iter(list[list[Decoded]]())
-            if live:
-                contents, limits = zip(*live, strict=True)
+            limits = np.array([limit for _, limit in checked])
+            found = dict[int, list[Decoded]]()
+            for batch in _batches(limits, size):
+                contents = [group[n].content for n in batch]
                 with work.whole.timed(), models.readers(work.lm) as readers:
-                    found = iter(decode(contents, np.array(limits), readers, weights, self._rules))
-            return [(source, next(found) if limit else []) for source, limit in checked]
+                    answers = decode(contents, limits[batch], readers, weights, self._rules)
+                found.update(zip(batch, answers, strict=True))
+            return [(source, found.get(n, [])) for n, (source, _) in enumerate(checked)]
 
         remaining, began, cpu = as_sources(sources), time.perf_counter(), time.process_time()
-        groups = iter(lambda: list(islice(remaining, max(1, rows // self._rules.width))), [])
+        groups = iter(lambda: list(islice(remaining, size)), [])
         for group in side_by_side(search, groups, workers, work.lm.abandon):
             for source, found in group:
                 report.lattices += 1
@@ -184,6 +190,14 @@ class Decoder:
         except InputError as error:
             return replace(source, error=f"{place}: {error}"), 0
         return source, self._max_length or limit
+
+
+def _batches(limits: Ints, size: int) -> Iterator[list[int]]:
+    """The places of sources of like length. Twice the length takes four times the memory."""
+    doublings = np.ceil(np.log2(limits.clip(SHORT) / SHORT)).astype(int)
+    for times in np.unique(doublings).tolist():
+        places, most = np.flatnonzero((doublings == times) & (limits > 0)), max(1, size // 4**times)
+        yield from (places[n : n + most].tolist() for n in range(0, len(places), most))
 
 
 def _fused(scorers: Mapping[str, Scorer], temperature: float, ctc: bool) -> dict[str, Scorer]:

@@ -51,7 +51,9 @@ class AttentionScorer(RecurrentScorer):
             features = network.put_out(memory, context, embedded, keep).features
             return memory, features, log_normalisers(features), attention
 
-        empty = self._source.encode(self._source.nothing)
+        self.source_bytes = self._source.usual_bytes
+        nothing: Any = self._source.nothing
+        empty = self._source.encode(nothing)
         self._source_signature = (empty.dtype, None, None, *empty.shape[1:]), ("int32", None)
         self._encode = compiled(encode, *self._source_signature)
         self._step = compiled(
@@ -114,7 +116,7 @@ class AttentionScorer(RecurrentScorer):
         graph = compiled(emit, *self._source_signature)
 
         def emissions(sources: Sequence[Any]) -> list[Floats]:
-            found = {}
+            found: dict[int, Floats] = {}
             for rows, (logs, present) in self._in_batches(graph, sources):
                 found |= {row: logs[n, present[n]] for n, row in enumerate(rows.tolist())}
             return [found[row] for row in range(len(sources))]

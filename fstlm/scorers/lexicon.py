@@ -42,7 +42,7 @@ class LexiconScorer(Scorer):
         self._space, self._radix = encoding.units.index(END_OF_WORD), len(encoding.units)
         words = np.arange(len(SPECIAL_UNITS), len(model.encoding.units))
         words = words[np.argsort(-model.cost(np.full_like(words, EMPTY), words), kind="stable")]
-        spellings = encoding.encode([model.encoding.units[word] for word in words])
+        spellings = encoding.encode([model.encoding.units[word] for word in words.tolist()])
         lexicon = {  # of words with one spelling, the likeliest
             tuple(units): word
             for units, word in zip(spellings, words.tolist(), strict=True)

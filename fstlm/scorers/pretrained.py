@@ -1,5 +1,6 @@
 """Opening a model that the Transformers library knows."""
 
+import threading
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from fstlm.formats.audio import RATE, check_libraries, read_samples
 from fstlm.scorers.protocol import Scorer
 
 MOST_SOURCE = 1000  # tokens, for a model that states no limit
+_ONE_AT_A_TIME = threading.Lock()  # some tokenisers switch between their two sides
 
 
 def load_pretrained(
@@ -77,7 +79,8 @@ def load_pretrained(
 
     def inputs(source: str) -> torch.Tensor:
         text = " ".join(filter(None, [prefix, running_text(split_words(source))]))
-        read = tokens(text, split_special_tokens=True)["input_ids"] or [end]
+        with _ONE_AT_A_TIME:
+            read = tokens(text, split_special_tokens=True)["input_ids"] or [end]
         room = min(getattr(config, "max_position_embeddings", None) or MOST_SOURCE, MOST_SOURCE)
         if len(read) > room:
             raise InputError(
@@ -109,5 +112,6 @@ def _heard(hearing: Any, path: PathLike | None) -> Any:
 
 def _tokenise(tokens: Any, side: str, texts: list[str]) -> list[list[int]]:
     """A word that looks like one of the model's own marks stays text."""
-    strings = tokens(**{side: texts}, add_special_tokens=False, split_special_tokens=True)
+    with _ONE_AT_A_TIME:
+        strings = tokens(**{side: texts}, add_special_tokens=False, split_special_tokens=True)
     return [[token + len(SPECIAL_UNITS) for token in string] for string in strings["input_ids"]]

@@ -35,6 +35,7 @@ class SourceText:
 
     kind: ClassVar[str] = "text"
     nothing: ClassVar[str] = ""
+    usual_bytes: ClassVar[int] = 2**16
     encoding: Encoding
     ratio: float
 
@@ -81,6 +82,7 @@ class SourceAudio:
 
     kind: ClassVar[str] = "audio"
     nothing: ClassVar[None] = None
+    usual_bytes: ClassVar[int] = 2**21
 
     def __str__(self) -> str:
         return f"audio, as {BANDS} mel filterbanks with deltas"

@@ -50,7 +50,7 @@ class Checkpoint:
         if not header["position"]["step"]:  # there is nothing to lose
             return Position(), {}
         run = {"version": VERSION, **self.run}
-        if changed := [name for name in run if header["run"].get(name) != run[name]]:
+        if changed := [name for name in run if header["run"].get(name, run[name]) != run[name]]:
             raise InputError(
                 f"{self.path.parent}: holds an interrupted run that differs in "
                 f"{', '.join(changed)}; repeat its command, or delete the folder to start anew"

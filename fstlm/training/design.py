@@ -14,7 +14,7 @@ from fstlm.training.settings import Settings, preset_settings
 
 SIZES = "embedding", "cells", "layers", "tied"
 # From a model to go on from, unless they are given.
-KEPT_SETTINGS = {"objective", "samples", "in_order", "smoothing"}
+KEPT_SETTINGS = {"objective", "samples", "in_order", "smoothing", "ctc", "augment"}
 
 
 @dataclass(frozen=True)

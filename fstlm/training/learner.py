@@ -154,7 +154,7 @@ def _traced(function: Callable[..., Any]) -> Callable[..., Any]:
 
     Samples may differ in length, and so may windows that have sources.
     """
-    graphs = []
+    graphs: list[Callable[..., Any]] = []
 
     def spec(array: Any, varies: bool) -> Any:
         sizes = [None, *array.shape[1:]] if varies else array.shape

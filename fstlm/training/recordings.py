@@ -94,7 +94,7 @@ def _span(length: int, most: int, random: np.random.Generator) -> slice:
 
 
 def _transcripts(texts: Paths, files: Mapping[str, str]) -> list[tuple[str, str]]:
-    pairs = []
+    pairs: list[tuple[str, str]] = []
     for text in as_list(texts):
         lines = Sentences.read(text, True, files)
         if missing := [key for key in lines.keys or () if key not in files]:

@@ -11,6 +11,7 @@ import transformers
 
 import fstlm
 from fstlm.encoding.running_text import running_text
+from fstlm.encoding.tokeniser import Tokeniser
 from tests.oracles import Graph, strings_of
 
 NAME = "distilbert/distilgpt2"
@@ -219,3 +220,13 @@ def test_whisper_scores_a_lattice_with_its_recording(tmp_path):
         logs = network(heard, decoder_input_ids=tokens[None, :-1]).logits[0].log_softmax(1)
     own = -logs[range(3, len(logs)), tokens[4:]].sum().item()
     assert len(result.hypotheses) == 4 and result.best.scores["nlm"] == pytest.approx(own, abs=1e-2)
+
+
+def test_attached_pieces_where_a_line_break_is_a_space():
+    tokens = transformers.AutoTokenizer.from_pretrained("google-t5/t5-small")
+    spelling = Tokeniser(
+        "", [], lambda texts: tokens(texts, add_special_tokens=False).input_ids, False
+    )
+    pieces = spelling.encode(["ein", " Mann", "\n,", " ein", " Haus", "\n."])
+    whole = tokens.encode("ein Mann, ein Haus.", add_special_tokens=False)
+    assert [unit for piece in pieces for unit in piece] == whole

@@ -14,7 +14,7 @@ from tests.speech.conftest import spoken
 from tests.speech.oracle import Heard
 
 SAID = {"u1": "ab c", "u2": "c ba", "u3": "b", "u4": "ca a"}
-TINY = {"cells": 16, "layers": 2, "batch": 4, "rate": 0.02, "dropout": 0.0, "epochs": 60}
+TINY = {"cells": 16, "layers": 2, "batch": 4, "rate": 0.02, "dropout": 0.0, "epochs": 50}
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +34,8 @@ def test_a_tiny_model_learns_a_few_recordings_by_heart(run, folder, tmp_path):
     given = folder / "wav.scp", "--model", folder / "am"
     done = run("transcribe", *given, "--no-ctc", "--output-format", "kaldi", "--attention", "a.png")
     assert done.out == (folder / "text").read_text() and (tmp_path / "a.png").exists()
-    assert run("transcribe", *given, "--to", "far", "-o", "beam.far").status == 0
-    assert run("rescore", "beam.far", "--audio", *given).out.splitlines() == list(SAID.values())
+    assert run("transcribe", *given, "--top", 3, "-o", "list").status == 0
+    assert run("rescore", "list", "--audio", *given).out.splitlines() == list(SAID.values())
     tuned = run("tune", "--audio", *given, "--references", folder / "text", "--metric", "wer")
     assert json.loads(tuned.out).keys() == {"version", "ctc", "coverage", "words"}
 
