@@ -9,7 +9,7 @@ ENCODING ?= models/demo
 MODEL ?= models/demo
 DATA ?= ../shared/data/multi30k
 
-.PHONY: install test demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained
+.PHONY: install test demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained translation listening
 .DELETE_ON_ERROR:
 
 install: .venv/installed
@@ -87,3 +87,9 @@ combinations: install
 
 pretrained: .venv/oracles
 	$(BIN)/python -m recipes.pretrained $(STUDY)
+
+translation: .venv/oracles
+	$(BIN)/python -m recipes.translation $(STUDY) --model $(MODEL)
+
+listening: .venv/oracles
+	$(BIN)/python -m recipes.listening $(STUDY)

@@ -3,21 +3,23 @@
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import fstlm
 from fstlm.cli import options
 from fstlm.cli.console import counted, finish, log
-from fstlm.cli.options import Input, Output
+from fstlm.cli.decoding import Decoding, Listening
+from fstlm.cli.options import Input, OptionalInput, Output
 from fstlm.errors import InputError
-from fstlm.files import json_bytes, writing
+from fstlm.files import json_bytes, read_lines, writing
 from fstlm.scorers.unknown import check_unknown_rule
-from fstlm.search.defaults import BEAM, LATTICE_BEAM
+from fstlm.search.defaults import BEAM, LATTICE_BEAM, WIDTH
 
 if TYPE_CHECKING:
     from fstlm.lattice.graph import Lattice
+    from fstlm.pipeline.decoding import Decoder
     from fstlm.pipeline.rescoring import Rescorer
 
 
@@ -26,16 +28,16 @@ class Search:
     """Models, and how to search with them."""
 
     model: options.Models
-    lm_weight: Annotated[
-        float | None, Option(metavar="X", help="A lone model's weight; by default 1.")
-    ] = None
-    word_penalty: Annotated[float | None, Option(metavar="X", help="The cost of each word.")] = None
+    lm_weight: options.LmWeight = None
+    word_penalty: options.WordPenalty = None
+    source: options.Source = None
+    audio: options.Audio = None
     method: Annotated[str, Option(metavar="NAME", help="fst, online, or both to compare them.")] = (
         "fst"
     )
     beam: Annotated[
-        float, Option(metavar="X", help="From 0, the fastest, to inf, which is exact.")
-    ] = BEAM
+        float | None, Option(metavar="X", help=f"From 0, the fastest, to inf; by default {BEAM:g}.")
+    ] = None
     nbest: Annotated[
         int | None, Option(metavar="N", help="Rescore the N best strings, and do not search.")
     ] = None
@@ -55,25 +57,28 @@ class Search:
     ] = None
 
     def read(self, given: Input) -> Iterator["Lattice"]:
-        from fstlm.pipeline.contexts import with_contexts
+        from fstlm.pipeline.contexts import with_contexts, with_recordings, with_sources
 
         weights = given.given_weights()
-        return with_contexts(given.read(), self.prompt, self.context, self.previous, weights)
+        lattices = with_sources(given.read(), self.source) if self.source else given.read()
+        lattices = with_recordings(lattices, self.audio) if self.audio else lattices
+        return with_contexts(lattices, self.prompt, self.context, self.previous, weights)
 
     def rescorer(self, weights: dict[str, float]) -> "Rescorer":
-        from fstlm.formats.weights import checked_weights
-        from fstlm.lattice.graph import WORDS
         from fstlm.pipeline.threads import keep_tensorflow_on_its_caller
 
         if self.method != "both":
             keep_tensorflow_on_its_caller()
-        if self.lm_weight is not None and len(self.model) > 1:
-            raise InputError("--lm-weight is for a lone model; with several, give --weight NAME=X")
+        scorers = options.named_scorers(self.model)
+        if self.source:
+            options.check_sources(scorers, "text", "--source")
+        if self.audio:
+            options.check_sources(scorers, "audio", "--audio")
         rescorer = fstlm.Rescorer(
-            options.named_models(self.model),
+            scorers,
             weights,
             method=self.method,
-            beam=self.beam,
+            beam=BEAM if self.beam is None else self.beam,
             nbest=self.nbest,
             unknown=check_unknown_rule(self.unknown),
             memory=self.memory,
@@ -82,9 +87,20 @@ class Search:
         if not weights.keys().isdisjoint(rescorer.names):
             for name in sorted({*rescorer.names} - weights.keys()):
                 log.info("no weight is given for %s, so it has 1", name)
-        flags = {rescorer.names[0]: self.lm_weight, WORDS: self.word_penalty}
-        rescorer.weights |= checked_weights({name: x for name, x in flags.items() if x is not None})
+        rescorer.weights |= options.flag_weights(scorers, self.lm_weight, self.word_penalty)
         return rescorer
+
+    def decoder(self, given: Input, listening: Listening) -> "Decoder":
+        if self.beam is not None and not self.beam.is_integer():
+            raise InputError(f"with no lattices, --beam is a number of hypotheses, not {self.beam}")
+        usual = Search(self.model, self.lm_weight, self.word_penalty, self.source, self.audio)
+        for name, value in asdict(self).items():
+            if name != "beam" and value != getattr(usual, name):
+                raise InputError(f"--{name} is for lattices, and none are given")
+        weights = given.weights, given.weight, self.lm_weight, self.word_penalty
+        decoding = Decoding(self.model, *weights, WIDTH if self.beam is None else int(self.beam))
+        reads, flag = ("audio", "--audio") if self.audio else ("text", "--source")
+        return decoding.decoder(reads, flag, listening)
 
 
 @dataclass(frozen=True)
@@ -119,18 +135,14 @@ def rescore(
     given: Input,
     search: Search,
     decision: Decision,
-    top: Annotated[
-        int | None, Option(metavar="N", help="Write the N best results, as a Moses n-best list.")
-    ] = None,
+    top: options.Top = None,
     to: Annotated[
         str | None, Option(metavar="FORMAT", help="Write the rescored lattices, as `convert` does.")
     ] = None,
     lattice_beam: Annotated[
         float, Option(metavar="X", help="With --to, keep paths within X of the best.")
     ] = LATTICE_BEAM,
-    report: Annotated[
-        str | None, Option(metavar="REPORT.json", help="Where to write counts and times.")
-    ] = None,
+    report: options.Report = None,
     output_format: options.OutputFormat = None,
     output: Output = "-",
 ) -> None:
@@ -175,9 +187,10 @@ def explain(
 
 
 def tune(
-    given: Input,
+    given: OptionalInput,
     search: Search,
     measure: Measure,
+    listening: Listening,
     vary: Annotated[
         list[str] | None, Option(metavar="NAME", help="Tune this score of the lattices too.")
     ] = None,
@@ -187,12 +200,28 @@ def tune(
     output: Output = "-",
 ) -> None:
     """Find the models' weights and the word penalty, starting from any that are given."""
+    from fstlm.formats.audio import read_recordings
     from fstlm.formats.weights import weights_as_bytes
 
-    rescorer = search.rescorer(given.given_weights())
+    if not (given.lattices or search.source or search.audio):
+        raise InputError(
+            "tune needs lattices, or --source for `translate`, or --audio for `transcribe`"
+        )
+    if listening != Listening() and (given.lattices or not search.audio):
+        raise InputError(
+            "--temperature, --end-margin, --coverage-threshold and --no-ctc are for --audio with "
+            "no lattices"
+        )
+    rescorer: Rescorer | Decoder
+    held: Any
+    if given.lattices:
+        rescorer, held = search.rescorer(given.given_weights()), search.read(given)
+    else:
+        held = read_recordings(search.audio) if search.audio else read_lines(search.source or "")
+        rescorer = search.decoder(given, listening)
     settings = {**asdict(measure), "vary": vary or (), "plot": plot}
     with writing(output) as file:  # a wrong path is found before the search
-        file.write(weights_as_bytes(fstlm.tune(search.read(given), rescorer=rescorer, **settings)))
+        file.write(weights_as_bytes(fstlm.tune(held, rescorer=rescorer, **settings)))
     finish(rescorer.report)
 
 

@@ -1,4 +1,4 @@
-"""Giving lattices the sentences that come before them."""
+"""Giving lattices the sentences that come before them, and their sources."""
 
 import logging
 import re
@@ -6,7 +6,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from fstlm.errors import InputError
-from fstlm.files import PathLike
+from fstlm.files import PathLike, name_of_file
+from fstlm.formats.audio import read_recordings
 from fstlm.formats.references import Sentences
 from fstlm.lattice.graph import Lattice, Weights
 
@@ -56,3 +57,21 @@ def _lines(file: PathLike, keys: Sequence[str]) -> Sequence[str]:
 def recording_of(key: str) -> str:
     """A key without the number at its end, or two of six digits or more: a segment's times."""
     return re.sub(r"(?:\d{6,}[-_]\d{5})?\d+$", "", key)
+
+
+def with_sources(lattices: Iterable[Lattice], file: PathLike) -> Iterator[Lattice]:
+    """Each lattice with its line of a file, matched as references are."""
+    held = list(lattices)
+    return _with_lines(held, Sentences.read(file, None, [each.key for each in held]))
+
+
+def with_recordings(lattices: Iterable[Lattice], script: PathLike) -> Iterator[Lattice]:
+    """Each lattice with its recording, matched as references are."""
+    files = read_recordings(script)
+    return _with_lines(lattices, Sentences(name_of_file(script), [*files.values()], [*files]))
+
+
+def _with_lines(lattices: Iterable[Lattice], lines: Sentences) -> Iterator[Lattice]:
+    held = list(lattices)
+    sources = lines.matched([each.key for each in held], len(held), "lattices")
+    return map(Lattice.with_source, held, sources)

@@ -5,11 +5,13 @@ import sys
 
 import numpy as np
 import pytest
+import soundfile
 import torch
 import transformers
 
 import fstlm
 from fstlm.encoding.running_text import running_text
+from fstlm.encoding.tokeniser import Tokeniser
 from tests.oracles import Graph, strings_of
 
 NAME = "distilbert/distilgpt2"
@@ -170,3 +172,61 @@ def test_without_the_extra_it_says_what_to_install():
     done = subprocess.run(command, input="a", capture_output=True, text=True, check=False)
     assert done.returncode == 2
     assert "pip install 'fstlm[hf]'" in done.stderr
+
+
+SIDES = {f"{s}_{n}": 2 for s in ("encoder", "decoder") for n in ("layers", "attention_heads")}
+SEQ2SEQ = {
+    "t5": {"d_model": 16, "d_kv": 4, "d_ff": 16, "num_layers": 2, "num_heads": 2},
+    "bart": SIDES | {"d_model": 16, "init_std": 0.3, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8},
+}
+
+
+@pytest.mark.parametrize("family", SEQ2SEQ)
+def test_an_encoder_decoder_scores_each_lattice_with_its_source(saved, tokeniser, family):
+    kind = transformers.AutoModelForSeq2SeqLM
+    folder, _ = saved(family, SEQ2SEQ[family] | {"decoder_start_token_id": 5}, kind)
+    network, scorer = kind.from_pretrained(folder), fstlm.load_scorer(f"{folder},prefix=Say:")
+    assert scorer._past_bytes  # so it reads step by step
+
+    @torch.inference_mode()
+    def cost(source, words):
+        given = torch.tensor([tokeniser.encode(f"Say: {source}")])
+        labels = torch.tensor([[*tokeniser.encode(running_text(words)), tokeniser.eos_token_id]])
+        return network(given, labels=labels).loss.item() * labels.numel()
+
+    graphs = [Graph.random(seed, ["the", "Paris", "größer"], 5) for seed in range(4)]
+    sources = ["the", "New York the unbelievable", "Paris Paris", "the"]
+    lattices = [g.lattice().with_source(s) for g, s in zip(graphs, sources, strict=True)]
+    for _ in range(2):
+        results = fstlm.Rescorer(scorer, beam=math.inf).rescore(lattices)
+        for result, graph, source in zip(results, graphs, sources, strict=True):
+            best = min(own + cost(source, words) for words, own in graph.strings().items())
+            assert result.best.cost == pytest.approx(best, abs=5e-3)
+    assert not scorer._slots.in_use and not scorer._encoded
+
+
+def test_whisper_scores_a_lattice_with_its_recording(tmp_path):
+    name, samples = "openai/whisper-tiny", np.sin(np.arange(16000) ** 1.5 / 900) / 2
+    soundfile.write(tmp_path / "a.wav", samples, 16000, "FLOAT")
+    graph = Graph.sausage([["YES", "NO"], ["GO", "STOP"]])
+    lattice = graph.lattice().with_source(tmp_path / "a.wav")
+    (result,) = fstlm.Rescorer(f"hf:{name}", beam=math.inf).rescore([lattice], 4)
+    processor = transformers.WhisperProcessor.from_pretrained(name)
+    processor.tokenizer.set_prefix_tokens("en", "transcribe", False)
+    network = transformers.WhisperForConditionalGeneration.from_pretrained(name)
+    heard = processor(samples, sampling_rate=16000, return_tensors="pt").input_features
+    tokens = torch.tensor(processor.tokenizer.encode(f" {result.text.lower()}"))
+    with torch.inference_mode():
+        logs = network(heard, decoder_input_ids=tokens[None, :-1]).logits[0].log_softmax(1)
+    own = -logs[range(3, len(logs)), tokens[4:]].sum().item()
+    assert len(result.hypotheses) == 4 and result.best.scores["nlm"] == pytest.approx(own, abs=1e-2)
+
+
+def test_attached_pieces_where_a_line_break_is_a_space():
+    tokens = transformers.AutoTokenizer.from_pretrained("google-t5/t5-small")
+    spelling = Tokeniser(
+        "", [], lambda texts: tokens(texts, add_special_tokens=False).input_ids, False
+    )
+    pieces = spelling.encode(["ein", " Mann", "\n,", " ein", " Haus", "\n."])
+    whole = tokens.encode("ein Mann, ein Haus.", add_special_tokens=False)
+    assert [unit for piece in pieces for unit in piece] == whole
