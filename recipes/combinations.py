@@ -3,7 +3,6 @@
 Usage: python -m recipes.combinations DATA [--model MODEL] [--quick]
 """
 
-import shutil
 import sys
 from functools import cache
 from itertools import chain
@@ -15,14 +14,14 @@ from fstlm.encoding.text import read_sentences
 from fstlm.formats.weights import read_weights
 from fstlm.scorers.loading import AnyModel
 from fstlm.search.defaults import BEAM
+from recipes import opengrm
 from recipes.experiment import QUICK_LSTM
-from recipes.running import Study, run, saved, table
+from recipes.running import Study, saved, table
 
 OTHER_ENCODING: dict[str, Any] = {"encoding": "bpe", "size": 1000}
 EPOCHS = 2  # for the further LSTMs
 BEAMS = {"dev": 3, "test": BEAM}
 SHARPNESSES = (0.25, 0.5, 1.0)
-ESTIMATOR = "ngrammake"  # OpenGrm's
 
 # The models of each system. The LSTMs start with shares of the forward one's weight, and the first
 # pass's n-gram model, whose weight is what is added to its part in the lattice, with 0.
@@ -44,7 +43,7 @@ class Combinations:
         self.scorer = cache(lambda name: fstlm.load_scorer(self.model(name)))
 
     def has(self, name: str) -> bool:
-        needs = {"5-gram": shutil.which(ESTIMATOR), "4-gram": self.first_pass_models}
+        needs = {"5-gram": opengrm.is_installed(), "4-gram": self.first_pass_models}
         return bool(needs.get(name, True))
 
     def model(self, name: str) -> AnyModel:
@@ -112,14 +111,7 @@ class Combinations:
         words = list(set(chain.from_iterable(sentences)))
         tokens = dict(zip(words, self.forward.encoding.normaliser.tokens(words), strict=True))
         lines = (" ".join(token for word in each for token in tokens[word]) for each in sentences)
-        text = saved(path.with_suffix(".txt"), lines)
-        symbols, strings, counts, model = (f"{path}.{n}" for n in ("syms", "far", "counts", "fst"))
-        run("ngramsymbols", "--OOV_symbol=<unk>", text, symbols)
-        compact = "--fst_type=compact", "--keep_symbols"
-        run("farcompilestrings", *compact, f"--symbols={symbols}", text, strings)
-        run("ngramcount", "--order=5", strings, counts)
-        run(ESTIMATOR, "--method=kneser_ney", "--bins=3", counts, model)  # modified Kneser-Ney
-        run("ngramprint", "--ARPA", model, path)
+        opengrm.estimate(lines, 5, path)
 
 
 def main(study: Study) -> str:
@@ -129,8 +121,7 @@ def main(study: Study) -> str:
         print(f"{name} is left out: see docs/results.md for what it needs", file=sys.stderr)
     rows = [combinations.row(system) for system in systems]
     sharpness = max(SHARPNESSES, key=lambda each: combinations.dev_bleu("LSTM", each))
-    for system in dict.fromkeys(["LSTM", max(systems, key=combinations.dev_bleu)]):
-        rows.append(combinations.row(system, sharpness))
+    rows.append(combinations.row("LSTM", sharpness))
     heads = ["Models", "Weights", "BLEU on val", "BLEU on test", "p against the LSTM"]
     return saved(study.work / "combinations.md", [table(heads, rows)]).read_text()
 
