@@ -17,7 +17,8 @@ def draw_attention(
     from matplotlib.figure import Figure
 
     format = format_of(path)
-    figure = Figure(figsize=[min(CELL * len(side), LARGEST) for side in (places, units)])
+    width, height = (min(CELL * len(side), LARGEST) for side in (places, units))
+    figure = Figure(figsize=(width, height))
     panel = figure.add_axes((0, 0, 1, 1))
     panel.imshow(attention, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     panel.xaxis.tick_top()
