@@ -35,8 +35,8 @@ def test_only_a_newline_ends_a_line(tmp_path, monkeypatch, content, chunk):
     [
         ("a\nGröße\n".encode("latin-1"), "line 2: not UTF-8"),
         ("a\n".encode("utf-16"), "line 1: not UTF-8"),
-        (gzip.compress(CLEAN)[:-12], "cannot be read beyond"),
-        (gzip.compress(CLEAN)[:10] + b"\xff" * 40, "cannot be read beyond"),
+        (gzip.compress(CLEAN, mtime=0)[:-12], "cannot be read beyond"),
+        (gzip.compress(CLEAN, mtime=0)[:10] + b"\xff" * 40, "cannot be read beyond"),
         (lzma.compress(CLEAN)[:30], "cannot be read beyond"),
     ],
 )
