@@ -85,7 +85,7 @@ def test_the_benchmark(study, demo, monkeypatch):
         monkeypatch.setattr(benchmark, name, settings)  # each starts a process
     found = {tuple(row[:2]): row[2:] for row in rows(benchmark.main(study))}
     assert found["fstlm", "9"][0] == "0.0%"
-    assert any(name == "inf" and re.fullmatch(r"(\d) of \1", equal) for name, equal in found)
+    assert any(re.fullmatch(r"inf (\d) of \1", " ".join(cells)) for cells in found)
     assert (("Kaldi", "8, 12") in found) == kaldi.can_run(demo)
     assert (study.work / "benchmark.png").exists()
 
