@@ -1,19 +1,19 @@
 """Commands that write words from a source alone."""
 
 import math
-import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import fstlm
 from fstlm.cli import options
-from fstlm.cli.console import counted, finish, log
+from fstlm.cli.console import counted
+from fstlm.cli.reporting import reporting
 from fstlm.errors import InputError
-from fstlm.files import json_bytes, read_lines, writing
+from fstlm.files import read_lines
 from fstlm.search.defaults import COVERAGE_THRESHOLD, WIDTH
 
 if TYPE_CHECKING:
@@ -58,8 +58,9 @@ class Decoding:
         if self.lm_weight is not None and all(scorer.reads for scorer in scorers.values()):
             raise InputError("--lm-weight is for a language model, and none is given")
         weights |= options.flag_weights(scorers, self.lm_weight, self.word_penalty)
-        limits: dict[str, Any] = {"beam": self.beam, "max_length": self.max_length}
-        return fstlm.Decoder(scorers, weights, **limits | asdict(listening))
+        return fstlm.Decoder(
+            scorers, weights, beam=self.beam, max_length=self.max_length, **asdict(listening)
+        )
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Answers:
         if self.attention and first:
             draw_decoding(decoder, first[0], self.attention)
         sources = chain(first, remaining)
-        with writing(self.report or os.devnull) as report_file:
+        with reporting(decoder, self.report):
             if self.to:
                 lattices = counted(decoder.decode_lattices(sources), "sentences", output)
                 fstlm.write_lattices(lattices, output, self.to)
@@ -98,10 +99,6 @@ class Answers:
                 results = decoder.decode(sources, 1 if top is None else top)
                 format = self.output_format or ("nbest" if top else "text")
                 write_results(counted(results, "sentences", output), output, format)
-            report_file.write(json_bytes(decoder.report.summary() | {"weights": decoder.weights}))
-        for line in decoder.report.lines():
-            log.info("%s", line)
-        finish(decoder.report)
 
 
 def translate(

@@ -1,6 +1,5 @@
 """Commands that rescore lattices, tune the weights for that, and measure the result."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,8 +11,9 @@ from fstlm.cli import options
 from fstlm.cli.console import counted, finish, log
 from fstlm.cli.decoding import Decoding, Listening
 from fstlm.cli.options import Input, OptionalInput, Output
+from fstlm.cli.reporting import reporting
 from fstlm.errors import InputError
-from fstlm.files import json_bytes, read_lines, writing
+from fstlm.files import read_lines, writing
 from fstlm.scorers.unknown import check_unknown_rule
 from fstlm.search.defaults import BEAM, LATTICE_BEAM, WIDTH
 
@@ -158,7 +158,7 @@ def rescore(
     if decision.confidences and format not in ("jsonl", "ctm"):
         raise InputError(f"--confidences are written as jsonl or ctm, and {format} has no place")
     rescorer = search.rescorer(given.given_weights())
-    with writing(report or os.devnull) as report_file:  # a wrong path is found before the search
+    with reporting(rescorer, report):
         if to:
             given.write(rescorer.rescore_lattices(search.read(given), lattice_beam), output, to)
         else:
@@ -166,10 +166,6 @@ def rescore(
                 search.read(given), 1 if top is None else top, **asdict(decision)
             )
             write_results(counted(results, "lattices", output), output, format)
-        report_file.write(json_bytes(rescorer.report.summary() | {"weights": rescorer.weights}))
-    for line in rescorer.report.lines():
-        log.info("%s", line)
-    finish(rescorer.report)
 
 
 def explain(

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 START, END = 0, 1  # as every encoding numbers them
+BLANK = START  # CTC's, since that unit is never put out
 BANDS = 80  # of a recording's filterbanks
 FORGET_BIAS = 1.0
 CONTROLLER_BIAS = -1.0

@@ -9,9 +9,7 @@ from fstlm.networks.attention import AttentionNetwork, Encoded, Step
 from fstlm.networks.backend import ops
 from fstlm.networks.cells import lstm
 from fstlm.networks.network import Drop, Reading, Tensor
-from fstlm.networks.shape import END, START, SpeechShape
-
-BLANK = START  # which is never put out
+from fstlm.networks.shape import BLANK, END, SpeechShape
 
 
 class SpeechNetwork(AttentionNetwork):

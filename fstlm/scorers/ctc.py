@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from fstlm.encoding.tokeniser import AnyEncoding
-from fstlm.encoding.units import END, START
+from fstlm.encoding.units import END
 from fstlm.lattice.arrays import Floats, Ints
+from fstlm.networks.shape import BLANK
 from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.slots import Slots, grown
 
-BLANK = START
 NEVER = -1e4  # as a log probability
 LINK = np.dtype([("source", "i8"), ("places", "i8"), ("unit", "i8"), ("prefix", "f8")])
 
