@@ -1,5 +1,6 @@
 """Reading files that may be compressed, and writing files that appear only when complete."""
 
+import glob
 import json
 import os
 import sys
@@ -112,6 +113,12 @@ def replacing(path: PathLike) -> Iterator[Path]:
     finally:
         if scratch.exists():
             scratch.unlink()
+
+
+def remove_scratches(final: Path) -> None:
+    """Those that a killed process was writing for this file."""
+    for scratch in final.parent.glob(f".*.partial.{glob.escape(final.name)}"):
+        scratch.unlink()
 
 
 def is_device(path: PathLike) -> bool:

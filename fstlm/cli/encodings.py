@@ -1,6 +1,6 @@
 """Commands that make and use encodings, mapping transducers and subword lattices."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import Annotated
 
@@ -9,6 +9,7 @@ from typer import Argument, Option
 import fstlm
 from fstlm.cli import options
 from fstlm.cli.console import finish, log
+from fstlm.cli.spreading import ShardOption, Spread, read_shard
 from fstlm.errors import InputError
 
 EncodingArgument = Annotated[
@@ -98,6 +99,8 @@ def compose(
     given: options.Input,
     encoding: options.EncodingFolder,
     output: options.Output,
+    spread: Spread,
+    shard: ShardOption = None,
     transducer: Annotated[
         str | None, Option(metavar="M.fst", help="From `compile`; by default one is made.")
     ] = None,
@@ -106,9 +109,12 @@ def compose(
     from fstlm.pipeline.composing import open_transducer, subword_lattices
     from fstlm.pipeline.streams import Tally
 
-    mapping, tally = (
-        open_transducer(fstlm.Encoding.load(encoding), transducer, given.table),
-        Tally(),
+    mapping = open_transducer(fstlm.Encoding.load(encoding), transducer, given.table)
+    work = partial(
+        subword_lattices, transducer=mapping, jobs=spread.jobs, scheduler=spread.scheduler
     )
-    given.write(subword_lattices(given.weighed(), mapping, tally), output, "far")
+    (_, lattices), tally = read_shard(given, shard, options.Input.weighed, False), Tally()
+    with spread.journal(output, given, encoding=encoding, shard=shard) as journal:
+        composed = journal.through(lattices, work) if journal else work(lattices)
+        given.write(map(tally.count, composed), output, "far")
     finish(tally)

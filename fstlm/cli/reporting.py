@@ -1,15 +1,16 @@
 """The account that a command gives of its search."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from fstlm.cli.console import finish, log
+from fstlm.cli.console import Item, finish, log
 from fstlm.files import json_bytes, writing
 
 if TYPE_CHECKING:
     from fstlm.pipeline.decoding import Decoder
+    from fstlm.pipeline.evaluation import Yardstick
     from fstlm.pipeline.rescoring import Rescorer
 
 
@@ -22,3 +23,34 @@ def reporting(searcher: "Rescorer | Decoder", path: str | None) -> Iterator[None
     for line in searcher.report.lines():
         log.info("%s", line)
     finish(searcher.report)
+
+
+class Witness:
+    """Keeps a run's lattices and answers as they go by, if a page is to be made of them."""
+
+    def __init__(self, keeps: bool) -> None:
+        self._keeps, self.lattices, self.answers = keeps, list[Any](), list[Any]()
+
+    def asked(self, lattices: Iterable[Item]) -> Iterator[Item]:
+        return self._passing(lattices, self.lattices)
+
+    def answered(self, answers: Iterable[Item]) -> Iterator[Item]:
+        return self._passing(answers, self.answers)
+
+    def _passing(self, items: Iterable[Item], kept: list[Any]) -> Iterator[Item]:
+        for item in items:
+            kept += [item] * self._keeps
+            yield item
+
+
+@contextmanager
+def paging(
+    path: str | None, rescorer: "Rescorer", yardstick: "Yardstick | None"
+) -> Iterator[Witness]:
+    """After the block's run, write its page."""
+    with writing(path or os.devnull) as file:  # a wrong path is found before the search
+        yield (witness := Witness(bool(path)))
+        if path:
+            from fstlm.pipeline.reviewing import review
+
+            file.write(review(witness.lattices, witness.answers, rescorer, yardstick).html())

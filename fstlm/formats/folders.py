@@ -37,19 +37,19 @@ def files_in(folder: Path) -> list[Path]:
     return [path for path in paths if not path.is_dir()]
 
 
-def in_order(paths: Iterable[Path], folder: object) -> Iterator[Path | Lattice]:
-    """The files in numeric order, with an unreadable lattice for each number that is missing.
-
-    Where some files are numbered or named as lattices are, the others are passed over: they are
-    symbol tables, logs and the like.
-    """
+def lattice_files(paths: Iterable[Path]) -> list[Path]:
+    """Where some are numbered or named as lattices are, the others are logs and the like."""
     files = [path for path in paths if not path.name.startswith(".")]
-    if not files:
+    return sorted(list(filter(_is_named_as_lattices, files)) or files, key=_natural_order)
+
+
+def in_order(paths: Iterable[Path], folder: object) -> Iterator[Path | Lattice]:
+    """The lattices' files in numeric order, with an unreadable lattice for each missing number."""
+    visible = [path for path in paths if not path.name.startswith(".")]
+    if not (files := lattice_files(visible)):
         raise InputError(f"{folder}: holds no files")
-    marked = list(filter(_is_named_as_lattices, files))
-    if marked and (others := sorted(path.name for path in set(files) - set(marked))):
+    if others := sorted(path.name for path in set(visible) - set(files)):
         log.info("%s: passed over as not lattices: %s", folder, _some(others))
-    files = sorted(marked or files, key=_natural_order)
     keys = [key_of(path) for path in files]
     if not all(map(_is_number, keys)):
         jobs = [int(job[1]) for job in map(KALDI_JOB.fullmatch, keys) if job]

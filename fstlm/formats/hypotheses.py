@@ -11,11 +11,12 @@ from fstlm.lattice.graph import WORDS
 from fstlm.lattice.hypothesis import Hypothesis, Result
 
 
-def write_results(results: Iterable[Result], path: PathLike, format: str) -> None:
+def write_results(results: Iterable[Result], path: PathLike, format: str, first: int = 0) -> None:
+    """`first` is the number that an n-best list gives the first."""
     if format not in FORMATS:
         raise InputError(f"no output format is called {format!r}; choose from {', '.join(FORMATS)}")
     with writing(path) as file:
-        for number, result in enumerate(results):
+        for number, result in enumerate(results, first):
             file.write(FORMATS[format](result, number).encode())
 
 

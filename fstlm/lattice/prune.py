@@ -1,8 +1,11 @@
 """Cutting a lattice down to its best arcs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fstlm.errors import InputError
+from fstlm.lattice.arrays import Flags, Ints
 from fstlm.lattice.graph import Lattice
 from fstlm.lattice.order import Arrangement, arrange
 from fstlm.lattice.paths import best_path, follow, from_start, to_end
@@ -22,26 +25,24 @@ def within_beam(lattice: Lattice, beam: float) -> Arrangement:
     through = before[lattice.source] + costs + after[lattice.target]
     near = through <= after[0] + beam + ROUNDING
     near[best_path(lattice)] = True  # whatever the rounding
-    arcs = np.flatnonzero(near)
-    kept = arrange(lattice.source[arcs], lattice.target[arcs], 0, lattice.end)
-    return kept._replace(arcs=arcs[kept.arcs])
+    return _arranged(lattice, near)
 
 
-def prune_to_size(lattice: Lattice, arcs: int) -> Lattice:
-    """The best path, and the next best while they fit in `arcs` arcs, closing arcs aside.
+def within_size(lattice: Lattice, arcs: int, paths: Sequence[Ints]) -> Arrangement:
+    """These paths, and the best others while they fit in `arcs` arcs, closing arcs aside.
 
     Arcs that tie are taken in a fixed random order, so that those shown are a fair sample.
     """
     inner = lattice.target != lattice.end
     if inner.sum() <= arcs:
-        return lattice
+        return Arrangement(np.arange(lattice.arcs), lattice.source, lattice.target, lattice.acyclic)
     costs = lattice.weigh()
     (before, arc_into), (after, arc_from) = from_start(lattice, costs), to_end(lattice, costs)
     through = before[lattice.source] + costs + after[lattice.target]
     shuffled = np.random.default_rng(0).permutation(lattice.arcs)
 
     kept = np.zeros(lattice.arcs, np.bool_)
-    kept[best_path(lattice)] = True
+    kept[np.concatenate(paths)] = True
     room = arcs - (kept & inner).sum()
     for arc in shuffled[np.argsort(through[shuffled], kind="stable")]:
         if kept[arc]:
@@ -52,4 +53,10 @@ def prune_to_size(lattice: Lattice, arcs: int) -> Lattice:
         if room < 0:
             break
         kept[path] = True
-    return lattice.connect(np.flatnonzero(kept), 0, lattice.end)
+    return _arranged(lattice, kept)
+
+
+def _arranged(lattice: Lattice, chosen: Flags) -> Arrangement:
+    arcs = np.flatnonzero(chosen)
+    kept = arrange(lattice.source[arcs], lattice.target[arcs], 0, lattice.end)
+    return kept._replace(arcs=arcs[kept.arcs])

@@ -10,6 +10,7 @@ class Metric(Protocol):
     """A function of the sum of per-sentence statistics, so other choices are cheap to score."""
 
     sign: int  # 1 if higher is better, else -1
+    lowercase: bool
 
     def statistics(self, hypotheses: Sequence[str], references: Sequence[str]) -> Floats:
         """[hypotheses, statistics], for alternatives of one sentence with its references."""

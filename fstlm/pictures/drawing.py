@@ -1,5 +1,6 @@
 """A word lattice, subword lattice or transducer as a Graphviz picture."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import graphviz
@@ -8,9 +9,10 @@ import pygraphviz
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike, standard_error_closed, writing
+from fstlm.lattice.arrays import Ints
 from fstlm.lattice.graph import Lattice, name_of
 from fstlm.lattice.paths import best_path
-from fstlm.lattice.prune import prune_to_size
+from fstlm.lattice.prune import within_size
 
 ARCS = 40
 FORMATS = ("svg", "png", "pdf", "dot")
@@ -18,6 +20,15 @@ LONGEST_LABEL = 60
 FONT = {"fontname": "Helvetica", "fontsize": "11"}
 PLAIN = {"color": "#8a929b", "fontcolor": "#3b434b"}
 MARKED = {"color": "#0b62c4", "fontcolor": "#0b62c4", "penwidth": "2.2"}
+# By whether an arc is on the old path, and on the new.
+COMPARED = {
+    (False, False): {},
+    (False, True): MARKED | {"class": "new"},
+    (True, False): MARKED
+    | {"color": "#c2500a", "fontcolor": "#c2500a", "style": "dashed", "class": "old"},
+    (True, True): MARKED | {"color": "#1b2127", "fontcolor": "#1b2127", "class": "both"},
+}
+OTHER_ARCS = 20  # beside two paths that are compared
 
 
 def draw(lattice: Lattice, path: PathLike, *, arcs: int = ARCS) -> None:
@@ -34,41 +45,58 @@ def draw(lattice: Lattice, path: PathLike, *, arcs: int = ARCS) -> None:
 
 
 def render(lattice: Lattice, format: str, arcs: int = ARCS) -> bytes:
-    source = _graph(lattice, arcs).source
+    graph, caption = _empty_graph(), f"{lattice.key}: no path"
+    if lattice.arcs:
+        best = best_path(lattice)
+        kept = within_size(lattice, arcs, [best])
+        shown = lattice.take(*kept)
+        _add(graph, shown, [MARKED if on else {} for on in np.isin(kept.arcs, best)])
+        caption = _caption(lattice, shown)
+    graph.attr(label=_text(caption), labelloc="t", labeljust="l")
+    return _laid_out(graph, format)
+
+
+def render_change(lattice: Lattice, old: Ints, new: Ints) -> str:
+    """As SVG: two paths, given as their arcs, among the best others."""
+    kept = within_size(lattice, len(np.union1d(old, new)) + OTHER_ARCS, [old, new])
+    graph, marks = (
+        _empty_graph(),
+        zip(np.isin(kept.arcs, old), np.isin(kept.arcs, new), strict=True),
+    )
+    _add(graph, lattice.take(*kept), [COMPARED[mark] for mark in marks])
+    return _laid_out(graph, "svg").decode()
+
+
+def _laid_out(graph: graphviz.Digraph, format: str) -> bytes:
     if format == "dot":
-        return source.encode()
+        return graph.source.encode()
     with standard_error_closed():  # its Fontconfig warns about newer systems' settings
-        return pygraphviz.AGraph(string=source).draw(format=format, prog="dot")
+        return pygraphviz.AGraph(string=graph.source).draw(format=format, prog="dot")
 
 
-def _graph(whole: Lattice, arcs: int) -> graphviz.Digraph:
-    lattice = prune_to_size(whole, arcs)
-    graph = graphviz.Digraph(
+def _empty_graph() -> graphviz.Digraph:
+    return graphviz.Digraph(
         graph_attr={"rankdir": "LR", "ranksep": "0.15", "nodesep": "0.2", "pad": "0.15", **FONT},
         node_attr={"shape": "circle", "label": "", "width": "0.16", **FONT, **PLAIN},
         edge_attr={"arrowsize": "0.6", **FONT, **PLAIN},
     )
-    graph.attr(label=_caption(whole, lattice), labelloc="t", labeljust="l")
-    if not lattice.arcs:
-        return graph
-    costs, best = lattice.weigh(), np.zeros(lattice.arcs, np.bool_)
-    best[best_path(lattice)] = True
+
+
+def _add(graph: graphviz.Digraph, lattice: Lattice, styles: Sequence[Mapping[str, str]]) -> None:
     # Arcs back to the start lead to a second drawing of it, or a transducer's loops would pile up.
-    copies = ["0", "again"] if (lattice.target == 0).any() else ["0"]
-    for name in copies:
+    for name in ["0", "again"] if (lattice.target == 0).any() else ["0"]:
         graph.node(name, style="filled", fillcolor=MARKED["color"], **MARKED)
-    for arc in range(lattice.arcs):
+    for arc, (weighed, style) in enumerate(zip(lattice.weigh(), styles, strict=True)):
         source, target = str(lattice.source[arc]), str(lattice.target[arc] or "again")
-        style = MARKED if best[arc] else {}
-        cost = f"{costs[arc]:.2f}" if round(costs[arc], 2) else ""
+        cost = f"{weighed:.2f}" if round(weighed, 2) else ""
+        outline = {name: value for name, value in style.items() if name in MARKED}
         if lattice.target[arc] == lattice.end:
-            graph.node(source, shape="doublecircle", xlabel=cost, **style)
+            graph.node(source, shape="doublecircle", xlabel=cost, **outline)
             continue
         label = " / ".join(filter(None, (_symbols(lattice, arc), cost)))
-        graph.edge(source, target, _text(label), weight="4" if best[arc] else "1", **style)
-        if best[arc]:
-            graph.node(target, **style)
-    return graph
+        graph.edge(source, target, _text(label), weight="4" if style else "1", **style)
+        if style:
+            graph.node(target, **outline)
 
 
 def _symbols(lattice: Lattice, arc: int) -> str:
@@ -81,13 +109,11 @@ def _symbols(lattice: Lattice, arc: int) -> str:
 
 
 def _caption(whole: Lattice, shown: Lattice) -> str:
-    if not whole.arcs:
-        return _text(f"{whole.key}: no path")
     kept, every = (np.count_nonzero(each.target != each.end) for each in (shown, whole))
     size = f"{every} arcs" if kept == every else f"{kept} of {every} arcs"
     cost = shown.weigh()[best_path(shown)].sum()
     again = "; the filled states are one state" if (shown.target == 0).any() else ""
-    return _text(f"{whole.key}: {size}; the best path, in blue, costs {cost:.2f}{again}")
+    return f"{whole.key}: {size}; the best path, in blue, costs {cost:.2f}{again}"
 
 
 def _text(text: str) -> str:

@@ -4,8 +4,12 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from fstlm.encoding.tokeniser import AnyEncoding
+from fstlm.lattice.graph import Lattice
 from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.unknown import UnknownRule
 from fstlm.search.beam import Readers
@@ -37,6 +41,11 @@ class Ensemble:
         large = any(scorer.needs_ancestors for scorer in scorers.values())
         return cls(scorers, unknown, memory or (TRANSFORMER_MEMORY if large else MEMORY))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Some builds of PyTorch crash if they are imported after TensorFlow."""
+        pretrained = [each for each in self.scorers.values() if each.needs_ancestors]
+        return _after, (pretrained, vars(self))
+
     @property
     def encodings(self) -> dict[str, AnyEncoding]:
         return {name: scorer.encoding for name, scorer in self.scorers.items()}
@@ -58,6 +67,11 @@ class Ensemble:
     def room(self) -> int:
         """The load of the lattices that can be searched together."""
         return capacity(self.state_bytes or HYPOTHESES_BYTES, self.memory)
+
+    def unscored(self, lattice: Lattice) -> Lattice:
+        """With a cost of 0 by each model on each arc."""
+        zeros = dict.fromkeys(self.scorers, np.zeros(lattice.arcs))
+        return replace(lattice, costs={**lattice.costs, **zeros})
 
     def split(self, threads: int) -> list["Ensemble"]:
         """One for each thread; or only this one, if a scorer cannot be forked."""
@@ -83,3 +97,7 @@ class Ensemble:
                 )
                 for name, scorer in self.scorers.items()
             }
+
+
+def _after(_: object, fields: dict[str, Any]) -> Ensemble:
+    return Ensemble(**fields)

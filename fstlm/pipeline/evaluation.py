@@ -16,6 +16,7 @@ from fstlm.metrics.bleu import Bleu
 from fstlm.metrics.metric import Metric
 from fstlm.metrics.significance import paired_bootstrap
 from fstlm.metrics.wer import Wer
+from fstlm.pipeline.shards import Shard
 
 Hypotheses = PathLike | Iterable[str] | Iterable[Result]
 
@@ -36,6 +37,34 @@ class Evaluation:
 
     def __str__(self) -> str:
         return self.description
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """A metric, and the references of each lattice of a run."""
+
+    name: str
+    metric: Metric
+    references: Sequence[Sequence[str]]
+
+    @classmethod
+    def read(
+        cls,
+        keys: Sequence[str],
+        shard: Shard,
+        references: Paths,
+        metric: str,
+        lowercase: bool,
+        tokenise: str,
+        keyed: bool | None,
+    ) -> "Yardstick":
+        """`keys` are those of all shards."""
+        measure = choose_metric(metric, lowercase, tokenise)
+        return cls(metric.upper(), measure, shard.of(references_of(references, keys, keyed)))
+
+    def statistics(self, texts: Sequence[str]) -> Floats:
+        pairs = zip(texts, self.references, strict=True)
+        return np.concatenate([self.metric.statistics([text], meant) for text, meant in pairs])
 
 
 def evaluate(

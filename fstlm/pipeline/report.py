@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from fstlm.encoding.encoding import Fit
+from fstlm.pipeline.outcomes import Outcome
 from fstlm.pipeline.streams import Tally
 from fstlm.search.effort import Effort
 
@@ -17,12 +18,16 @@ class MethodReport:
     compiling: Effort = field(default_factory=Effort)
     spelling: Effort = field(default_factory=Effort)
 
+    def __add__(self, other: "MethodReport") -> "MethodReport":
+        return MethodReport(**{name: own + vars(other)[name] for name, own in vars(self).items()})
+
 
 @dataclass
 class Report(Tally):
     """The counts and times of a run so far.
 
     Attributes:
+        worker_seconds: the processor time of other processes, which `cpu_seconds` includes.
         agreed: for how many lattices both methods found one cost, if both ran.
         arcs: how each model's encoding suits the words on all arcs.
         unknown_words: the number of words in the answers that a model could not spell.
@@ -31,11 +36,25 @@ class Report(Tally):
 
     seconds: float = 0.0
     cpu_seconds: float = 0.0
+    worker_seconds: float = 0.0
     methods: dict[str, MethodReport] = field(default_factory=dict)
     agreed: int = 0
     arcs: dict[str, Fit] = field(default_factory=dict)
     unknown_words: int = 0
     unknown_lattices: int = 0
+
+    def add(self, outcome: Outcome) -> None:
+        self.note(outcome.result.key, outcome.result.error, not outcome.result.hypotheses)
+        self.agreed += outcome.agreed
+        self.unknown_words += outcome.unknown_words
+        self.unknown_lattices += outcome.unknown_words > 0
+        for name, fit in outcome.fits.items():
+            self.arcs[name] += fit
+
+    def add_work(self, worker: "Report") -> None:
+        self.worker_seconds += worker.worker_seconds
+        for name, work in worker.methods.items():
+            self.methods[name] += work
 
     def summary(self) -> dict[str, Any]:
         """The report as `--report` writes it."""

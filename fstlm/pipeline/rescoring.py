@@ -1,25 +1,31 @@
 """The Rescorer: models, their weights, and how to search with them."""
 
 import math
+import time
 from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Self
 
+from fstlm.encoding.encoding import Fit
 from fstlm.errors import InputError
 from fstlm.files import PathLike
 from fstlm.formats.weights import given_weights
 from fstlm.lattice.graph import Lattice, Weights
 from fstlm.lattice.hypothesis import Result
-from fstlm.lattice.nbest import tree_hypotheses
 from fstlm.lattice.prune import check_beam
-from fstlm.pipeline.deciding import CANDIDATES, LOSSES, by_risk, with_confidences
 from fstlm.pipeline.ensemble import Ensemble
+from fstlm.pipeline.journal import Journal
 from fstlm.pipeline.methods import METHODS
-from fstlm.pipeline.report import Report
+from fstlm.pipeline.outcomes import Outcome, Request
+from fstlm.pipeline.report import MethodReport, Report
 from fstlm.pipeline.run import Run, Settings
-from fstlm.pipeline.suitability import warn_if_unsuited
+from fstlm.pipeline.suitability import check_call, warn_if_unsuited
+from fstlm.pipeline.workers import open_workers
 from fstlm.scorers.loading import Models, named_scorers, without_normalisers
 from fstlm.scorers.unknown import UnknownRule, check_unknown_rule
-from fstlm.search.answers import Answer, Question
 from fstlm.search.defaults import BEAM, LATTICE_BEAM
+
+ENOUGH_TO_JUDGE = 100  # lattices, for whether a model suits them
 
 
 class Rescorer:
@@ -38,6 +44,8 @@ class Rescorer:
         memory: the megabytes that the models' states may take: by default 512, and 2,048 with a
             Transformer.
         unnormalised: whether NCE and self-normalised models go without their normaliser.
+        jobs: search in so many processes of one thread each, which last until `close`.
+        scheduler: search on the workers of the Dask scheduler at this address.
 
     Attributes:
         names: of the models' scores.
@@ -56,6 +64,8 @@ class Rescorer:
         unknown: UnknownRule | None = None,
         memory: float | None = None,
         unnormalised: bool = False,
+        jobs: int | None = None,
+        scheduler: str | None = None,
     ) -> None:
         if method not in METHODS:
             raise InputError(f"no method is called {method!r}; choose {', '.join(METHODS)}")
@@ -74,6 +84,19 @@ class Rescorer:
         self.report, self._warned = Report(), set[str]()
         exhaustive = nbest and not models.has_variants  # whose choices would multiply
         self._settings = Settings(models, method, math.inf if exhaustive else beam, nbest)
+        self._workers = open_workers(partial(Run, self._settings), jobs, scheduler)
+        self.journal: Journal | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let any workers go. Another run would start them again."""
+        if self._workers:
+            self._workers.close()
 
     def rescore(
         self,
@@ -92,21 +115,8 @@ class Rescorer:
             sharpness: for those two, a path's probability is in proportion to e to the minus its
                 cost, times this, over the sum of the models' positive weights.
         """
-        if top < 1:
-            raise InputError(f"--top must be 1 or more, not {top}")
-        if mbr is not None and mbr not in LOSSES:
-            raise InputError(f"--mbr takes {' or '.join(LOSSES)}, not {mbr!r}")
-        if not 0 < sharpness < 1e6:
-            raise InputError(f"--sharpness must be above 0 and below a million, not {sharpness}")
-        scale = sharpness / (sum(max(self.weights[name], 0) for name in self.names) or 1)
-        question = Question(max(top, CANDIDATES if mbr else 1), confidences)
-        for found, lattice in self._run(lattices, question):
-            hypotheses = tree_hypotheses(found.lattice)
-            if hypotheses and mbr:
-                hypotheses = by_risk(hypotheses, mbr, scale)
-            if hypotheses and lattice:
-                hypotheses = with_confidences(hypotheses[:top], lattice, scale)
-            yield Result(found.lattice.key, hypotheses[:top], found.lattice.error)
+        request = Request(dict(self.weights), top, mbr, confidences, sharpness)
+        return (each.result for each in self._run(lattices, request))
 
     def rescore_lattices(
         self, lattices: Iterable[Lattice], lattice_beam: float = LATTICE_BEAM
@@ -117,15 +127,40 @@ class Rescorer:
         place, with no path and an `error`.
         """
         check_beam(lattice_beam, "--lattice-beam")
-        answers = self._run(lattices, Question(lattice=True))
-        return (lattice.prune(lattice_beam) for _, lattice in answers if lattice)
+        request = Request(dict(self.weights), lattice_beam=lattice_beam)
+        return (each.lattice for each in self._run(lattices, request) if each.lattice)
 
-    def _run(self, lattices: Iterable[Lattice], question: Question) -> Iterator[Answer]:
-        run = Run(self._settings, dict(self.weights), question)
-        self.report, encodings = run.report, self._settings.models.encodings
-        for answer in run.answers(lattices):
-            for name in encodings.keys() - self._warned:
-                model = name if len(encodings) > 1 else "the model"
-                if warn_if_unsuited(run.report.arcs[name], encodings[name], model):
-                    self._warned.add(name)
-            yield answer
+    def _run(self, lattices: Iterable[Lattice], request: Request) -> Iterator[Outcome]:
+        settings = self._settings
+        methods = {name: MethodReport() for name in METHODS[settings.method]}
+        report = self.report = Report(methods=methods, arcs=dict.fromkeys(self.names, Fit()))
+        if self._workers:
+            self._workers.start()
+        way = self._on_workers if self._workers else Run(settings).outcomes
+        search = partial(way, request=request, report=report)
+        began, cpu = time.perf_counter(), time.process_time()
+        checked = check_call(lattices, settings.models, request.weights)
+        for outcome in self.journal.through(checked, search) if self.journal else search(checked):
+            report.add(outcome)
+            if report.lattices >= ENOUGH_TO_JUDGE:
+                self._warn(report)
+            yield outcome
+            report.seconds = time.perf_counter() - began
+            report.cpu_seconds = time.process_time() - cpu + report.worker_seconds
+        self._warn(report)
+
+    def _on_workers(
+        self, lattices: Iterable[Lattice], request: Request, report: Report
+    ) -> Iterator[Outcome]:
+        assert self._workers
+        for outcomes, work in self._workers.map(partial(Run.chunk, request=request), lattices):
+            report.add_work(work)
+            yield from outcomes
+
+    def _warn(self, report: Report) -> None:
+        """Once for each model that does not suit the lattices."""
+        encodings = self._settings.models.encodings
+        for name in encodings.keys() - self._warned:
+            model = name if len(encodings) > 1 else "the model"
+            if warn_if_unsuited(report.arcs[name], encodings[name], model):
+                self._warned.add(name)

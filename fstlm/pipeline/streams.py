@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from fstlm.errors import InputError
 from fstlm.lattice.graph import Lattice, Weights
 
 log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
 
 
 @dataclass
@@ -22,14 +24,17 @@ class Tally:
 
     def count(self, lattice: Lattice) -> Lattice:
         """Count a lattice, and say what is amiss with it."""
-        self.lattices += 1
-        if lattice.error:
-            self.failed += 1
-            log.error("%s", lattice.error)
-        elif not lattice.arcs:
-            self.empty += 1
-            log.warning("lattice %s has no path", lattice.key)
+        self.note(lattice.key, lattice.error, not lattice.arcs)
         return lattice
+
+    def note(self, key: str, error: str | None, pathless: bool) -> None:
+        self.lattices += 1
+        if error:
+            self.failed += 1
+            log.error("%s", error)
+        elif pathless:
+            self.empty += 1
+            log.warning("lattice %s has no path", key)
 
 
 def reweigh(lattices: Iterable[Lattice], weights: Weights) -> Iterator[Lattice]:
@@ -59,6 +64,21 @@ def transform(
 ) -> Iterator[Lattice]:
     """Change each readable lattice."""
     return (tally.count(attempt(change, lattice)) for lattice in lattices)
+
+
+def in_groups(
+    items: Iterable[Item], load_of: Callable[[Item], int], room: int, most: int
+) -> Iterator[list[Item]]:
+    """Runs of at most `most` items whose loads fit in `room`. One that is larger goes alone."""
+    group, load = list[Item](), 0
+    for item in items:
+        if group and (load + load_of(item) > room or len(group) == most):
+            yield group
+            group, load = [], 0
+        group.append(item)
+        load += load_of(item)
+    if group:
+        yield group
 
 
 def find(lattices: Iterable[Lattice], key: str | None) -> Lattice:

@@ -1,16 +1,18 @@
 """Whether a model can be used on a lattice or text, and whether it should."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from fstlm.encoding.encoding import LISTED, Encoding, Fit
 from fstlm.encoding.spelled import Spelled
 from fstlm.encoding.tokeniser import AnyEncoding
 from fstlm.encoding.transducer import check_encoding
-from fstlm.errors import InputError
-from fstlm.lattice.graph import Lattice
+from fstlm.errors import InputError, within
+from fstlm.lattice.graph import Lattice, Weights
 from fstlm.lattice.paths import to_end
+from fstlm.pipeline.ensemble import Ensemble
 from fstlm.scorers.loading import SOURCE_FLAGS
+from fstlm.scorers.ngram import NgramScorer
 from fstlm.scorers.protocol import Scorer
 from fstlm.search.reader import most_in_context
 
@@ -28,6 +30,27 @@ def check_named(lattice: Lattice) -> Lattice:
     if not lattice.is_named:
         raise InputError(f"lattice {lattice.key}: {NO_WORDS}")
     return lattice
+
+
+def check_call(
+    lattices: Iterable[Lattice], models: Ensemble, weights: Weights
+) -> Iterator[Lattice]:
+    """The lattices. What is amiss with the first that has a path is likely the call's fault."""
+    scorers, first = models.scorers, True
+    deaf = all(s.backward or s.reads or isinstance(s, NgramScorer) for s in scorers.values())
+    for lattice in lattices:
+        if lattice.arcs and first:
+            with within(f"lattice {lattice.key}"):
+                check_words(lattice, models.encodings.values())
+                check_source(lattice, scorers, measure=False)
+            models.unscored(lattice).check_weights(weights)
+            for name in sorted(scorers.keys() & lattice.costs.keys()):
+                log.warning("the model's costs replace those that the lattices call %r", name)
+            first = False
+        if lattice.context and deaf:
+            log.warning("context is left unread: n-gram, backward and attention models read none")
+            deaf = False
+        yield lattice
 
 
 def check_words(lattice: Lattice, encodings: Collection[AnyEncoding]) -> None:

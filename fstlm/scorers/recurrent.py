@@ -1,8 +1,8 @@
 """What the scorers of fstlm's own networks share."""
 
-import copy
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -38,6 +38,7 @@ class RecurrentScorer(Scorer):
 
     def __init__(self, model: Model, normaliser: float | None = None) -> None:
         self.encoding, self.backward, self._model = model.encoding, model.backward, model
+        self._constant = normaliser
         network = self._network = network_of(model.shape, model.parameters)
         logits = model.shape.units if normaliser is None else 1
         self._rows = max(1, min(MOST_ROWS, MOST_LOGITS // logits))
@@ -52,8 +53,12 @@ class RecurrentScorer(Scorer):
         self._normalisers = np.zeros(0, np.float32)
         self._slots = Slots(self._memory, self._features, self._normalisers, *further_tables)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (replace(self._model), self._constant)  # without its cached scorer
+
     def fork(self) -> Self:
-        twin = copy.copy(self)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
         twin._clear()
         return twin
 

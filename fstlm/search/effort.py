@@ -10,10 +10,16 @@ from contextlib import contextmanager
 class Effort:
     """The states that the model has computed, and the time for which any thread was at work."""
 
-    def __init__(self) -> None:
-        self.steps, self.seconds = 0, 0.0
+    def __init__(self, steps: int = 0, seconds: float = 0.0) -> None:
+        self.steps, self.seconds = steps, seconds
         self._abandoned = False
         self._lock, self._working, self._since = threading.Lock(), 0, 0.0
+
+    def __add__(self, other: "Effort") -> "Effort":
+        return Effort(self.steps + other.steps, self.seconds + other.seconds)
+
+    def __reduce__(self) -> tuple[type["Effort"], tuple[int, float]]:
+        return Effort, (self.steps, self.seconds)
 
     @contextmanager
     def timed(self, steps: int = 0) -> Iterator[None]:
