@@ -9,7 +9,8 @@ ENCODING ?= models/demo
 MODEL ?= models/demo
 DATA ?= ../shared/data/multi30k
 
-.PHONY: install test demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained translation listening
+.PHONY: install browser test demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained \
+	translation listening cluster shipping oldest
 .DELETE_ON_ERROR:
 
 install: .venv/installed
@@ -27,7 +28,13 @@ unexport PYTHONDONTWRITEBYTECODE
 	$(BIN)/pip install --quiet --no-compile --editable '.[dev,test]'
 	touch $@ .venv/installed
 
-test: .venv/oracles
+# The page's tests need Chromium, and skip without it. Only root can install it.
+browser:
+	-command -v chromium || [ "$$(id -u)" != 0 ] || \
+		{ apt-get update -qq && apt-get install -qq --no-install-recommends chromium; } >/dev/null
+
+test:
+	$(MAKE) --jobs 2 .venv/oracles browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -41,13 +48,15 @@ DEMO_KEY := 0005
 
 demo: install
 	@$(FSTLM) best $(DEMO_INPUT) -o $(DEMO)/before.txt
-	@$(FSTLM) rescore $(DEMO_INPUT) $(DEMO_MODEL) --method both --to far -o $(DEMO)/rescored.far
+	@$(FSTLM) rescore $(DEMO_INPUT) $(DEMO_MODEL) --method both --to far -o $(DEMO)/rescored.far \
+		--references $(SAMPLE)/sample.ref.de --html $(DEMO)/report.html
 	@$(FSTLM) best $(DEMO)/rescored.far -o $(DEMO)/after.txt
 	@printf 'before: ' && $(FSTLM) eval $(DEMO)/before.txt --references $(SAMPLE)/sample.ref.de
 	@printf 'after:  ' && $(FSTLM) eval $(DEMO)/after.txt --references $(SAMPLE)/sample.ref.de
 	@$(FSTLM) draw $(DEMO_INPUT) --key $(DEMO_KEY) -o $(DEMO)/before.svg
 	@$(FSTLM) draw $(DEMO)/rescored.far --key $(DEMO_KEY) -o $(DEMO)/after.svg
 	@echo 'pictures of lattice $(DEMO_KEY): $(DEMO)/before.svg $(DEMO)/after.svg'
+	@echo 'all that changed: $(DEMO)/report.html'
 
 NAME = $(firstword $(subst ., ,$(notdir $(abspath $(firstword $(LATTICES))))))
 TRANSDUCER = grammars/$(notdir $(abspath $(ENCODING))).fst
@@ -93,3 +102,12 @@ translation: .venv/oracles
 
 listening: .venv/oracles
 	$(BIN)/python -m recipes.listening $(STUDY)
+
+cluster: .venv/oracles
+	$(BIN)/python -m recipes.cluster $(STUDY) --model $(MODEL)
+
+shipping: install
+	$(BIN)/python -m recipes.shipping wheel git
+
+oldest: install
+	$(BIN)/python -m recipes.shipping oldest

@@ -40,6 +40,13 @@ CALLS: dict[str, Callable[[list[list[Move]]], list[list[Move]]]] = {
 }
 
 
+def unpadded(model: fstlm.Model) -> fstlm.Scorer:
+    """The model at its fastest for small batches."""
+    scorer: Any = model.scorer.fork()
+    scorer.grain = 1
+    return scorer
+
+
 def decode_all(
     lattices: Iterable[fstlm.Lattice],
     model: fstlm.Model,
@@ -53,7 +60,7 @@ def decode_all(
         Transducer(model.encoding),
         Effort(),
     )
-    scorer, texts, costs = model.scorer, [], []
+    scorer, texts, costs = unpadded(model), [], []
     began, cpu = time.perf_counter(), time.process_time()
     for each in lattices:
         lattice = each.with_weights(weights)

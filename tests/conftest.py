@@ -1,6 +1,9 @@
 import functools
 import logging
 import os
+import re
+import signal
+import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +14,7 @@ import fstlm
 from fstlm.cli import main
 from fstlm.lattice.kernel import Kernel
 from fstlm.networks.shape import LSTMShape
+from tests.oracles import BackOff
 
 Kernel.patience = 0  # kernels are tested as compiled, but where a test says otherwise
 
@@ -86,13 +90,44 @@ def run(capfd, tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _restore_the_log():
-    """A command takes the package's log for itself, which would hide it from `caplog`."""
+def _undo_a_command():
+    """A command takes the package's log, which would hide it from `caplog`, and some signals."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGPIPE)}
     yield
     log = logging.getLogger("fstlm")
     log.handlers, log.propagate = [], True
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture(params=["compiled", "plain"])
 def either_kernels(request, monkeypatch):
     monkeypatch.setattr(Kernel, "patience", 1e18 if request.param == "plain" else 0)
+
+
+@pytest.fixture
+def follow(run):
+    """Run a page's shell commands, fstlm's in this process, and give what each of those printed."""
+
+    def commands(page):
+        script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S))
+        printed = []
+        for line in script.replace("\\\n", "").splitlines():
+            expanding = re.sub("^fstlm", r"printf '%s\\n'", line)
+            words = subprocess.run(
+                expanding, shell=True, check=True, capture_output=True, text=True
+            )
+            if expanding != line:
+                done = run(*words.stdout.splitlines())
+                assert done.status == 0, (line, done.err)
+                printed.append(done.out)
+        return "".join(printed)
+
+    return commands
+
+
+@pytest.fixture(scope="session")
+def trigram(tmp_path_factory, sample):
+    """A model that needs no TensorFlow, with random costs for some of the sample's words."""
+    words = list(dict.fromkeys((SAMPLE / "sample.ref.de").read_text().split()))[:12]
+    return BackOff(words).save(tmp_path_factory.mktemp("trigram") / "lm.arpa")

@@ -34,7 +34,13 @@ class RecurrentScorer(Scorer):
 
     Args:
         normaliser: a constant to stand for the log normaliser.
+
+    Attributes:
+        grain: a batch is padded to a multiple of this. Rows that do not fill a processor's vector
+            are rounded otherwise, so a cost would depend on what else is in its batch.
     """
+
+    grain = 8
 
     def __init__(self, model: Model, normaliser: float | None = None) -> None:
         self.encoding, self.backward, self._model = model.encoding, model.backward, model
@@ -82,7 +88,9 @@ class RecurrentScorer(Scorer):
     def likeliest(self, states: Ints, count: int) -> tuple[Ints, Floats]:
         count, parts = min(count, len(self._bias)), []
         for rows in np.array_split(states, -(-len(states) * len(self._bias) // MOST_LOGITS)):
-            logits = tf.matmul(self._features[_in_few_sizes(rows)], self._vectors, transpose_b=True)
+            logits = tf.matmul(
+                self._features[self._in_few_sizes(rows)], self._vectors, transpose_b=True
+            )
             best = tf.math.top_k(logits + self._bias, count)
             parts.append([np.asarray(each)[: len(rows)] for each in best])
         logits, units = map(np.concatenate, zip(*parts, strict=True))
@@ -102,17 +110,16 @@ class RecurrentScorer(Scorer):
     def _compute(self, states: Ints, units: Ints, successors: Ints) -> None:
         if not len(states):
             return
-        results = self._run(_in_few_sizes(states), _in_few_sizes(units))
+        results = self._run(self._in_few_sizes(states), self._in_few_sizes(units))
         self._store(successors, [np.asarray(result)[: len(states)] for result in results])
         for state in successors[~(np.abs(self._normalisers[successors]) < SAFE_NORMALISER)]:
             logits = self._vectors @ self._features[state] + self._bias
             self._normalisers[state] = np.logaddexp.reduce(logits.astype(np.float64))
 
-
-def _in_few_sizes(rows: Ints) -> Ints:
-    """With a few repeated, since TensorFlow prepares and keeps a kernel for each shape."""
-    grain = 1 << max(0, len(rows).bit_length() - 5)
-    return np.resize(rows, -(-len(rows) // grain) * grain)
+    def _in_few_sizes(self, rows: Ints) -> Ints:
+        """With a few repeated, since TensorFlow prepares and keeps a kernel for each shape."""
+        grain = max(self.grain, 1 << max(0, len(rows).bit_length() - 5))
+        return np.resize(rows, -(-len(rows) // grain) * grain)
 
 
 @loose_kernel

@@ -11,7 +11,7 @@ import pytest
 
 import fstlm
 from tests.cli.test_commands import COMMAND, WHOLE
-from tests.conftest import DEMO, ROOT, SAMPLE
+from tests.conftest import DEMO, SAMPLE
 from tests.formats.test_dialects import KALDI, PLF, SLF
 
 INPUT = ("lat", "--symbols", "words")
@@ -120,7 +120,7 @@ def test_an_interrupt_leaves_nothing(tmp_path, interrupt):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_page_for_kaldi_users_runs(run, sample):
+def test_the_page_for_kaldi_users_runs(run, follow, sample):
     """On translation lattices dressed as a decoding folder."""
     symbols = shutil.copy(SAMPLE / "words.syms", "words.txt")
     lines = (SAMPLE / "sample.ref.de").read_text().splitlines()
@@ -130,11 +130,7 @@ def test_the_page_for_kaldi_users_runs(run, sample):
         fstlm.write_lattices(
             [sample[n] for n in numbers], f"decode_{name}/lat.1.gz", "kaldi", symbols
         )
-    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/kaldi.md").read_text(), re.S))
-    path = f"PATH={COMMAND.parent}:$PATH\n"
-    done = subprocess.run(["sh", "-ec", path + script], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert re.fullmatch(r"(WER = .*\n){2}baseline .*, p = .*\n", done.stdout)
+    assert re.fullmatch(r"(WER = .*\n){2}baseline .*, p = .*\n", follow("kaldi.md"))
     again = run("best", "decode_rescored", "--symbols", symbols, "--output-format", "kaldi")
     assert again.out == Path("rescored.txt").read_text()
 
