@@ -272,9 +272,6 @@ class Lattice:
         """With the tokenised sentence that it translates, or the file that it transcribes."""
         return replace(self, origin=source)
 
-    def with_cost(self, name: str, cost: Floats) -> "Lattice":
-        return replace(self, costs={**self.costs, name: cost})
-
 
 def _is_sibling(name: str, others: Iterable[str]) -> bool:
     """Numbered features are sparse, so a lattice with `f1` may well lack `f2`."""

@@ -17,7 +17,7 @@ from fstlm.encoding.text import read_sentences
 from fstlm.encoding.units import SPECIAL_UNITS, Speller
 from fstlm.errors import InputError
 from fstlm.files import PathLike, Paths, as_list
-from fstlm.pipeline import sources
+from fstlm.pipeline.using import open_grammar, open_lexicon, open_table, open_vectors
 
 
 class Learner(NamedTuple):
@@ -43,15 +43,11 @@ LEARNERS = {
     "huffman": Learner(huffman.learn_repeat_symbol, CODES),
     "huffman-repeat-all": Learner(huffman.learn_repeat_all, CODES),
     "huffman-no-repeats": Learner(huffman.learn_no_repeats, CODES),
-    "top-down": Learner(
-        partial(clusters.learn_clusters, clusters.top_down), CODES, sources.open_vectors
-    ),
-    "bottom-up": Learner(
-        partial(clusters.learn_clusters, clusters.bottom_up), CODES, sources.open_vectors
-    ),
-    "phonemes": Learner(_as_given, open=sources.open_lexicon),
-    "table": Learner(_as_given, open=sources.open_table),
-    "transducer": Learner(_as_given, open=sources.open_grammar),
+    "top-down": Learner(partial(clusters.learn_clusters, clusters.top_down), CODES, open_vectors),
+    "bottom-up": Learner(partial(clusters.learn_clusters, clusters.bottom_up), CODES, open_vectors),
+    "phonemes": Learner(_as_given, open=open_lexicon),
+    "table": Learner(_as_given, open=open_table),
+    "transducer": Learner(_as_given, open=open_grammar),
 }
 
 

@@ -21,9 +21,8 @@ WEIGHTS = {"lattice": 0.5, "words": 0.25, "extra": -2, "acoustic": 1, "x": 3, "y
 
 def with_many_scores(lattice):
     dice = np.random.default_rng(0)
-    for name in ("extra", "acoustic", "x", "y"):
-        lattice = lattice.with_cost(name, dice.integers(-8, 8, lattice.arcs) / 4)
-    return lattice.with_weights(WEIGHTS)
+    more = {n: dice.integers(-8, 8, lattice.arcs) / 4 for n in ("extra", "acoustic", "x", "y")}
+    return replace(lattice, costs={**lattice.costs, **more}).with_weights(WEIGHTS)
 
 
 def written(lattices, folder, format):

@@ -1,6 +1,7 @@
 import functools
 import math
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -132,13 +133,16 @@ def test_the_kernels_equal_their_plain_twin(beam):
     lattices = [Graph.random(seed, words, states=12).lattice() for seed in range(25)]
     weights = WEIGHTS | {"lattice": 0.1}
     found = [r.best.cost for r in Rescorer(model, weights, beam=beam).rescore(lattices)]
-    ready = [each.with_cost("nlm", np.zeros(each.arcs)).with_weights(weights) for each in lattices]
+    ready = [unscored(each).with_weights(weights) for each in lattices]
     assert found == pytest.approx([plain_search(each, model, beam) for each in ready], abs=1e-3)
 
 
+def unscored(lattice):
+    return replace(lattice, costs={**lattice.costs, "nlm": np.zeros(lattice.arcs)})
+
+
 def spelled(lattice, model):
-    ready = lattice.with_cost("nlm", np.zeros(lattice.arcs))
-    return Spelled(ready, {"nlm": Dictionary(model.encoding).spell(lattice)})
+    return Spelled(unscored(lattice), {"nlm": Dictionary(model.encoding).spell(lattice)})
 
 
 @pytest.mark.parametrize("beam", [0, 2, 6])
