@@ -15,6 +15,7 @@ from fstlm.files import read_lines
 from fstlm.formats.weights import read_weights
 from fstlm.pipeline.attending import draw_decoding
 from fstlm.scorers.loading import AnyModel
+from recipes.combinations import BEAMS
 from recipes.experiment import LSTM, QUICK_LSTM
 from recipes.running import QUICK_LINES, Split, Study, saved, table
 
@@ -78,15 +79,18 @@ class Translation:
 
         def rescore() -> Outcome:
             lone = read_weights(self.study.model / "weights.json")
-            start = dict.fromkeys(models, lone["nlm"] / len(models)) | {"words": lone["words"]}
-            scorers = {name: self.scorer(name) for name in models}
-            meant = saved(self.study.path("meant"), self.meant(self.study.dev)[:count])
-            tuning = fstlm.Rescorer(scorers, start, nbest=20 if "t5" in models else None)
-            weights = fstlm.tune(lattices(self.study.dev, "val"), meant, tuning)
+            weights = dict.fromkeys(models, lone["nlm"] / len(models)) | {"words": lone["words"]}
+            scorers = {each: self.scorer(each) for each in models}
+            if models != ["demo"]:  # whose own weights are tuned on these lattices
+                meant = saved(self.study.path(f"meant {name}"), self.meant(self.study.dev)[:count])
+                nbest = 20 if "t5" in models else None
+                tuning = fstlm.Rescorer(scorers, weights, beam=BEAMS["dev"], nbest=nbest)
+                weights = fstlm.tune(lattices(self.study.dev, "val"), meant, tuning)
             results = fstlm.Rescorer(scorers, weights).rescore(lattices(self.study.test, "test"))
             return {"weights": weights, "test": [result.text for result in results]}
 
-        return self.study.stage(" ".join(["lattices", *models, str(count or "")]), rescore)
+        name = " ".join(["lattices", *models, str(count or "")])
+        return self.study.stage(name, rescore)
 
     def fusion(self) -> str:
         rows, study = [], self.study
