@@ -24,6 +24,8 @@ Outcome = dict[str, Any]
 MERGES = 4000
 SYSTEMS = {"alone": ["tm"], "shallow fusion": ["tm", "lm"], "deep fusion": ["fused"]}
 ON_LATTICES = {"LSTM": ["demo"], "translation model": ["tm"], "both": ["tm", "demo"]}
+# With Moses's 4-gram taken out. It starts near where val put each of these beside the LSTM.
+WITHOUT_4GRAM = {"tm": 2.5, "demo": 1.2, "4-gram": -0.7, "words": -3.0}
 T5, T5_LATTICES = "hf:google-t5/t5-small,prefix=translate English to German:", 200
 ONE_AT_A_TIME = 100  # sentences
 
@@ -43,14 +45,16 @@ class Translation:
         self.source, self.target = (
             self._head(next(data.glob(f"train{side}*")), QUICK_LINES) for side in sides
         )
+        self.ready: dict[str, AnyModel] = {"demo": study.model, "t5": T5}
+        self.ready |= {"4-gram": path for path in data.glob("first-pass*.arpa*")}
         self.scorer = cache(lambda name: fstlm.load_scorer(self.model(name)))
 
     def meant(self, split: Split) -> list[str]:
         return list(read_lines(split.references))
 
     def model(self, name: str) -> AnyModel:
-        if name in ("demo", "t5"):
-            return T5 if name == "t5" else self.study.model
+        if name in self.ready:
+            return self.ready[name]
         self.minutes(name)
         return self.study.path(name)
 
@@ -80,6 +84,7 @@ class Translation:
         def rescore() -> Outcome:
             lone = read_weights(self.study.model / "weights.json")
             weights = dict.fromkeys(models, lone["nlm"] / len(models)) | {"words": lone["words"]}
+            weights |= WITHOUT_4GRAM if "4-gram" in models else {}
             scorers = {each: self.scorer(each) for each in models}
             if models != ["demo"]:  # whose own weights are tuned on these lattices
                 meant = saved(self.study.path(f"meant {name}"), self.meant(self.study.dev)[:count])
@@ -113,6 +118,8 @@ class Translation:
         first = [h.text for each in self.study.read(self.study.test) for h in each.nbest(1)]
         outcomes = {"Moses": {"test": first}, "The model's own beam": self.translated("alone")}
         outcomes |= {f"Lattices, {n}": self.rescored(models) for n, models in ON_LATTICES.items()}
+        if "4-gram" in self.ready:
+            outcomes["Lattices, both, 4-gram"] = self.rescored([*ON_LATTICES["both"], "4-gram"])
         rows = [
             [name, _shown(o), self._scored(o["test"], both)[0], self._scored(both, o["test"])[1]]
             for name, o in outcomes.items()
@@ -120,15 +127,11 @@ class Translation:
         return table(["System", "Weights", "Cased BLEU", "p that both are no better"], rows)
 
     def pretrained(self) -> str:
-        count, rows = 2 if self.study.quick else T5_LATTICES, []
-        for others in ([], ON_LATTICES["both"]):
-            lattices = self.study.read(self.study.test)[:count]
-            first = [h.text for lattice in lattices for h in lattice.nbest(1)]
-            before = self.rescored(others)["test"][:count] if others else first
-            after = self.rescored(["t5", *others], count)
-            scores = self._scored(before, before)[0], *self._scored(after["test"], before)
-            rows.append([" and ".join(others) or "Moses", _shown(after), *scores])
-        return table(["Added to", "Weights", "BLEU before", "With t5-small", "p"], rows)
+        count = 2 if self.study.quick else T5_LATTICES
+        first = [h.text for each in self.study.read(self.study.test)[:count] for h in each.nbest(1)]
+        after = self.rescored(["t5"], count)
+        row = _shown(after), self._scored(first, first)[0], *self._scored(after["test"], first)
+        return table(["Weights", "Moses", "With t5-small", "p"], [row])
 
     def speed(self) -> str:
         def measure() -> list[float]:
