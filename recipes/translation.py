@@ -23,7 +23,7 @@ Outcome = dict[str, Any]
 
 MERGES = 4000
 SYSTEMS = {"alone": ["tm"], "shallow fusion": ["tm", "lm"], "deep fusion": ["fused"]}
-ON_LATTICES = {"LSTM": ["demo"], "translation model": ["tm"], "both": ["tm", "demo"]}
+ON_LATTICES = {"LSTM": ["demo"], "both": ["tm", "demo"]}
 # With Moses's 4-gram taken out. It starts near where val put each of these beside the LSTM.
 WITHOUT_4GRAM = {"tm": 2.5, "demo": 1.2, "4-gram": -0.7, "words": -3.0}
 T5, T5_LATTICES = "hf:google-t5/t5-small,prefix=translate English to German:", 200
@@ -46,7 +46,8 @@ class Translation:
             self._head(next(data.glob(f"train{side}*")), QUICK_LINES) for side in sides
         )
         self.ready: dict[str, AnyModel] = {"demo": study.model, "t5": T5}
-        self.ready |= {"4-gram": path for path in data.glob("first-pass*.arpa*")}
+        if first_pass := next(data.glob("first-pass*.arpa*"), None):
+            self.ready["4-gram"] = first_pass
         self.scorer = cache(lambda name: fstlm.load_scorer(self.model(name)))
 
     def meant(self, split: Split) -> list[str]:

@@ -80,7 +80,15 @@ def test_translation(study):
     assert float(found["Lattices, both"][1]) > float(found["The model's own beam"][1])
 
 
-def test_the_benchmark(study, demo, monkeypatch):
+def test_the_benchmark(study, demo, monkeypatch, run):
+    def sparing_processes(program, *arguments, core=None):
+        if core is not None:
+            return running.run(program, *arguments, core=core)
+        assert run(*arguments).status == 0
+        return running.Usage(1, 1, 1)
+
+    monkeypatch.setattr(benchmark, "run", sparing_processes)
+    monkeypatch.chdir(running.ROOT)
     for name, settings in {"BEAMS": (6, 9), "LISTS": (100,), "WIDTHS": (12,)}.items():
         monkeypatch.setattr(benchmark, name, settings)  # each starts a process
     found = {tuple(row[:2]): row[2:] for row in rows(benchmark.main(study))}
