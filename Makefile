@@ -10,7 +10,7 @@ MODEL ?= models/demo
 DATA ?= ../shared/data/multi30k
 
 .PHONY: install browser test demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained \
-	translation listening cluster shipping oldest
+	translation listening shipping oldest
 .DELETE_ON_ERROR:
 
 install: .venv/installed
@@ -102,9 +102,6 @@ translation: .venv/oracles
 
 listening: .venv/oracles
 	$(BIN)/python -m recipes.listening $(STUDY)
-
-cluster: .venv/oracles
-	$(BIN)/python -m recipes.cluster $(STUDY) --model $(MODEL)
 
 shipping: install
 	$(BIN)/python -m recipes.shipping wheel git
