@@ -101,7 +101,7 @@ translation: .venv/oracles
 	$(BIN)/python -m recipes.translation $(STUDY) --model $(MODEL)
 
 listening: .venv/oracles
-	$(BIN)/python -m recipes.listening $(STUDY)
+	TF_ENABLE_ONEDNN_OPTS=1 $(BIN)/python -m recipes.listening $(STUDY)
 
 shipping: install
 	$(BIN)/python -m recipes.shipping wheel git
