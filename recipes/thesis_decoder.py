@@ -43,7 +43,6 @@ CALLS: dict[str, Callable[[list[list[Move]]], list[list[Move]]]] = {
 def unpadded(model: fstlm.Model) -> fstlm.Scorer:
     """The model at its fastest for small batches."""
     scorer: Any = model.scorer.fork()
-    scorer.grain = 1
     return scorer
 
 

@@ -27,7 +27,6 @@ class AttentionScorer(RecurrentScorer):
     They are dropped when no state is left.
     """
 
-    grain = 1  # the longest source in a batch has a say in the rounding anyway
 
     def __init__(self, model: Model, normaliser: float | None = None) -> None:
         super().__init__(model, normaliser)

@@ -34,13 +34,7 @@ class RecurrentScorer(Scorer):
 
     Args:
         normaliser: a constant to stand for the log normaliser.
-
-    Attributes:
-        grain: a batch is padded to a multiple of this. Rows that do not fill a processor's vector
-            are rounded otherwise, so a cost would depend on what else is in its batch.
     """
-
-    grain = 8
 
     def __init__(self, model: Model, normaliser: float | None = None) -> None:
         self.encoding, self.backward, self._model = model.encoding, model.backward, model
@@ -118,7 +112,7 @@ class RecurrentScorer(Scorer):
 
     def _in_few_sizes(self, rows: Ints) -> Ints:
         """With a few repeated, since TensorFlow prepares and keeps a kernel for each shape."""
-        grain = max(self.grain, 1 << max(0, len(rows).bit_length() - 5))
+        grain = 1 << max(0, len(rows).bit_length() - 5)
         return np.resize(rows, -(-len(rows) // grain) * grain)
 
 

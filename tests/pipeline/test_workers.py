@@ -1,15 +1,21 @@
-"""Local processes, against one process."""
+"""Local processes and a Dask cluster on loopback, against one process."""
 
 import os
+import pickle
 import signal
+import socket
 from itertools import islice
+from pathlib import Path
 
+import distributed
 import pytest
 
 import fstlm
-from fstlm.pipeline import workers
-from tests.conftest import random_model
+from fstlm.pipeline import cluster, workers
+from tests.conftest import ROOT, SAMPLE, random_model
 from tests.oracles import Graph
+
+STORED = ROOT / "tests" / "stored" / "1"
 
 
 class Watched(fstlm.Scorer):
@@ -36,6 +42,35 @@ class Watched(fstlm.Scorer):
         return list(map(int, (self.folder / "loaded").read_text().split()))
 
 
+class Deadly(Watched):
+    def cost(self, states, units):
+        if (self.folder / "loaded").exists() and os.getpid() in self.loaders():
+            os._exit(1)
+        return super().cost(states, units)
+
+
+@pytest.fixture(scope="module")
+def dask():
+    """Its scheduler gives a task up when two workers have died of it."""
+    boards = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    with distributed.LocalCluster(
+        host="127.0.0.1",
+        n_workers=2,
+        threads_per_worker=1,
+        silence_logs=50,
+        scheduler_kwargs={"allowed_failures": 1, "dashboard": False},
+        **boards,
+    ) as started:
+        yield started
+
+
+@pytest.fixture(params=["jobs", "scheduler"])
+def spread(request):
+    if request.param == "jobs":
+        return {"jobs": 2}
+    return {"scheduler": request.getfixturevalue("dask").scheduler_address}
+
+
 @pytest.fixture(autouse=True)
 def _small_chunks(monkeypatch):
     monkeypatch.setattr(workers, "CHUNK_LATTICES", 3)
@@ -55,11 +90,11 @@ def counts(rescorer):
     return {name: value for name, value in report.items() if "seconds" not in str(value) + name}
 
 
-def test_a_killed_worker_loses_nothing_and_repeats_nothing(mixed, tmp_path):
+def test_a_killed_worker_loses_nothing_and_repeats_nothing(mixed, tmp_path, spread):
     model, taken = Watched(tmp_path), []
     alone = fstlm.Rescorer(model)
     expected = list(alone.rescore(mixed, 2))
-    with fstlm.Rescorer(model, jobs=2) as rescorer:
+    with fstlm.Rescorer(model, **spread) as rescorer:
         results = rescorer.rescore((taken.append(each) or each for each in mixed), 2)
         found = list(islice(results, 4))
         assert len(taken) <= 4 + 3 * (2 * workers.AHEAD + 1)
@@ -70,3 +105,73 @@ def test_a_killed_worker_loses_nothing_and_repeats_nothing(mixed, tmp_path):
         rescorer.weights["nlm"] = alone.weights["nlm"] = 3
         assert list(rescorer.rescore(mixed)) == list(alone.rescore(mixed))
     assert len(model.loaders()) == len(set(model.loaders())) <= 4
+
+
+def test_a_lattice_that_kills_every_worker_stops_the_run(sample, tmp_path, spread, monkeypatch):
+    monkeypatch.setattr(workers, "TRIES", 2)
+    with (
+        fstlm.Rescorer(Deadly(tmp_path), **spread) as rescorer,
+        pytest.raises(fstlm.InputError, match="workers keep dying"),
+    ):
+        list(rescorer.rescore(sample[:1]))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "compose few.far --encoding bpe",
+        "rescore few.far --model lm.arpa --top 3 --output-format jsonl",
+        "tune few.far --model lm.arpa --references meant",
+    ],
+)
+def test_a_cluster_writes_what_one_process_does(run, dask, sample, model, trigram, command):
+    fstlm.write_lattices(sample[:10], "few.far")
+    Path("meant").write_text("\n".join((SAMPLE / "sample.ref.de").read_text().splitlines()[:10]))
+    Path("lm.arpa").symlink_to(trigram)
+    model.encoding.save("bpe")
+    assert run(*command.split(), "-o", "one").status == 0
+    assert run(*command.split(), "-o", "many", "--scheduler", dask.scheduler_address).status == 0
+    assert Path("many").read_bytes() == Path("one").read_bytes()
+
+
+def test_an_lstm_gives_the_same_answers_in_any_chunk(demo, sample):
+    rescorer = fstlm.Rescorer(demo)
+    for lattice, together in zip(sample[:6], list(rescorer.rescore(sample[:6])), strict=True):
+        (alone,) = rescorer.rescore([lattice])
+        assert alone.text == together.text
+        assert alone.hypotheses[0].cost == pytest.approx(together.hypotheses[0].cost, rel=1e-6)
+
+
+@pytest.mark.parametrize("name", ["lstm", "translation", "fused", "speech"])
+def test_each_kind_of_model_can_be_sent(name):
+    scorer = fstlm.load_scorer(STORED / name)
+    (lattice,) = fstlm.read_lattices(STORED / "words.far")
+    if scorer.reads:
+        lattice = lattice.with_source(STORED / "tones.flac" if name == "speech" else "x y")
+    (expected,) = fstlm.Rescorer(scorer).rescore([lattice], 3)
+    assert expected.hypotheses
+    assert [*fstlm.Rescorer(pickle.loads(pickle.dumps(scorer))).rescore([lattice], 3)] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--jobs 0", "--jobs must be from 1"),
+        ("--jobs 2 --scheduler {}", "cannot go with --scheduler"),
+        ("--scheduler {}", "no Dask scheduler answers"),
+    ],
+)
+def test_a_wrong_call(run, trigram, monkeypatch, flags, cause):
+    monkeypatch.setattr(cluster, "PATIENCE", 0.2)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        flags = flags.format(f"127.0.0.1:{silent.getsockname()[1]}").split()
+        done = run("rescore", STORED / "words.far", "--model", trigram, *flags)
+    assert done.status == 2 and cause in done.err
+
+
+def test_a_model_that_cannot_be_sent(tmp_path):
+    model = Watched(tmp_path)
+    model.hook = lambda: None
+    with pytest.raises(fstlm.InputError, match="cannot be sent to workers"):
+        fstlm.Rescorer(model, jobs=2)
