@@ -10,7 +10,7 @@ MODEL ?= models/demo
 DATA ?= ../shared/data/multi30k
 
 .PHONY: install browser test demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained \
-	translation listening shipping oldest
+	translation listening cluster shipping oldest
 .DELETE_ON_ERROR:
 
 install: .venv/installed
@@ -102,6 +102,9 @@ translation: .venv/oracles
 
 listening: .venv/oracles
 	TF_ENABLE_ONEDNN_OPTS=1 $(BIN)/python -m recipes.listening $(STUDY)
+
+cluster: .venv/oracles
+	$(BIN)/python -m recipes.cluster $(STUDY) --model $(MODEL)
 
 shipping: install
 	$(BIN)/python -m recipes.shipping wheel git

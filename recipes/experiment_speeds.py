@@ -15,7 +15,7 @@ from fstlm.files import read_lines
 from fstlm.lattice.graph import Weights
 from recipes.plots import plot
 from recipes.running import FSTLM, Study, run, saved, table
-from recipes.thesis_decoder import decode_all, unpadded
+from recipes.thesis_decoder import decode_all
 
 LATTICES, PRESET_LATTICES, PRESET_LINES = 100, 30, 5000
 BATCHES = [2**power for power in range(11)]
@@ -42,7 +42,7 @@ def two_ways_in(study: Study, model: fstlm.Model, weights: Weights) -> str:
 
 def plot_batches(study: Study, model: fstlm.Model) -> None:
     def steps_a_second(batch: int) -> float:
-        scorer = unpadded(model)
+        scorer = model.scorer
         states, units = np.full(batch, scorer.start()), np.arange(batch) % model.shape.units
         scorer.release(scorer.advance(states, units))
         began, calls = time.perf_counter(), 0

@@ -40,12 +40,6 @@ CALLS: dict[str, Callable[[list[list[Move]]], list[list[Move]]]] = {
 }
 
 
-def unpadded(model: fstlm.Model) -> fstlm.Scorer:
-    """The model at its fastest for small batches."""
-    scorer: Any = model.scorer.fork()
-    return scorer
-
-
 def decode_all(
     lattices: Iterable[fstlm.Lattice],
     model: fstlm.Model,
@@ -59,7 +53,7 @@ def decode_all(
         Transducer(model.encoding),
         Effort(),
     )
-    scorer, texts, costs = unpadded(model), [], []
+    scorer, texts, costs = model.scorer, [], []
     began, cpu = time.perf_counter(), time.process_time()
     for each in lattices:
         lattice = each.with_weights(weights)

@@ -27,7 +27,6 @@ class AttentionScorer(RecurrentScorer):
     They are dropped when no state is left.
     """
 
-
     def __init__(self, model: Model, normaliser: float | None = None) -> None:
         super().__init__(model, normaliser)
         assert model.source
