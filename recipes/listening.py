@@ -36,7 +36,7 @@ WHISPER = "hf:openai/whisper-tiny"
 THEIRS = {"none": (14.2, 8.9), "unigram": (10.6, 7.0), "temporal": (10.7, 6.7)}
 PLAIN, FUSED, JOINT = "no LM", "trigram, coverage", "trigram, coverage, CTC"
 START = {"lm": 0.5, "coverage": -0.2}
-WIDTHS = 3, 12, 50, 200
+WIDTHS, TUNING_WIDTH = (3, 12, 50, 200), 50
 REMEDIES: dict[str, list[dict[str, float]]] = {
     "none": [{}],
     "end constraint": [{"end_margin": margin} for margin in (0, 1, 3)],
@@ -124,7 +124,7 @@ class Listening:
         return table(["Smoothing", "Entropy", "Decoding", "Dev WER", "WER", "CER", "Theirs"], rows)
 
     def deletions(self) -> str:
-        """The trigram has its tuned weight, and a remedy its best setting at the widest beam."""
+        """The trigram has its tuned weight, and a remedy its best setting at a wide beam."""
         smoothing, widths = self.best(), WIDTHS[:1] if self.study.quick else WIDTHS
 
         def decode(split: str, width: int, remedy: dict[str, float]) -> list[str]:
@@ -135,11 +135,9 @@ class Listening:
             name = " ".join(map(str, ["deletions", split, width, *remedy, *remedy.values()]))
             return self.study.stage(name, partial(self._texts, decoder, split))
 
-        rows, curves = [], {}
+        rows, curves, wide = [], {}, min(widths[-1], TUNING_WIDTH)
         for name, choices in REMEDIES.items():
-            remedy = min(
-                choices, key=lambda each: self._wer(decode("dev", widths[-1], each), "dev")
-            )
+            remedy = min(choices, key=lambda each: self._wer(decode("dev", wide, each), "dev"))
             texts = {width: decode("test", width, remedy) for width in widths}
             deleted = {width: int(self._errors(each)[:, 1].sum()) for width, each in texts.items()}
             curves[name] = [(float(width), float(count), "") for width, count in deleted.items()]
