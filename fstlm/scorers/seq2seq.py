@@ -13,6 +13,8 @@ from fstlm.encoding.tokeniser import Tokeniser
 from fstlm.lattice.arrays import Ints
 from fstlm.scorers.transformer import NONE, TRIAL, TransformerScorer
 
+MOST_COPIED = 2**22  # bytes for each row. A larger source, as Whisper's is, has calls of its own.
+
 
 class Seq2SeqScorer(TransformerScorer):
     """Each live source keeps its encoder's output, and the decoder's keys and values for that.
@@ -36,6 +38,7 @@ class Seq2SeqScorer(TransformerScorer):
         self._encoded: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}  # by the first state
         self._trial = self._encode(network, TRIAL if reads == "text" else None)
         self.source_bytes = sum(each.nbytes for each in self._trial)
+        self._apart = self.source_bytes > MOST_COPIED
         super().__init__(network, tokeniser, opening[0], end)
         self.most_units = getattr(network.config, "max_target_positions", self.most_units)
 
@@ -71,7 +74,7 @@ class Seq2SeqScorer(TransformerScorer):
         network(encoder_outputs=encoded, decoder_input_ids=opening, cache=cache, use_cache=True)
         layers = cache.cross_attention_cache.layers
         pairs = torch.stack([torch.stack((layer.keys[0], layer.values[0])) for layer in layers])
-        return encoded.last_hidden_state[0], pairs.permute(3, 0, 1, 2, 4).contiguous()
+        return encoded.last_hidden_state[0], pairs.permute(3, 0, 1, 2, 4)
 
     def _sources(self, states: Ints | None) -> list[tuple[torch.Tensor, torch.Tensor]]:
         """A state that did not come of `start_from` has the trial's."""
@@ -79,7 +82,12 @@ class Seq2SeqScorer(TransformerScorer):
         return [self._encoded.get(first, self._trial) for first in firsts]
 
     def _bytes_beside(self, states: Ints) -> int:
-        return max(pairs.nbytes for _, pairs in self._sources(states))
+        return 0 if self._apart else max(pairs.nbytes for _, pairs in self._sources(states))
+
+    def _compute(self, states: Ints) -> None:
+        groups = self._links["first"][states] * self._apart
+        for group in np.unique(groups):
+            super()._compute(states[groups == group])
 
     def _call(
         self,
@@ -92,14 +100,22 @@ class Seq2SeqScorer(TransformerScorer):
         present = pad_sequence([torch.ones(len(each), dtype=torch.long) for each in outputs], True)
         if cache is not None:
             crossing = DynamicCache()
-            for layer, pair in enumerate(pad_sequence(pairs, True).permute(2, 3, 0, 4, 1, 5)):
-                crossing.update(*pair, layer)
+            for layer, pair in enumerate(_batch(pairs).permute(2, 3, 0, 4, 1, 5)):
+                crossing.update(*pair[:, :, :, :0], layer)  # which copies what it is given
+                crossing.layers[layer].keys, crossing.layers[layer].values = pair
             cache = EncoderDecoderCache(cache, crossing)
         return self._network(
-            encoder_outputs=BaseModelOutput(pad_sequence(outputs, True)),
+            encoder_outputs=BaseModelOutput(_batch(outputs)),
             attention_mask=present,
             decoder_input_ids=tokens,
             decoder_attention_mask=mask,
             cache=cache,
             use_cache=cache is not None,
         ).logits
+
+
+def _batch(rows: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Padded; or a view, if they are all one tensor."""
+    if all(row is rows[0] for row in rows):
+        return rows[0].expand(len(rows), *rows[0].shape)
+    return pad_sequence(list(rows), True)
