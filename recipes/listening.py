@@ -8,7 +8,6 @@ import tarfile
 import time
 from collections.abc import Sequence
 from functools import cache, partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,6 @@ Outcome = dict[str, Any]
 HELD_OUT = 8  # one training speaker in so many is for tuning
 QUICK = {"cells": 8, "epochs": 1}
 QUICK_RECORDINGS = 8
-WHISPER = "hf:openai/whisper-tiny"
 
 # Each smoothing's WER on WSJ's eval92 in Chorowski and Jaitly (2016), without and with an LM.
 THEIRS = {"none": (14.2, 8.9), "unigram": (10.6, 7.0), "temporal": (10.7, 6.7)}
@@ -163,14 +161,14 @@ class Listening:
             texts |= {each.key: each.text for each in rescorer.rescore(lattices[k] for k in test)}
         return [texts[key] for key in keys]
 
-    def lattices(self, whisper: bool) -> str:
+    def lattices(self) -> str:
         keys = list(self.said["test"])
         first = Sentences.read(self.data / (TASKS["an4"].first_pass or ""), True)
         systems = {
             "PocketSphinx": list(first.matched(keys, len(keys), "recordings")),
             "The model's own beam": self.decoded(self.best(), JOINT)["test"],
         }
-        for models in (["lm"], ["am", "lm"], *[["whisper", "lm"]] * whisper):
+        for models in (["lm"], ["am", "lm"]):
             name = f"Lattices, {' and '.join(models)}"
             systems[name] = self.study.stage(name, partial(self.rescored, models))
         both, meant = (
@@ -198,7 +196,7 @@ class Listening:
             self.study.stage(name, partial(opengrm.estimate, self.said["train"].values(), 3, path))
         elif name in THEIRS:
             self.minutes(name)
-        return fstlm.load_scorer(WHISPER if name == "whisper" else path)
+        return fstlm.load_scorer(path)
 
     def _texts(self, decoder: fstlm.Decoder, split: str) -> list[str]:
         return [result.text for result in decoder.decode(self.audio(split))]
@@ -222,9 +220,7 @@ def main(study: Study) -> str:
     if not opengrm.is_installed():
         sys.exit("the trigram needs OpenGrm's ngrammake on the path; conda-forge's ngram has it")
     work = Listening(study)
-    if whisper := bool(find_spec("transformers")) and not study.quick:
-        work.scorer("whisper")  # some builds of PyTorch crash if they are imported after TensorFlow
-    parts = [work.smoothings(), work.deletions(), work.lattices(whisper)]
+    parts = [work.smoothings(), work.deletions(), work.lattices()]
     parts.append(f"Training took {sum(map(work.minutes, THEIRS)):.0f} minutes of processor time.")
     longest = max(work.said["test"], key=lambda key: len(work.said["test"][key].split()))
     decoder = fstlm.Decoder(work.scorer(work.best()))
