@@ -38,8 +38,8 @@ WIDTHS, TUNING_WIDTH = (3, 12, 50, 200), 50
 REMEDIES: dict[str, list[dict[str, float]]] = {
     "none": [{}],
     "end constraint": [{"end_margin": margin} for margin in (0, 1, 3)],
-    "length bonus": [{"words": -bonus} for bonus in (1, 2, 4)],
-    "coverage": [{"coverage": -bonus} for bonus in (0.5, 1, 2)],
+    "length bonus": [{"words": -bonus} for bonus in (0.5, 1, 2)],
+    "coverage": [{"coverage": -bonus} for bonus in (0.25, 0.5, 1)],
 }
 
 
