@@ -116,7 +116,7 @@ class Model:
 def arrays_to_bytes(arrays: Arrays) -> bytes:
     """Named arrays as an `.npz` file."""
     stream = io.BytesIO()
-    np.savez(stream, allow_pickle=False, **arrays)
+    np.savez(stream, **dict[str, Any](arrays))
     return stream.getvalue()
 
 

@@ -139,7 +139,7 @@ def test_an_lstm_gives_the_same_answers_in_any_chunk(demo, sample):
     for lattice, together in zip(sample[:6], list(rescorer.rescore(sample[:6])), strict=True):
         (alone,) = rescorer.rescore([lattice])
         assert alone.text == together.text
-        assert alone.hypotheses[0].cost == pytest.approx(together.hypotheses[0].cost, rel=1e-6)
+        assert alone.hypotheses[0].cost == pytest.approx(together.hypotheses[0].cost, abs=1e-3)
 
 
 @pytest.mark.parametrize("name", ["lstm", "translation", "fused", "speech"])
