@@ -1,6 +1,8 @@
 """The workers of a Dask scheduler. Importing this module imports Dask."""
 
+import ctypes
 import logging
+import platform
 import threading
 import time
 from collections import deque
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 
 PATIENCE = 15  # seconds, for the scheduler's first answer
 RECOUNT = 1.0  # seconds, since workers come and go
+MALLOC_LIMITS = {-3: 2**25, -1: 2**26}  # the mmap and trim thresholds, where glibc would settle
 _ONE_AT_A_TIME = threading.Lock()  # a worker with several threads has one tool
 
 
@@ -80,6 +83,7 @@ class _Recipe(distributed.WorkerPlugin):
 
     def setup(self, worker: object) -> None:
         RECIPES[self.name] = self.recipe
+        _keep_freed_memory()
 
     def teardown(self, worker: object) -> None:
         del RECIPES[self.name]
@@ -90,3 +94,10 @@ class _Recipe(distributed.WorkerPlugin):
 def _perform_alone(name: str, task: bytes) -> bytes:
     with _ONE_AT_A_TIME:
         return perform(name, task)
+
+
+def _keep_freed_memory() -> None:
+    """Dask has glibc give back every large block, so each step would fault in its arrays anew."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter, size in MALLOC_LIMITS.items():
+            ctypes.CDLL(None).mallopt(parameter, size)
