@@ -2,7 +2,7 @@
 name: fstlm
 channels: [conda-forge, nodefaults]
 dependencies:
-  - python=3.12
+  - python>=3.11,<3.14
   - pynini>=2.1.7
   - pip
   - pip: [.]
