@@ -3,11 +3,15 @@
 Usage: python -m recipes.cluster DATA [--model MODEL] [--quick]
 """
 
+import os
 import resource
 import shutil
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
+from operator import itemgetter
+from unittest.mock import patch
 
 import distributed
 import numpy as np
@@ -17,6 +21,7 @@ from recipes.benchmark import Outcome, rescore
 from recipes.running import Study, saved, table
 
 TIMES = 10  # that the test set is given, in the long run
+ROUNDS = 3  # of the short runs, which take turns
 LOOPBACK = "127.0.0.1"
 
 
@@ -24,6 +29,7 @@ def on_dask(study: Study, name: str, workers: int, times: int) -> Outcome:
     """On a new cluster, whose scheduler is this process."""
     boards = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], f"{LOOPBACK}:0")
     with (
+        patch.dict(os.environ),  # Dask leaves its malloc setting there, which would slow other runs
         distributed.LocalCluster(
             n_workers=workers, threads_per_worker=1, host=LOOPBACK, **boards
         ) as cluster,
@@ -43,25 +49,32 @@ def on_dask(study: Study, name: str, workers: int, times: int) -> Outcome:
 
 
 def runs(study: Study) -> str:
+    """Each short run is shown by its median round."""
     ways = {
-        flags: partial(rescore, study, flags, flags, [study.test.lattices])
-        for flags in ("--jobs 1", "--jobs 2")
-    }
-    for workers, times in (1, 1), (2, 1), (2, TIMES):
-        name = f"Dask {workers} x {times}"
-        ways[name] = partial(on_dask, study, name, workers, times)
-    outcomes, rows = {name: study.stage(name, way) for name, way in ways.items()}, []
-    alone = study.stage("alone", partial(rescore, study, "alone", "", [study.test.lattices]))
-    for name, outcome in {"One process": alone, **outcomes}.items():
+        name: partial(rescore, study, name, flags, [study.test.lattices])
+        for name, flags in {"One process": "", "Jobs 1": "--jobs 1", "Jobs 2": "--jobs 2"}.items()
+    } | {f"Dask {n}": partial(on_dask, study, f"Dask {n}", n, 1) for n in (1, 2)}
+    rounds: dict[str, list[Outcome]] = {name: [] for name in ways}
+    for number, name in product(range(1 if study.quick else ROUNDS), ways):
+        rounds[name].append(study.stage(f"{name} round {number}", ways[name]))
+    rounds["Dask 2, long"] = [study.stage("long", partial(on_dask, study, "long", 2, TIMES))]
+    alone, rows = rounds["One process"][0], []
+    for name, outcomes in rounds.items():
+        outcome = _median(outcomes)
         count, usage = len(outcome["texts"]), outcome["usage"]
         same = np.sum(np.array(outcome["texts"]) == np.resize(alone["texts"], count))
         apart = np.abs(outcome["costs"] - np.resize(alone["costs"], count)).max()
-        megabytes = usage["megabytes"], outcome.get("worker megabytes", np.nan)
-        figures = outcome["seconds"], usage["seconds"], *megabytes
-        rows.append([name, count, *(f"{each:.1f}" for each in figures), same, f"{apart:.0e}"])
-    heads = ["Run", "Lattices", "Searching s", "Whole s", "Command MB", "A worker's MB"]
-    costs = saturation(outcomes["Dask 2 x 1"], outcomes[f"Dask 2 x {TIMES}"])
+        megabytes = outcome.get("worker megabytes", usage["megabytes"]), usage["megabytes"]
+        figures = (f"{x:.1f}" for x in (outcome["seconds"], usage["seconds"], *megabytes))
+        each = ", ".join(f"{one['seconds']:.1f}" for one in outcomes)
+        rows.append([name, count, each, *figures, same, f"{apart:.0e}"])
+    heads = ["Run", "Lattices", "Each round s", "Searching s", "Whole s", "MB", "The command's MB"]
+    costs = saturation(_median(rounds["Dask 2"]), *rounds["Dask 2, long"])
     return f"{table([*heads, 'Same words', 'Costs differ by'], rows)}\n{costs}"
+
+
+def _median(outcomes: list[Outcome]) -> Outcome:
+    return sorted(outcomes, key=itemgetter("seconds"))[len(outcomes) // 2]
 
 
 def saturation(short: Outcome, long: Outcome) -> str:

@@ -6,6 +6,7 @@ import signal
 import socket
 from itertools import islice
 from pathlib import Path
+from unittest.mock import patch
 
 import distributed
 import pytest
@@ -53,14 +54,17 @@ class Deadly(Watched):
 def dask():
     """Its scheduler gives a task up when two workers have died of it."""
     boards = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
-    with distributed.LocalCluster(
-        host="127.0.0.1",
-        n_workers=2,
-        threads_per_worker=1,
-        silence_logs=50,
-        scheduler_kwargs={"allowed_failures": 1, "dashboard": False},
-        **boards,
-    ) as started:
+    with (
+        patch.dict(os.environ),  # Dask leaves its malloc setting there, which slows later tests
+        distributed.LocalCluster(
+            host="127.0.0.1",
+            n_workers=2,
+            threads_per_worker=1,
+            silence_logs=50,
+            scheduler_kwargs={"allowed_failures": 1, "dashboard": False},
+            **boards,
+        ) as started,
+    ):
         yield started
 
 
