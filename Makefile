@@ -21,10 +21,11 @@ install: .venv/installed
 	touch $@
 
 # Compiling all of TensorFlow and PyTorch takes longer than installing them. The tests compile what
-# they import.
+# they import. KenLM has no wheel, so it is built while TensorFlow is installed.
 unexport PYTHONDONTWRITEBYTECODE
 .venv/oracles: pyproject.toml
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet kenlm & $(BIN)/pip install --quiet --no-compile --editable . && wait $$!
 	$(BIN)/pip install --quiet --no-compile --editable '.[dev,test]'
 	touch $@ .venv/installed
 
@@ -39,7 +40,7 @@ test:
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 DEMO := build/demo
 DEMO_INPUT := $(SAMPLE)/sample.far --symbols $(SAMPLE)/words.syms

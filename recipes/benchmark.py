@@ -85,7 +85,7 @@ def one_core_outcomes(study: Study) -> dict[tuple[str, str], Outcome]:
         print(f"Kaldi is left out: it needs {kaldi.RESCORER}, and one tied layer", file=sys.stderr)
     jobs |= {("thesis", str(w)): partial(apart, ["thesis", w, *files]) for w in WIDTHS}
     jobs |= {("fstlm", f"{beam:g}"): partial(ours, f"--beam {beam}") for beam in BEAMS}
-    jobs["products", ""] = partial(apart, ["products"])
+    jobs["products", ""] = partial(apart, ["products", 0.05 if study.quick else 1.5])
 
     free = _cores()[:2]
 

@@ -18,6 +18,7 @@ from recipes.running import FSTLM, Study, run, saved, table
 from recipes.thesis_decoder import decode_all
 
 LATTICES, PRESET_LATTICES, PRESET_LINES = 100, 30, 5000
+PRESET = "--preset", "thesis", "--epochs", 1
 BATCHES = [2**power for power in range(11)]
 THESIS_SPEED_UP = 2.1
 
@@ -67,8 +68,7 @@ def _try_preset(study: Study, encoding: Path) -> dict[str, Any]:
     lines, lattices = (100, 1) if study.quick else (PRESET_LINES, PRESET_LATTICES)
     text = saved(study.work / "preset.txt", islice(read_lines(study.texts[0]), lines))
     model, few, report = (study.work / name for name in ("preset", "preset.far", "preset.report"))
-    settings = "--preset", "thesis", "--epochs", 1
-    training = run(FSTLM, "train", text, "--encoding", encoding, *settings, "-o", model)
+    training = run(FSTLM, "train", text, "--encoding", encoding, *PRESET, "-o", model)
     units = Census.of(text, fstlm.Encoding.load(encoding)).tokens.units
     fstlm.write_lattices(study.read(study.test)[:lattices], few)
     rescoring = run(FSTLM, "rescore", few, "--model", model, "--report", report, "-o", "/dev/null")

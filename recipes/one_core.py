@@ -1,6 +1,6 @@
 """Measurements that the benchmark runs as programs of their own, to hold each to one core.
 
-Usage: python -m recipes.one_core OUT.json MODEL products
+Usage: python -m recipes.one_core OUT.json MODEL products SECONDS
        python -m recipes.one_core OUT.json MODEL thesis WIDTH LATTICES SYMBOLS
 """
 
@@ -15,10 +15,9 @@ from recipes.running import saved
 from recipes.thesis_decoder import decode_all
 
 BATCHES = (64, 128, 256, 512, 1024, 2048)
-SECONDS = 1.5
 
 
-def bare_products(model: fstlm.Model) -> float:
+def bare_products(model: fstlm.Model, seconds: float) -> float:
     """The CPU seconds of one step's matrix products and nothing else, at their best batch size."""
     from fstlm.networks.backend import tf
 
@@ -34,7 +33,7 @@ def bare_products(model: fstlm.Model) -> float:
         rows = [tf.random.normal((batch, matrix.shape[0])) for matrix in matrices]
         multiply(rows)
         calls, began = 0, time.process_time()
-        while time.process_time() < began + SECONDS:
+        while time.process_time() < began + seconds:
             multiply(rows)
             calls += 1
         times.append((time.process_time() - began) / calls / batch)
@@ -45,7 +44,7 @@ if __name__ == "__main__":
     out, folder, job, *rest = sys.argv[1:]
     loaded = fstlm.Model.load(folder)
     if job == "products":
-        result = {"step_seconds": bare_products(loaded)}
+        result = {"step_seconds": bare_products(loaded, float(rest[0]))}
     else:
         lattices, weights = (
             fstlm.read_lattices(rest[1], rest[2]),

@@ -29,20 +29,7 @@ def objects(done):
 def test_from_text_to_rescored_lattices(run, few):
     for command in [
         ("learn", TEXT, "--encoding", "bpe", "--size", 50, "-o", "bpe"),
-        (
-            "train",
-            TEXT,
-            "--encoding",
-            "bpe",
-            "--epochs",
-            1,
-            "--cells",
-            8,
-            "--valid",
-            TEXT,
-            "-o",
-            "m",
-        ),
+        ("train", TEXT, "--encoding=bpe", "--epochs=1", "--cells=8", "--valid", TEXT, "-o", "m"),
         ("compile", "m", *SYMBOLS, "-o", "M.fst"),
         ("compose", few, *SYMBOLS, "--encoding", "bpe", "--transducer", "M.fst", "-o", "H.far"),
         ("tune", few, "--model", "m", "--references", "few.ref", "--beam", 2, "-o", "w.json"),

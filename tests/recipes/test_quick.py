@@ -11,6 +11,7 @@ from recipes import (
     benchmark,
     combinations,
     experiment,
+    experiment_speeds,
     future_work,
     kaldi,
     phonemes,
@@ -40,6 +41,17 @@ def study(tmp_path, sample, monkeypatch):
     return Study.from_arguments("any", [str(tmp_path), "--quick", "--work", str(tmp_path / "work")])
 
 
+@pytest.fixture
+def sparing_processes(run):
+    def command(program, *arguments, core=None):
+        if core is not None:
+            return running.run(program, *arguments, core=core)
+        assert run(*arguments).status == 0
+        return running.Usage(1, 1, 1)
+
+    return command
+
+
 def rows(tables):
     return [line.strip("| ").split(" | ") for line in tables.splitlines() if line]
 
@@ -54,7 +66,10 @@ def test_the_thesis_decoder_is_exact_when_its_beam_holds_every_path(model, calls
     assert found["costs"] == pytest.approx(expected, abs=1e-3)
 
 
-def test_the_experiment(study, capsys):
+def test_the_experiment(study, capfd, monkeypatch, sparing_processes):
+    narrow = *experiment_speeds.PRESET, "--cells", 8, "--embedding", 8
+    monkeypatch.setattr(experiment_speeds, "PRESET", narrow)
+    monkeypatch.setattr(experiment_speeds, "run", sparing_processes)
     tables = experiment.main(study)
     bleu = {tuple(row[:2]): row[3] for row in rows(tables) if row[0].startswith("lattice, ")}
     assert len(bleu) == 10
@@ -62,8 +77,8 @@ def test_the_experiment(study, capsys):
         bleu["lattice, FST", name] == bleu["lattice, online", name] for name in experiment.MAIN
     )
     assert len(list(study.work.glob("*.png"))) == 5
-    capsys.readouterr()
-    assert experiment.main(study) == tables and "running" not in capsys.readouterr().err
+    capfd.readouterr()
+    assert experiment.main(study) == tables and "running" not in capfd.readouterr().err
 
 
 def test_the_future_work(study, monkeypatch):
@@ -80,13 +95,7 @@ def test_translation(study):
     assert float(found["Lattices, both"][1]) > float(found["The model's own beam"][1])
 
 
-def test_the_benchmark(study, demo, monkeypatch, run):
-    def sparing_processes(program, *arguments, core=None):
-        if core is not None:
-            return running.run(program, *arguments, core=core)
-        assert run(*arguments).status == 0
-        return running.Usage(1, 1, 1)
-
+def test_the_benchmark(study, demo, monkeypatch, sparing_processes):
     monkeypatch.setattr(benchmark, "run", sparing_processes)
     monkeypatch.chdir(running.ROOT)
     for name, settings in {"BEAMS": (6, 9), "LISTS": (100,), "WIDTHS": (12,)}.items():
