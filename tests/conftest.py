@@ -17,6 +17,7 @@ from fstlm.networks.shape import LSTMShape
 from tests.oracles import BackOff
 
 Kernel.patience = 0  # kernels are tested as compiled, but where a test says otherwise
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "lattices" / "sample"
