@@ -17,7 +17,6 @@ from fstlm.networks.shape import LSTMShape
 from tests.oracles import BackOff
 
 Kernel.patience = 0  # kernels are tested as compiled, but where a test says otherwise
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "lattices" / "sample"
@@ -93,7 +92,8 @@ def run(capfd, tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _undo_a_command():
     """A command takes the package's log, which would hide it from `caplog`, and some signals."""
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGPIPE)}
+    changed = signal.SIGINT, signal.SIGTERM, signal.SIGPIPE
+    handlers = {number: signal.getsignal(number) for number in changed}
     yield
     log = logging.getLogger("fstlm")
     log.handlers, log.propagate = [], True

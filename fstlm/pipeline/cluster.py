@@ -58,8 +58,12 @@ class Cluster(Workers[Tool]):
             return self._client.submit(_perform_alone, self._name, task, pure=False)
 
     def _take(self, pending: deque[Any]) -> bytes:
+        future = pending.popleft()
         with self._explained():
-            return pending.popleft().result()
+            error = future.exception()
+            if error is None or isinstance(error, distributed.KilledWorker | ImportError):
+                return future.result()
+        raise error  # the work's own, which says nothing about the scheduler
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

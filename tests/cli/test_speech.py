@@ -110,6 +110,7 @@ def test_a_full_disk_leaves_nothing(tmp_path):
 
 @pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_nothing(tmp_path, interrupt):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has it ignored
     command = [COMMAND, "best", "-", "-o", tmp_path / "out"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         while process.poll() is None and not list(tmp_path.iterdir()):

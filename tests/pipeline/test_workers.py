@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import socket
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from unittest.mock import patch
@@ -43,10 +44,16 @@ class Watched(fstlm.Scorer):
         return list(map(int, (self.folder / "loaded").read_text().split()))
 
 
-class Deadly(Watched):
+class Failing(Watched):
+    """Calls `fail` in a worker."""
+
+    def __init__(self, folder, fail):
+        super().__init__(folder)
+        self.fail = fail
+
     def cost(self, states, units):
         if (self.folder / "loaded").exists() and os.getpid() in self.loaders():
-            os._exit(1)
+            self.fail()
         return super().cost(states, units)
 
 
@@ -114,10 +121,21 @@ def test_a_killed_worker_loses_nothing_and_repeats_nothing(mixed, tmp_path, spre
 def test_a_lattice_that_kills_every_worker_stops_the_run(sample, tmp_path, spread, monkeypatch):
     monkeypatch.setattr(workers, "TRIES", 2)
     with (
-        fstlm.Rescorer(Deadly(tmp_path), **spread) as rescorer,
+        fstlm.Rescorer(Failing(tmp_path, partial(os._exit, 1)), **spread) as rescorer,
         pytest.raises(fstlm.InputError, match="workers keep dying"),
     ):
         list(rescorer.rescore(sample[:1]))
+
+
+@pytest.mark.parametrize(("call", "kind"), [(int, ValueError), (os.stat, FileNotFoundError)])
+def test_a_workers_error_is_not_put_down_to_the_scheduler(sample, tmp_path, dask, call, kind):
+    model = Failing(tmp_path, partial(call, "absent"))
+    with (
+        fstlm.Rescorer(model, scheduler=dask.scheduler_address) as rescorer,
+        pytest.raises(kind, match="absent") as raised,
+    ):
+        list(rescorer.rescore(sample[:1]))
+    assert raised.type is kind
 
 
 @pytest.mark.parametrize(
