@@ -3,7 +3,6 @@
 Usage: python -m recipes.cluster DATA [--model MODEL] [--quick]
 """
 
-import os
 import resource
 import shutil
 import time
@@ -11,30 +10,22 @@ from collections.abc import Callable
 from functools import partial
 from itertools import product
 from operator import itemgetter
-from unittest.mock import patch
 
 import distributed
 import numpy as np
 from playwright.sync_api import sync_playwright
 
 from recipes.benchmark import Outcome, rescore
+from recipes.local_cluster import local_cluster
 from recipes.running import Study, saved, table
 
 TIMES = 10  # that the test set is given, in the long run
 ROUNDS = 3  # of the short runs, which take turns
-LOOPBACK = "127.0.0.1"
 
 
 def on_dask(study: Study, name: str, workers: int, times: int) -> Outcome:
     """On a new cluster, whose scheduler is this process."""
-    boards = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], f"{LOOPBACK}:0")
-    with (
-        patch.dict(os.environ),  # Dask leaves its malloc setting there, which would slow other runs
-        distributed.LocalCluster(
-            n_workers=workers, threads_per_worker=1, host=LOOPBACK, **boards
-        ) as cluster,
-        distributed.Client(cluster) as client,
-    ):
+    with local_cluster(workers) as cluster, distributed.Client(cluster) as client:
         began, flags = time.process_time(), f"--scheduler {cluster.scheduler_address}"
         outcome = rescore(study, name, flags, [study.test.lattices] * times)
         used = client.run(resource.getrusage, resource.RUSAGE_SELF).values()
@@ -48,8 +39,8 @@ def on_dask(study: Study, name: str, workers: int, times: int) -> Outcome:
         }
 
 
-def runs(study: Study) -> str:
-    """Each short run is shown by its median round."""
+def measure(study: Study) -> dict[str, list[Outcome]]:
+    """Each run's rounds."""
     ways = {
         name: partial(rescore, study, name, flags, [study.test.lattices])
         for name, flags in {"One process": "", "Jobs 1": "--jobs 1", "Jobs 2": "--jobs 2"}.items()
@@ -58,6 +49,11 @@ def runs(study: Study) -> str:
     for number, name in product(range(1 if study.quick else ROUNDS), ways):
         rounds[name].append(study.stage(f"{name} round {number}", ways[name]))
     rounds["Dask 2, long"] = [study.stage("long", partial(on_dask, study, "long", 2, TIMES))]
+    return rounds
+
+
+def tables(rounds: dict[str, list[Outcome]]) -> str:
+    """Each run is shown by its median round."""
     alone, rows = rounds["One process"][0], []
     for name, outcomes in rounds.items():
         outcome = _median(outcomes)
@@ -111,7 +107,7 @@ def page(study: Study, chromium: str) -> dict[str, float]:
 
 
 def main(study: Study) -> str:
-    parts = [runs(study)]
+    parts = [tables(measure(study))]
     if chromium := shutil.which("chromium"):
         figures = study.stage("page", partial(page, study, chromium))
         parts.append(table(["The page", ""], [[name, f"{x:.3g}"] for name, x in figures.items()]))

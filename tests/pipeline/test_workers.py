@@ -7,13 +7,12 @@ import socket
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from unittest.mock import patch
 
-import distributed
 import pytest
 
 import fstlm
 from fstlm.pipeline import cluster, workers
+from recipes.local_cluster import local_cluster
 from tests.conftest import ROOT, SAMPLE, random_model
 from tests.oracles import Graph
 
@@ -60,18 +59,8 @@ class Failing(Watched):
 @pytest.fixture(scope="module")
 def dask():
     """Its scheduler gives a task up when two workers have died of it."""
-    boards = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
-    with (
-        patch.dict(os.environ),  # Dask leaves its malloc setting there, which slows later tests
-        distributed.LocalCluster(
-            host="127.0.0.1",
-            n_workers=2,
-            threads_per_worker=1,
-            silence_logs=50,
-            scheduler_kwargs={"allowed_failures": 1, "dashboard": False},
-            **boards,
-        ) as started,
-    ):
+    scheduler = {"allowed_failures": 1, "dashboard": False}
+    with local_cluster(2, silence_logs=50, scheduler_kwargs=scheduler) as started:
         yield started
 
 
