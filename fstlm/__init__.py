@@ -11,39 +11,39 @@ if TYPE_CHECKING:
     from fstlm.errors import InputError as InputError
     from fstlm.formats.reading import read_lattices as read_lattices
     from fstlm.formats.writing import write_lattices as write_lattices
-    from fstlm.lattice.graph import Lattice as Lattice
     from fstlm.lattice.hypothesis import Hypothesis as Hypothesis
     from fstlm.lattice.hypothesis import Result as Result
+    from fstlm.lattice.lattice import Lattice as Lattice
+    from fstlm.metrics.evaluation import evaluate as evaluate
     from fstlm.pictures.drawing import draw as draw
-    from fstlm.pipeline.decoding import Decoder as Decoder
-    from fstlm.pipeline.evaluation import evaluate as evaluate
-    from fstlm.pipeline.learning import learn as learn
-    from fstlm.pipeline.rescoring import Rescorer as Rescorer
-    from fstlm.pipeline.scoring import score as score
-    from fstlm.pipeline.tuning import tune as tune
+    from fstlm.pipeline.decoder import Decoder as Decoder
+    from fstlm.pipeline.rescorer import Rescorer as Rescorer
+    from fstlm.pipeline.score import score as score
     from fstlm.scorers.loading import load_scorer as load_scorer
     from fstlm.scorers.model import Model as Model
     from fstlm.scorers.protocol import Scorer as Scorer
-    from fstlm.training.training import train as train
+    from fstlm.training.learn_encoding import learn as learn
+    from fstlm.training.train import train as train
+    from fstlm.tuning.tune import tune as tune
 
 _HOMES = {
-    "Decoder": "pipeline.decoding",
+    "Decoder": "pipeline.decoder",
     "Encoding": "encoding.encoding",
     "Hypothesis": "lattice.hypothesis",
     "InputError": "errors",
-    "Lattice": "lattice.graph",
+    "Lattice": "lattice.lattice",
     "Model": "scorers.model",
-    "Rescorer": "pipeline.rescoring",
+    "Rescorer": "pipeline.rescorer",
     "Result": "lattice.hypothesis",
     "Scorer": "scorers.protocol",
     "draw": "pictures.drawing",
-    "evaluate": "pipeline.evaluation",
-    "learn": "pipeline.learning",
+    "evaluate": "metrics.evaluation",
+    "learn": "training.learn_encoding",
     "load_scorer": "scorers.loading",
     "read_lattices": "formats.reading",
-    "score": "pipeline.scoring",
-    "train": "training.training",
-    "tune": "pipeline.tuning",
+    "score": "pipeline.score",
+    "train": "training.train",
+    "tune": "tuning.tune",
     "write_lattices": "formats.writing",
 }
 __all__ = list(_HOMES)

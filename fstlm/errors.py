@@ -9,7 +9,7 @@ class InputError(Exception):
 
 
 @contextmanager
-def within(place: object) -> Iterator[None]:
+def error_context(place: object) -> Iterator[None]:
     """Put a place before the message of any `InputError` from the block."""
     try:
         yield
@@ -23,7 +23,7 @@ def cause_of(error: Exception) -> str:
 
 
 @contextmanager
-def needing(extra: str) -> Iterator[None]:
+def requires_extra(extra: str) -> Iterator[None]:
     """Say what to install if an import in the block fails."""
     try:
         yield

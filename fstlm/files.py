@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from xopen import xopen
 
-from fstlm.errors import InputError, cause_of, within
+from fstlm.errors import InputError, cause_of, error_context
 from fstlm.stream import Stream
 
 PathLike = str | os.PathLike[str]
@@ -27,7 +27,7 @@ def as_list(paths: Paths) -> list[PathLike]:
 @contextmanager
 def reading(path: PathLike, offset: int = 0, name: str = "") -> Iterator[Stream]:
     """The decompressed bytes of a file, or of standard input for `-`. Errors get its name."""
-    with within(name or name_of_file(path)), ExitStack() as stack:
+    with error_context(name or name_of_file(path)), ExitStack() as stack:
         try:
             file = stack.enter_context(xopen(os.fspath(path), "rb", threads=0))
             if offset:
@@ -115,7 +115,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
             scratch.unlink()
 
 
-def remove_scratches(final: Path) -> None:
+def remove_partial_files(final: Path) -> None:
     """Those that a killed process was writing for this file."""
     for scratch in final.parent.glob(f".*.partial.{glob.escape(final.name)}"):
         scratch.unlink()
@@ -153,7 +153,7 @@ def write_folder(folder: PathLike, files: Mapping[str, bytes]) -> None:
 
 
 @contextmanager
-def standard_error_closed() -> Iterator[None]:
+def silenced_stderr() -> Iterator[None]:
     """Discard what compiled libraries write to standard error."""
     sys.stderr.flush()
     saved = os.dup(2)

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from fstlm.errors import InputError, cause_of
 
 CHUNK = 2**18
-LONGEST_LINE = 2**29
+MAX_LINE_BYTES = 2**29
 
 
 class Stream:
@@ -65,10 +65,10 @@ class Stream:
         while not self.at_end():
             first, *others = self.take(len(self.peek(CHUNK))).split(b"\n")
             unfinished.append(first)
-            if sum(map(len, unfinished)) > LONGEST_LINE:
+            if sum(map(len, unfinished)) > MAX_LINE_BYTES:
                 raise InputError(
                     f"the line at byte {self.position} is beyond the limit of "
-                    f"{LONGEST_LINE >> 20} MB"
+                    f"{MAX_LINE_BYTES >> 20} MB"
                 )
             if others:
                 for line in (b"".join(unfinished), *others[:-1]):

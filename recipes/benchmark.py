@@ -26,7 +26,7 @@ from recipes.running import FSTLM, SEARCH_ERROR, Study, run, saved, table
 Outcome = dict[str, Any]
 Job = Callable[[int], Outcome]  # of the core to run on
 
-MOST_PATHS_UNPRUNED = 1000
+MAX_PATHS_UNPRUNED = 1000
 BEAMS, WIDE = (1, 3, BEAM, 9), 13
 LISTS, WIDTHS = (100, 1000), (12, 40)
 KALDI = ((3, 6), (4, 8), (8, 8), (8, 12))  # n-gram order and beam; the first is its default
@@ -129,7 +129,7 @@ def two_ways_in(study: Study) -> str:
         paths = (
             (each, count_paths(each.source, each.target, each.states)[-1]) for each in lattices
         )
-        fstlm.write_lattices((each for each, n in paths if n <= MOST_PATHS_UNPRUNED), small)
+        fstlm.write_lattices((each for each, n in paths if n <= MAX_PATHS_UNPRUNED), small)
         return rescore(study, "unpruned", "--method both --beam inf", [small])
 
     small, rows = study.work / "small.far", []

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 import fstlm
-from fstlm.encoding.census import Census, unit_lengths
+from fstlm.encoding.text_statistics import TextStatistics, unit_lengths
 from recipes.plots import Point, plot
 from recipes.running import Study, table
 
@@ -20,7 +20,9 @@ THESIS = {
 
 
 def sizes(study: Study, encodings: Mapping[str, fstlm.Encoding]) -> str:
-    training = {name: Census.of(study.texts, encoding) for name, encoding in encodings.items()}
+    training = {
+        name: TextStatistics.of(study.texts, encoding) for name, encoding in encodings.items()
+    }
     merged = {name: _shares(unit_lengths(e)) for name, e in encodings.items() if e.kind == "bpe"}
     plot(study.work / "unit-lengths.png", merged, "Characters in a unit", "Units, %")
     for name, lengths in {"types": "by_type", "tokens": "by_token"}.items():
@@ -29,7 +31,10 @@ def sizes(study: Study, encodings: Mapping[str, fstlm.Encoding]) -> str:
 
     rows = []
     for name, encoding in encodings.items():
-        tokens, test = training[name].tokens, Census.of(study.test.references, encoding).types
+        tokens, test = (
+            training[name].tokens,
+            TextStatistics.of(study.test.references, encoding).types,
+        )
         ours = f"{tokens.units:,}", f"{tokens.units_per_word:.2f}", f"{1 - test.unknown_rate:.1%}"
         theirs = "{:.2f}; {:.1f}%".format(*THESIS[name]) if name in THESIS else ""
         rows.append([name, len(encoding.units), *ours, theirs])

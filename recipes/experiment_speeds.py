@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import fstlm
-from fstlm.encoding.census import Census
+from fstlm.encoding.text_statistics import TextStatistics
 from fstlm.files import read_lines
 from fstlm.lattice.graph import Weights
 from recipes.plots import plot
@@ -69,7 +69,7 @@ def _try_preset(study: Study, encoding: Path) -> dict[str, Any]:
     text = saved(study.work / "preset.txt", islice(read_lines(study.texts[0]), lines))
     model, few, report = (study.work / name for name in ("preset", "preset.far", "preset.report"))
     training = run(FSTLM, "train", text, "--encoding", encoding, *PRESET, "-o", model)
-    units = Census.of(text, fstlm.Encoding.load(encoding)).tokens.units
+    units = TextStatistics.of(text, fstlm.Encoding.load(encoding)).tokens.units
     fstlm.write_lattices(study.read(study.test)[:lattices], few)
     rescoring = run(FSTLM, "rescore", few, "--model", model, "--report", report, "-o", "/dev/null")
     done = json.loads(report.read_text())

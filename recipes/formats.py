@@ -13,7 +13,8 @@ import numpy as np
 
 import fstlm
 from fstlm.formats.symbol_tables import read_symbols
-from fstlm.lattice.assembly import FINAL, assemble
+from fstlm.lattice.assembly import FINAL
+from fstlm.lattice.building import assemble
 from fstlm.lattice.graph import Tape
 from fstlm.lattice.symbols import Symbols
 from recipes.running import ROOT, table

@@ -7,8 +7,8 @@ import time
 from typing import Any
 
 import fstlm
-from fstlm.encoding.census import Census
-from fstlm.scorers.model import LOG_NORMALISER
+from fstlm.encoding.text_statistics import TextStatistics
+from fstlm.scorers.trained import LOG_NORMALISER
 from fstlm.training.settings import CHOICES, SELF_NORMALISING
 from recipes.experiment import LSTM, QUICK_LSTM, Outcome
 from recipes.running import Study, table
@@ -66,7 +66,7 @@ class FutureWork:
         rows = []
         for row in ENCODINGS:
             model, _ = self.trained(row)
-            fit = Census.of(self.study.test.references, model.encoding).tokens
+            fit = TextStatistics.of(self.study.test.references, model.encoding).tokens
             sizes = len(model.encoding.units), f"{fit.units_per_word:.3f}"
             rows.append([f"`{row}`", *sizes, *self._cells(model, self.rescored(row), "bpe")])
         heads = ["Encoding", "Units", "Units a word", "Perplexity", "BLEU", "p", "Rescoring time"]

@@ -19,7 +19,7 @@ import numpy as np
 
 import fstlm
 from fstlm.encoding.composition import compose
-from fstlm.encoding.spelled import Dictionary
+from fstlm.encoding.encoded_lattice import Dictionary
 from fstlm.encoding.text import read_sentences
 from fstlm.encoding.transducer import Transducer
 from fstlm.encoding.units import END, START, UNKNOWN
@@ -27,7 +27,7 @@ from fstlm.lattice.arrays import Floats
 from fstlm.lattice.graph import Weights
 from fstlm.scorers.lstm import LSTMScorer
 from fstlm.scorers.unknown import UNKNOWN_COST
-from fstlm.search.cache import ROOT, PrefixCache
+from fstlm.search.prefix_cache import ROOT, PrefixCache
 from recipes.running import Study, run, saved
 
 RESCORER = "lattice-lmrescore-kaldi-rnnlm-pruned"
@@ -109,7 +109,9 @@ class Kaldi:
         subword = compose(lattice.with_weights(self.weights), transducer)
         assert subword.tape is not None
         units = subword.tape.labels
-        costs = subword.weigh() + self.weights["nlm"] * UNKNOWN_COST * (units == UNKNOWN + 1)
+        costs = subword.weighted_costs() + self.weights["nlm"] * UNKNOWN_COST * (
+            units == UNKNOWN + 1
+        )
         bare: dict[str, Any] = {"symbols": None, "tape": None, "default_weights": {}}
         return replace(subword, labels=units, costs={"acoustic": costs}, **bare)
 

@@ -17,8 +17,8 @@ import numpy as np
 import fstlm
 from fstlm.formats.references import Sentences
 from fstlm.metrics.wer import Wer
-from fstlm.pipeline.attending import draw_decoding
-from fstlm.search.cache import open_reader
+from fstlm.reports.attention import draw_decoding
+from fstlm.search.prefix_cache import open_session
 from recipes import opengrm
 from recipes.plots import plot
 from recipes.running import Study, saved, table
@@ -100,12 +100,12 @@ class Listening:
     def entropy(self, smoothing: str) -> float:
         """The mean, in nats, of the prediction before each unit of the test transcripts."""
         scorer, entropies = self.scorer(smoothing), []
-        with open_reader(scorer) as reader:
+        with open_session(scorer) as reader:
             strings = reader.dictionary.sentences([t.split() for t in self.said["test"].values()])
             prefixes = reader.roots((), list(self.audio("test").values()))
             for place in range(1 + max(map(len, strings))):
                 going = [n for n, units in enumerate(strings) if len(units) >= place]
-                _, costs = reader.likeliest(prefixes[going], len(scorer.encoding.units))
+                _, costs = reader.top_units(prefixes[going], len(scorer.encoding.units))
                 entropies += (np.exp(-costs) * costs).sum(axis=1).tolist()
                 prefixes, _ = reader.read(prefixes, [units[place : place + 1] for units in strings])
         return float(np.mean(entropies))

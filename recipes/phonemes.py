@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pocketsphinx
 
-from fstlm.encoding.g2p import Guesser
+from fstlm.encoding.g2p import G2PModel
 from fstlm.encoding.lexicon import Lexicon
 from fstlm.formats.lexicons import read_pronunciations
 from recipes.running import Study, table
@@ -26,7 +26,7 @@ def guessed(split: int, quick: bool = False) -> float:
     words = random.Random(0).sample(sorted(lexicon), len(lexicon))
     held = words[split * HELD_OUT :][: 100 if quick else HELD_OUT]
     seen = words[2 * HELD_OUT :][: 2000 if quick else None]
-    guesser = Guesser([(word, phones) for word in seen for phones in lexicon[word]])
+    guesser = G2PModel([(word, phones) for word in seen for phones in lexicon[word]])
     return sum(guesser.guess(word) in lexicon[word] for word in held) / len(held)
 
 

@@ -34,12 +34,12 @@ def check(way: str, folder: Path) -> None:
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     environment["PATH"] = f"{folder / 'venv' / 'bin'}{os.pathsep}{environment['PATH']}"
 
-    def run(*command: object, within: Path = folder) -> None:
-        subprocess.run(list(map(str, command)), cwd=within, env=environment, check=True)
+    def run(*command: object, cwd: Path = folder) -> None:
+        subprocess.run(list(map(str, command)), cwd=cwd, env=environment, check=True)
 
     if way == "oldest":
         run(*PIP, "--editable", f"{ROOT}[dev,test]", *lower_bounds())
-        run("pytest", "--numprocesses", "auto", "--dist", "worksteal", within=ROOT)
+        run("pytest", "--numprocesses", "auto", "--dist", "worksteal", cwd=ROOT)
         return
     if way == "wheel":
         run("pip", "wheel", "--quiet", "--no-deps", ROOT)

@@ -16,7 +16,7 @@ from rapidfuzz.distance import Levenshtein
 import fstlm
 from fstlm.encoding.text import split_words
 from fstlm.formats.references import Sentences
-from fstlm.pipeline.evaluation import Evaluation
+from fstlm.metrics.evaluation import Evaluation
 from recipes.running import ROOT, saved, table
 
 WORK = ROOT / "build" / "speech"
@@ -144,8 +144,8 @@ def measure(name: str, data: Path) -> list[str]:
         sharpness, chosen = trial.sharpness(rescorer, dev), trial.take(test)
         tuned.append("{nlm:.2f}, {words:.2f}, {0:g}".format(sharpness, **rescorer.weights))
         cheapest = list(rescorer.rescore(chosen))
-        by_risk = rescorer.rescore(chosen, mbr="wer", confidences=True, sharpness=sharpness)
-        for n, *results in zip(test, cheapest, by_risk, strict=True):
+        rank_by_risk = rescorer.rescore(chosen, mbr="wer", confidences=True, sharpness=sharpness)
+        for n, *results in zip(test, cheapest, rank_by_risk, strict=True):
             plain[n], careful[n] = results
 
     def text_of(hypothesis: fstlm.Hypothesis | None) -> str:

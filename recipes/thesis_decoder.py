@@ -11,13 +11,13 @@ import numpy as np
 
 import fstlm
 from fstlm.encoding.composition import spell_by_composition
-from fstlm.encoding.spelled import Dictionary, Spelling
+from fstlm.encoding.encoded_lattice import Dictionary, Spelling
 from fstlm.encoding.transducer import Transducer
 from fstlm.encoding.units import END
 from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.graph import Weights
-from fstlm.search.cache import ROOT, PrefixCache
-from fstlm.search.effort import Effort
+from fstlm.search.prefix_cache import ROOT, PrefixCache
+from fstlm.search.stats import SearchStats
 
 WIDTH = 12
 
@@ -51,7 +51,7 @@ def decode_all(
     dictionary, transducer, effort = (
         Dictionary(model.encoding),
         Transducer(model.encoding),
-        Effort(),
+        SearchStats(),
     )
     scorer, texts, costs = model.scorer, [], []
     began, cpu = time.perf_counter(), time.process_time()
@@ -61,7 +61,7 @@ def decode_all(
         spelling = (
             spell_by_composition(lattice, transducer) if composed else dictionary.spell(lattice)
         )
-        with PrefixCache(scorer, effort=effort) as cache:
+        with PrefixCache(scorer, stats=effort) as cache:
             best = _decode(lattice, spelling, cache, weights["nlm"], calls, width)
         texts.append(lattice.hypothesis(np.array(best.arcs)).text)
         costs.append(best.cost)
@@ -77,7 +77,7 @@ def _decode(
     calls: str,
     width: int,
 ) -> Partial:
-    own = lattice.weigh()
+    own = lattice.weighted_costs()
     beam = [Partial(0.0, ROOT, 0, ())]
     while beam[0].state != lattice.end:
         going = [each for each in beam if each.state != lattice.end]

@@ -13,7 +13,7 @@ from typing import Any
 import fstlm
 from fstlm.files import read_lines
 from fstlm.formats.weights import read_weights
-from fstlm.pipeline.attending import draw_decoding
+from fstlm.reports.attention import draw_decoding
 from fstlm.scorers.loading import AnyModel
 from recipes.combinations import BEAMS
 from recipes.experiment import LSTM, QUICK_LSTM

@@ -16,7 +16,7 @@ from fstlm.lattice.kernel import Kernel
 from fstlm.networks.shape import LSTMShape
 from tests.oracles import BackOff
 
-Kernel.patience = 0  # kernels are tested as compiled, but where a test says otherwise
+Kernel.interpreted_budget = 0  # kernels are tested as compiled, but where a test says otherwise
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "lattices" / "sample"
@@ -103,7 +103,7 @@ def _undo_a_command():
 
 @pytest.fixture(params=["compiled", "plain"])
 def either_kernels(request, monkeypatch):
-    monkeypatch.setattr(Kernel, "patience", 1e18 if request.param == "plain" else 0)
+    monkeypatch.setattr(Kernel, "interpreted_budget", 1e18 if request.param == "plain" else 0)
 
 
 @pytest.fixture

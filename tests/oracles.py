@@ -77,7 +77,7 @@ class Graph:
 def strings_of(lattice):
     """The same for a Lattice, under its own weights."""
     names = [lattice.symbols[label] if label else "<eps>" for label in lattice.labels.tolist()]
-    arcs = zip(lattice.source, lattice.target, names, lattice.weigh(), strict=True)
+    arcs = zip(lattice.source, lattice.target, names, lattice.weighted_costs(), strict=True)
     return Graph(list(arcs), {lattice.end: 0}).strings() if lattice.arcs else {}
 
 

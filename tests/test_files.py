@@ -47,7 +47,7 @@ def test_bad_text_is_named(tmp_path, content, cause):
 
 
 def test_an_endless_line_is_refused(monkeypatch):
-    monkeypatch.setattr(stream, "LONGEST_LINE", 2**20)
+    monkeypatch.setattr(stream, "MAX_LINE_BYTES", 2**20)
     with pytest.raises(InputError, match="beyond the limit of 1 MB"):
         list(read_lines("/dev/zero"))
 

@@ -13,7 +13,7 @@ import typer
 
 from fstlm.cli import decoding, encodings, lattices, models, rescoring
 from fstlm.cli.console import show_log
-from fstlm.cli.groups import with_groups
+from fstlm.cli.option_groups import with_groups
 from fstlm.errors import InputError, cause_of
 
 log = logging.getLogger("fstlm")

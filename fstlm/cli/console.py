@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import typer
 
 if TYPE_CHECKING:
-    from fstlm.pipeline.streams import Tally
+    from fstlm.pipeline.streams import LatticeCounts
 
 log = logging.getLogger("fstlm")
 
@@ -57,7 +57,12 @@ def counted(items: Iterable[Item], things: str, output: str) -> Iterator[Item]:
             yield item
 
 
-def finish(tally: "Tally") -> None:
-    if tally.failed:
-        log.error("%d of %d %s failed", tally.failed, tally.lattices, tally.things)
+def finish(counts: "LatticeCounts") -> None:
+    if counts.failed:
+        log.error(
+            "%d of %d %s failed",
+            counts.failed,
+            counts.lattices,
+            counts.things,
+        )
         raise typer.Exit(1)

@@ -17,7 +17,7 @@ from fstlm.files import read_lines
 from fstlm.search.defaults import COVERAGE_THRESHOLD, WIDTH
 
 if TYPE_CHECKING:
-    from fstlm.pipeline.decoding import Decoder, Source
+    from fstlm.pipeline.decoder import Decoder, Source
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ class Decoding:
     )
 
     def decoder(self, reads: str, giver: str, listening: Listening) -> "Decoder":
-        from fstlm.pipeline.threads import keep_tensorflow_on_its_caller
+        from fstlm.parallel.threads import limit_tensorflow_threads
 
-        keep_tensorflow_on_its_caller()
+        limit_tensorflow_threads()
         weights = options.given_weights(self.weights, self.weight)
         scorers = options.named_scorers(self.model)
         options.check_sources(scorers, reads, giver)
@@ -84,7 +84,7 @@ class Answers:
 
     def write(self, decoder: "Decoder", sources: Iterable["Source"]) -> None:
         from fstlm.formats.hypotheses import write_results
-        from fstlm.pipeline.attending import draw_decoding
+        from fstlm.reports.attention import draw_decoding
 
         remaining, output, top = iter(sources), self.output, self.top
         first = list(islice(remaining, 1))
@@ -107,7 +107,7 @@ def translate(
     answers: Answers,
 ) -> None:
     """Translate text by a beam search, with any further models fused in."""
-    from fstlm.pipeline.decoding import as_sources
+    from fstlm.pipeline.decoder import as_sources
 
     lines = read_lines(source)
     sources = as_sources(chain(list(islice(lines, 1)), lines))  # a wrong path is found at once
@@ -122,7 +122,7 @@ def transcribe(
 ) -> None:
     """Transcribe recordings by a beam search, with any further models fused in."""
     from fstlm.formats.audio import read_recordings
-    from fstlm.pipeline.decoding import as_sources
+    from fstlm.pipeline.decoder import as_sources
 
     sources = as_sources(read_recordings(audio))
     answers.write(decoding.decoder("audio", "transcribe", listening), sources)

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import fstlm
 from fstlm.cli import options
 from fstlm.cli.console import finish, log
-from fstlm.cli.spreading import ShardOption, Spread, read_shard
+from fstlm.cli.parallel_options import ShardOption, Spread, read_shard
 from fstlm.errors import InputError
 
 EncodingArgument = Annotated[
@@ -66,7 +66,7 @@ def encode(
 def export(encoding: EncodingArgument, output: options.Output = "-") -> None:
     """Write a BPE encoding's merges as codes for subword-nmt."""
     from fstlm.encoding.bpe import Merges
-    from fstlm.encoding.foreign import as_codes
+    from fstlm.encoding.external import as_codes
     from fstlm.files import writing
 
     loaded = fstlm.Encoding.load(encoding)
@@ -106,15 +106,18 @@ def compose(
     ] = None,
 ) -> None:
     """Compose word lattices with an encoding, into subword lattices."""
-    from fstlm.pipeline.composing import open_transducer, subword_lattices
-    from fstlm.pipeline.streams import Tally
+    from fstlm.pipeline.compose import open_transducer, subword_lattices
+    from fstlm.pipeline.streams import LatticeCounts
 
     mapping = open_transducer(fstlm.Encoding.load(encoding), transducer, given.table)
     work = partial(
         subword_lattices, transducer=mapping, jobs=spread.jobs, scheduler=spread.scheduler
     )
-    (_, lattices), tally = read_shard(given, shard, options.Input.weighed, False), Tally()
+    (_, lattices), counts = (
+        read_shard(given, shard, options.Input.weighed, False),
+        LatticeCounts(),
+    )
     with spread.journal(output, given, encoding=encoding, shard=shard) as journal:
         composed = journal.through(lattices, work) if journal else work(lattices)
-        given.write(map(tally.count, composed), output, "far")
-    finish(tally)
+        given.write(map(counts.count, composed), output, "far")
+    finish(counts)

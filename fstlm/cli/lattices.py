@@ -27,21 +27,21 @@ def nbest(
     """Write each lattice's N best strings, as a Moses n-best list."""
     from fstlm.formats.hypotheses import write_results
     from fstlm.pipeline.first_pass import best_results
-    from fstlm.pipeline.streams import Tally
+    from fstlm.pipeline.streams import LatticeCounts
 
-    tally = Tally()
-    results = best_results(given.weighed(), n, tally)
+    counts = LatticeCounts()
+    results = best_results(given.weighed(), n, counts)
     write_results(counted(results, "lattices", output), output, str(output_format))
-    finish(tally)
+    finish(counts)
 
 
 def convert(given: Input, to: options.To, output: Output) -> None:
     """Write lattices in another format."""
-    from fstlm.pipeline.streams import Tally
+    from fstlm.pipeline.streams import LatticeCounts
 
-    tally = Tally()
-    given.write(map(tally.count, given.weighed()), output, to)
-    finish(tally)
+    counts = LatticeCounts()
+    given.write(map(counts.count, given.weighed()), output, to)
+    finish(counts)
 
 
 def prune(
@@ -52,25 +52,27 @@ def prune(
 ) -> None:
     """Write lattices without their dearer paths."""
     from fstlm.lattice.prune import check_beam
-    from fstlm.pipeline.streams import Tally, transform
+    from fstlm.pipeline.streams import LatticeCounts, transform
 
     check_beam(beam, "--beam")
-    tally = Tally()
+    counts = LatticeCounts()
     given.write(
-        transform(given.weighed(), partial(fstlm.Lattice.prune, beam=beam), tally), output, to
+        transform(given.weighed(), partial(fstlm.Lattice.prune, beam=beam), counts),
+        output,
+        to,
     )
-    finish(tally)
+    finish(counts)
 
 
 def posteriors(given: Input, output: Output = "-") -> None:
     """Write each word arc's key, states, word, posterior and times."""
     from fstlm.pipeline.first_pass import posterior_lines
-    from fstlm.pipeline.streams import Tally
+    from fstlm.pipeline.streams import LatticeCounts
 
-    tally = Tally()
+    counts = LatticeCounts()
     with writing(output) as file:
-        file.writelines(posterior_lines(counted(given.weighed(), "lattices", output), tally))
-    finish(tally)
+        file.writelines(posterior_lines(counted(given.weighed(), "lattices", output), counts))
+    finish(counts)
 
 
 def oracle(
@@ -84,13 +86,13 @@ def oracle(
     """Write the paths nearest to the references, and their WER on standard error."""
     from fstlm.formats.hypotheses import write_results
     from fstlm.pipeline.first_pass import oracle_results
-    from fstlm.pipeline.streams import Tally
+    from fstlm.pipeline.streams import LatticeCounts
 
-    tally = Tally()
-    results, wer = oracle_results(given.weighed(), references, lowercase, keyed, tally)
+    counts = LatticeCounts()
+    results, wer = oracle_results(given.weighed(), references, lowercase, keyed, counts)
     write_results(results, output, str(output_format))
     log.info("oracle %s", wer)
-    finish(tally)
+    finish(counts)
 
 
 def draw(
@@ -117,20 +119,20 @@ def info(
     ] = None,
 ) -> None:
     """Describe lattices, or the folder of an encoding or a model."""
-    from fstlm.pipeline import describing
-    from fstlm.pipeline.streams import Tally
+    from fstlm.pipeline.streams import LatticeCounts
+    from fstlm.reports import info as describing
 
-    tally, (first, *others) = Tally(), given.lattices
+    counts, (first, *others) = LatticeCounts(), given.lattices
     encoding = describing.encoding_of(*options.named_models([model]).values()) if model else None
     if not others and Path(first, "model.json").is_file():
         facts = describing.describe_model(fstlm.Model.load(first))
     elif not others and Path(first, "encoding.json").is_file():
         facts = describing.describe_encoding(fstlm.Encoding.load(first))
     else:
-        facts = describing.describe_lattices(map(tally.count, given.weighed()), encoding)
+        facts = describing.describe_lattices(map(counts.count, given.weighed()), encoding)
     if text:
         facts |= describing.describe_text(text, encoding or fstlm.Encoding.load(first))
     width = max(map(len, facts)) + 2
     with writing("-") as file:
         file.write("".join(f"{name:{width}}{fact}\n" for name, fact in facts.items()).encode())
-    finish(tally)
+    finish(counts)

@@ -14,7 +14,7 @@ from fstlm.cli.console import counted
 from fstlm.errors import InputError
 
 if TYPE_CHECKING:
-    from fstlm.lattice.graph import Lattice
+    from fstlm.lattice.lattice import Lattice
     from fstlm.scorers.protocol import Scorer
 
 UNNAMED = "-"  # the second model with no name, until it is known what each is
@@ -117,10 +117,10 @@ class Input:
         )
 
     def weighed(self) -> Iterator["Lattice"]:
-        from fstlm.pipeline.streams import reweigh
+        from fstlm.pipeline.streams import apply_weights
 
         weights = self.given_weights()
-        return reweigh(self.read(), weights) if weights else self.read()
+        return apply_weights(self.read(), weights) if weights else self.read()
 
     def write(self, lattices: Iterable["Lattice"], output: str, format: str) -> None:
         """Write lattices that came from these, under the same numbers."""
@@ -165,7 +165,7 @@ def flag_weights(
 
 def named_models(models: list[str]) -> dict[str, str]:
     """Two with no name are taken, for now, for one that reads a source and a language model."""
-    from fstlm.scorers.loading import LONE_MODEL
+    from fstlm.scorers.loading import DEFAULT_MODEL_NAME
 
     def name_and_place(model: str) -> tuple[str | None, str]:
         parts = None if Path(model).exists() else re.fullmatch("([^=,/:]*)=(.*)", model, re.DOTALL)
@@ -174,7 +174,7 @@ def named_models(models: list[str]) -> dict[str, str]:
     pairs, named = list(map(name_and_place, models)), dict[str, str]()
     spare = [UNNAMED] if [name for name, _ in pairs].count(None) == 2 else []
     for name, place in pairs:
-        name = (spare.pop() if spare else LONE_MODEL) if name is None else name
+        name = (spare.pop() if spare else DEFAULT_MODEL_NAME) if name is None else name
         if name in named:
             raise InputError(SAME_NAME.format(name))
         named[name] = place
@@ -187,12 +187,12 @@ def named_scorers(models: list[str]) -> dict[str, "Scorer"]:
     scorers = loading.named_scorers(named := named_models(models))
     if named.get(UNNAMED) not in models:
         return scorers
-    pair = scorers.pop(UNNAMED), scorers.pop(loading.LONE_MODEL)
+    pair = scorers.pop(UNNAMED), scorers.pop(loading.DEFAULT_MODEL_NAME)
     first, second = sorted(pair, key=lambda scorer: not scorer.reads)
-    name = loading.SOURCE_MODELS.get(first.reads or "", loading.LONE_MODEL)
-    if second.reads or name in (loading.LONE_MODEL, *scorers):
+    name = loading.SOURCE_MODELS.get(first.reads or "", loading.DEFAULT_MODEL_NAME)
+    if second.reads or name in (loading.DEFAULT_MODEL_NAME, *scorers):
         raise InputError(SAME_NAME.format(name))
-    return {name: first, loading.LONE_MODEL: second} | scorers
+    return {name: first, loading.DEFAULT_MODEL_NAME: second} | scorers
 
 
 def check_sources(scorers: Mapping[str, "Scorer"], kind: str, giver: str) -> None:

@@ -9,9 +9,9 @@ from fstlm.cli.console import Item, finish, log
 from fstlm.files import json_bytes, writing
 
 if TYPE_CHECKING:
-    from fstlm.pipeline.decoding import Decoder
-    from fstlm.pipeline.evaluation import Yardstick
-    from fstlm.pipeline.rescoring import Rescorer
+    from fstlm.metrics.evaluation import References
+    from fstlm.pipeline.decoder import Decoder
+    from fstlm.pipeline.rescorer import Rescorer
 
 
 @contextmanager
@@ -45,12 +45,12 @@ class Witness:
 
 @contextmanager
 def paging(
-    path: str | None, rescorer: "Rescorer", yardstick: "Yardstick | None"
+    path: str | None, rescorer: "Rescorer", yardstick: "References | None"
 ) -> Iterator[Witness]:
     """After the block's run, write its page."""
     with writing(path or os.devnull) as file:  # a wrong path is found before the search
         yield (witness := Witness(bool(path)))
         if path:
-            from fstlm.pipeline.reviewing import review
+            from fstlm.reports.page_data import review
 
             file.write(review(witness.lattices, witness.answers, rescorer, yardstick).html())

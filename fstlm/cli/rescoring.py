@@ -11,16 +11,16 @@ from fstlm.cli import options
 from fstlm.cli.console import counted, finish
 from fstlm.cli.decoding import Listening
 from fstlm.cli.options import Input, OptionalInput, Output
+from fstlm.cli.parallel_options import ShardOption, Spread, read_shard
 from fstlm.cli.reporting import paging, reporting
-from fstlm.cli.search import Search
-from fstlm.cli.spreading import ShardOption, Spread, read_shard
+from fstlm.cli.search_options import Search
 from fstlm.errors import InputError
 from fstlm.files import read_lines, writing
 from fstlm.search.defaults import LATTICE_BEAM
 
 if TYPE_CHECKING:
-    from fstlm.pipeline.decoding import Decoder
-    from fstlm.pipeline.rescoring import Rescorer
+    from fstlm.pipeline.decoder import Decoder
+    from fstlm.pipeline.rescorer import Rescorer
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,8 @@ def rescore(
 ) -> None:
     """Find each lattice's best words by its own costs and language models'."""
     from fstlm.formats.hypotheses import write_results
-    from fstlm.pipeline.evaluation import Yardstick
-    from fstlm.pipeline.shards import Shard
+    from fstlm.metrics.evaluation import References
+    from fstlm.parallel.shards import Shard
 
     if to and (top or output_format or decision != Decision()):
         raise InputError(
@@ -96,9 +96,8 @@ def rescore(
         raise InputError("a metric needs both --html and --references; `fstlm eval` prints one")
     if html and measure.references:
         everything = list(search.read(given))
-        yardstick = Yardstick.read(
-            [each.key for each in everything], Shard.parse(shard), **asdict(measure)
-        )
+        keys = [each.key for each in everything]
+        yardstick = References.read(keys, Shard.parse(shard).span(len(keys)), **asdict(measure))
         first, lattices = Shard.parse(shard).of_stream(lambda: everything)
     else:
         yardstick, by_place = None, search.goes_by_place or format == "nbest"
@@ -129,8 +128,8 @@ def explain(
     key: options.Key = None,
 ) -> None:
     """Show each word's costs, for the first pass's choice and the winner."""
-    from fstlm.pipeline.explaining import explain
     from fstlm.pipeline.streams import find
+    from fstlm.reports.explain import explain
 
     tables = explain(
         find(search.read(given), key), search.rescorer(given.given_weights(), Spread())

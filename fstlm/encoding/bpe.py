@@ -73,11 +73,11 @@ def learn_bpe(
     tokens = by_frequency(counts) if keep else list(counts)
     words = [_characters(token) for token in tokens[keep:]]
     frequencies = [counts[token] for token in tokens[keep:]]
-    tally: defaultdict[Pair, int] = defaultdict(int)
+    pair_counts: defaultdict[Pair, int] = defaultdict(int)
     holders: defaultdict[Pair, list[int]] = defaultdict(list)  # may list a word that lost the pair
     for word, symbols in enumerate(words):
         for pair in pairwise(symbols):
-            tally[pair] += frequencies[word]
+            pair_counts[pair] += frequencies[word]
             holders[pair].append(word)
 
     @cache
@@ -85,13 +85,15 @@ def learn_bpe(
         return (*(-ord(character) for character in symbol), 1)
 
     def merit(pair: Pair) -> float:
-        count = tally[pair] if tally[pair] > 1 else 0
+        count = pair_counts[pair] if pair_counts[pair] > 1 else 0
         return count * prior(characters_in("".join(pair))) if prior else count
 
     def entry(pair: Pair) -> tuple[float, tuple[int, ...], tuple[int, ...], Pair]:
         return -merit(pair), descending(pair[0]), descending(pair[1]), pair
 
-    queue = sorted(map(entry, tally))  # a pair's entry may overstate its merit, never understate it
+    queue = sorted(
+        map(entry, pair_counts)
+    )  # a pair's entry may overstate its merit, never understate it
     merges: list[Pair] = []
     while queue and len(merges) < size:
         stated, _, _, best = heapq.heappop(queue)
@@ -104,11 +106,11 @@ def learn_bpe(
         grown = set()
         for word in set(holders.pop(best)):
             for old, new in _merge(words[word], *best):
-                tally[old] -= frequencies[word]
-                tally[new] += frequencies[word]
+                pair_counts[old] -= frequencies[word]
+                pair_counts[new] += frequencies[word]
                 holders[new].append(word)
                 grown.add(new)
-        tally[best] = 0
+        pair_counts[best] = 0
         for pair in grown:
             heapq.heappush(queue, entry(pair))
     return Merges(merges, tokens[:keep])

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pywrapfst
 
-from fstlm.encoding.spelled import Spelling
+from fstlm.encoding.encoded_lattice import Spelling
 from fstlm.encoding.transducer import Transducer
 from fstlm.lattice.arrays import Flags, Ints, offsets
 from fstlm.lattice.fst import ArcTable
-from fstlm.lattice.graph import Lattice, Tape
+from fstlm.lattice.graph import Tape
 from fstlm.lattice.kernel import kernel
+from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.order import arrange
 from fstlm.lattice.symbols import symbols_in_use
 
@@ -48,7 +49,7 @@ def spell_by_composition(lattice: Lattice, transducer: Transducer) -> Spelling:
     return Spelling(units, offsets(lengths)[:-1], lengths, owners)
 
 
-def spell_stored(subword: Lattice) -> tuple[Lattice, Spelling]:
+def split_subword_lattice(subword: Lattice) -> tuple[Lattice, Spelling]:
     """The word lattice within a subword lattice that has a path, and its units."""
     assert subword.tape is not None
     only_arc = subword.first_arc[:-2]

@@ -8,12 +8,12 @@ from itertools import chain, islice, product
 from pathlib import Path
 
 from fstlm.encoding.bpe import Merges
-from fstlm.encoding.foreign import Codes, Pieces, read_vocabulary
+from fstlm.encoding.external import Codes, Pieces, read_vocabulary
 from fstlm.encoding.grammar import Grammar
 from fstlm.encoding.lexicon import Lexicon, Phonemes
 from fstlm.encoding.normalisation import Normaliser
 from fstlm.encoding.table import SpellingTable, WholeWords
-from fstlm.encoding.units import MOST_VARIANTS, SPECIAL_UNITS, UNKNOWN, Speller, Variants
+from fstlm.encoding.units import MAX_VARIANTS, SPECIAL_UNITS, UNKNOWN, Speller, Variants
 from fstlm.errors import InputError
 from fstlm.files import PathLike, json_bytes, read_json, read_lines, write_folder
 
@@ -32,7 +32,7 @@ SPELLERS: dict[str, Callable[[Iterable[Sequence[str]]], Speller]] = {
 
 
 @dataclass(frozen=True)
-class Fit:
+class EncodingStats:
     """How well an encoding suits a text."""
 
     words: int = 0
@@ -40,7 +40,7 @@ class Fit:
     unknown_words: int = 0
 
     @classmethod
-    def of(cls, spellings: Iterable[tuple[Sequence[int], int]]) -> "Fit":
+    def of(cls, spellings: Iterable[tuple[Sequence[int], int]]) -> "EncodingStats":
         """From each word's units and the number of times it occurs."""
         words = units = unknown_words = 0
         for spelling, count in spellings:
@@ -49,8 +49,8 @@ class Fit:
             unknown_words += count * (UNKNOWN in spelling)
         return cls(words, units, unknown_words)
 
-    def __add__(self, other: "Fit") -> "Fit":
-        return Fit(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+    def __add__(self, other: "EncodingStats") -> "EncodingStats":
+        return EncodingStats(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
     @property
     def units_per_word(self) -> float:
@@ -74,7 +74,7 @@ class Encoding:
     units: Sequence[str]
     normaliser: Normaliser
     speller: Speller
-    fit: Fit  # on the text that it was learned from
+    fit: EncodingStats  # on the text that it was learned from
 
     def __repr__(self) -> str:
         return f"<Encoding {self.kind}, {len(self.units)} units, {self.normaliser.name}>"
@@ -106,7 +106,7 @@ class Encoding:
         if not isinstance(self.speller, Variants):
             return [[units] for units in self.encode(words)]
         choices = (product(*map(self.speller.variants, t)) for t in self.normaliser.tokens(words))
-        return [list(map(self._numbered, islice(each, MOST_VARIANTS))) for each in choices]
+        return [list(map(self._numbered, islice(each, MAX_VARIANTS))) for each in choices]
 
     def _numbered(self, spellings: Iterable[Sequence[str]]) -> list[int]:
         return [self._numbers.get(name, UNKNOWN) for names in spellings for name in names]
@@ -154,7 +154,7 @@ class Encoding:
     @classmethod
     def of_whole_words(cls) -> "Encoding":
         """With no units yet, for a model that brings its own words."""
-        return cls(LISTED, SPECIAL_UNITS, Normaliser.load("none"), WholeWords(), Fit())
+        return cls(LISTED, SPECIAL_UNITS, Normaliser.load("none"), WholeWords(), EncodingStats())
 
     @classmethod
     def load(cls, folder: PathLike) -> "Encoding":
@@ -162,7 +162,7 @@ class Encoding:
         if Path(folder).is_file():
             kind, speller = read_vocabulary(folder)
             units = [*SPECIAL_UNITS, *speller.units([])]
-            return cls(kind, units, Normaliser.load("none"), speller, Fit())
+            return cls(kind, units, Normaliser.load("none"), speller, EncodingStats())
         path = Path(folder, "encoding.json")
         if not Path(folder).is_dir():
             raise InputError(f"{folder}: not an encoding or model: there is no such folder or file")
@@ -176,7 +176,9 @@ class Encoding:
                 " ".join(read_lines(path.with_name("units.txt"))).split(),
                 Normaliser.load(settings["normalisation"], path.parent),
                 SPELLERS[settings["kind"]](rows),
-                Fit(**{name: int(count) for name, count in dict(settings["text"]).items()}),
+                EncodingStats(
+                    **{name: int(count) for name, count in dict(settings["text"]).items()}
+                ),
             )
             intact = encoding.fingerprint == settings["fingerprint"]
         except (LookupError, TypeError, ValueError) as error:

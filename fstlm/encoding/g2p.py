@@ -15,7 +15,7 @@ DISCOUNTS = np.array([0, 0.9, 1.4, 1.9])  # Kneser-Ney's, for a count of 0, 1, 2
 END, START = 0, 1
 
 
-class Guesser:
+class G2PModel:
     """An n-gram model of graphones, as a transducer from their letters to themselves."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pynini
 
-from fstlm.encoding.units import MOST_VARIANTS, UNKNOWN_NAME, Variants, usable
+from fstlm.encoding.units import MAX_VARIANTS, UNKNOWN_NAME, Variants, usable
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Ints
 from fstlm.lattice.fst import ArcTable
@@ -63,7 +63,7 @@ class Grammar(Variants):
         if outputs.properties(pynini.CYCLIC, True) == pynini.CYCLIC:
             raise InputError(f"the encoding's transducer spells {token!r} in endless ways")
         outputs.project("output").rmepsilon()
-        paths = pynini.shortestpath(outputs, nshortest=MOST_VARIANTS, unique=True).paths()
+        paths = pynini.shortestpath(outputs, nshortest=MAX_VARIANTS, unique=True).paths()
         found = []
         while not paths.done():
             found.append((float(paths.weight()), self._names([n for n in paths.olabels() if n])))

@@ -7,7 +7,7 @@ import numpy as np
 from fstlm.lattice.arrays import Floats, Ints, offsets
 from fstlm.lattice.kernel import kernel
 
-MOST_PHONES = 2
+MAX_PHONES = 2
 ROUNDS = 10
 
 Entry = tuple[str, Sequence[str]]
@@ -19,7 +19,7 @@ def align(entries: Sequence[Entry]) -> list[list[Graphone]]:
 
     An entry with too many phones for its letters is left out.
     """
-    entries = [(word, p) for word, p in entries if len(p) <= MOST_PHONES * len(word)]
+    entries = [(word, p) for word, p in entries if len(p) <= MAX_PHONES * len(word)]
     alphabet, runs = dict[str, int](), dict[tuple[str, ...], int]()
     letters = np.array([alphabet.setdefault(c, len(alphabet)) for word, _ in entries for c in word])
     # For each place in a pronunciation, the runs of 0, 1 and 2 phones that end there.
@@ -28,9 +28,9 @@ def align(entries: Sequence[Entry]) -> list[list[Graphone]]:
             runs.setdefault(tuple(phones[max(place - length, 0) : place]), len(runs))
             for _, phones in entries
             for place in range(len(phones) + 1)
-            for length in range(MOST_PHONES + 1)
+            for length in range(MAX_PHONES + 1)
         ]
-    ).reshape(-1, MOST_PHONES + 1)
+    ).reshape(-1, MAX_PHONES + 1)
     words = offsets(np.array([len(word) for word, _ in entries], np.int64))
     sounds = offsets(np.array([len(phones) + 1 for _, phones in entries], np.int64))
 
@@ -57,13 +57,13 @@ def _expected_counts(
         forward[0, 0] = 1
         for at, letter in enumerate(word):
             for place in range(len(runs)):
-                for length in range(min(place, MOST_PHONES) + 1):
+                for length in range(min(place, MAX_PHONES) + 1):
                     chance = chances[letter, runs[place, length]]
                     forward[at + 1, place] += forward[at, place - length] * chance
         backward[-1, -1] = 1 / max(forward[-1, -1], 1e-200)
         for at in range(len(word) - 1, -1, -1):
             for place in range(len(runs)):
-                for length in range(min(place, MOST_PHONES) + 1):
+                for length in range(min(place, MAX_PHONES) + 1):
                     run = runs[place, length]
                     onward = chances[word[at], run] * backward[at + 1, place]
                     backward[at, place - length] += onward
@@ -83,7 +83,7 @@ def _best_runs(letters: Ints, words: Ints, endings: Ints, sounds: Ints, logs: Fl
         best[0, 0] = 0
         for at, letter in enumerate(word):
             for place in range(len(runs)):
-                for length in range(min(place, MOST_PHONES) + 1):
+                for length in range(min(place, MAX_PHONES) + 1):
                     total = best[at, place - length] + logs[letter, runs[place, length]]
                     if total > best[at + 1, place]:
                         best[at + 1, place], lengths[at + 1, place] = total, length

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Self
 
-from fstlm.encoding.g2p import Guesser
+from fstlm.encoding.g2p import G2PModel
 from fstlm.encoding.units import END_OF_WORD, UNKNOWN_NAME, Variants, usable
 
 
@@ -36,8 +36,8 @@ class Phonemes(Lexicon):
     """Pronunciations, each closed by `</w>`. That of any other token is guessed."""
 
     @cached_property
-    def _guesser(self) -> Guesser:
-        return Guesser([(token, phones) for token, *phones in self.rows()])
+    def _guesser(self) -> G2PModel:
+        return G2PModel([(token, phones) for token, *phones in self.rows()])
 
     def variants(self, token: str) -> Sequence[Sequence[str]]:
         known = self.spellings.get(token) or [self._guesser.guess(token)]

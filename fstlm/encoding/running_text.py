@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fstlm.lattice.graph import Lattice
-from fstlm.lattice.order import Arrangement, arrange
+from fstlm.lattice.lattice import Lattice
+from fstlm.lattice.order import Subgraph, arrange
 
 # A *piece* is text to tokenise, after one of these marks of how it joins what comes before.
 FIRST, SPACED, ATTACHED = "", " ", "\n"
-LONGEST_RUN = 5  # characters of punctuation in one piece
+MAX_PUNCTUATION_RUN = 5  # characters of punctuation in one piece
 
 LEANS_LEFT = re.compile(r"[.,!?;:%)\]}…]+|['’](?:s|t|m|d|re|ve|ll)?|n['’]t|@-@", re.IGNORECASE)
 LEANS_RIGHT = re.compile(r"[(\[{¿¡$£]|@-@")
@@ -48,7 +48,7 @@ def is_upper_case(words: Iterable[str]) -> bool:
     return 3 * sum(map(str.isupper, text)) >= 2 * sum(map(str.isalpha, text))
 
 
-def split_by_place(lattice: Lattice) -> tuple[Arrangement, list[str]]:
+def split_by_place(lattice: Lattice) -> tuple[Subgraph, list[str]]:
     """A copy of an acyclic lattice's arcs for each place that they can have, and their pieces."""
     words, numbers = lattice.vocabulary
     end, count = 1, 2  # the start is 0
@@ -82,7 +82,7 @@ def _choices(word: str, place: Place) -> list[tuple[str, Place]]:
     if place.run is not None and bool(place.run) != (is_punctuation and joint == ATTACHED):
         return []
     piece = (place.run or joint) + text
-    if is_punctuation and len(piece) <= LONGEST_RUN:
+    if is_punctuation and len(piece) <= MAX_PUNCTUATION_RUN:
         return [(piece, after._replace(run="")), ("", after._replace(run=piece))]
     return [(piece, after)]
 

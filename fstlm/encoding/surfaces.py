@@ -1,6 +1,6 @@
 """From units back to words, for the encodings whose units are pieces of text."""
 
-from fstlm.encoding.foreign import JOINER
+from fstlm.encoding.external import JOINER
 from fstlm.encoding.tokeniser import AnyEncoding, Tokeniser
 from fstlm.encoding.units import END_OF_WORD, SPECIAL_UNITS, UNKNOWN_NAME, text_of
 from fstlm.errors import InputError

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fstlm.encoding.encoding import Encoding, Fit
+from fstlm.encoding.encoding import Encoding, EncodingStats
 from fstlm.encoding.running_text import ATTACHED, SPACED, is_upper_case, running_text
-from fstlm.lattice.graph import Lattice
+from fstlm.lattice.lattice import Lattice
 
 ANCHOR = "a"  # a piece is tokenised after this or its line break, which it will not merge with
 
@@ -28,7 +28,7 @@ class Tokeniser:
     tokenise: Callable[[list[str]], list[list[int]]]
     lowers: bool
     lead: str = ""
-    fit: Fit = field(default_factory=Fit)
+    fit: EncodingStats = field(default_factory=EncodingStats)
     has_variants = False
 
     def encode(self, pieces: Sequence[str]) -> list[list[int]]:

@@ -10,7 +10,7 @@ from fstlm.encoding.tokeniser import AnyEncoding
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Ints
 from fstlm.lattice.fst import ArcTable, to_symbol_table
-from fstlm.lattice.graph import Lattice
+from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import EPSILON, NON_WORDS, Symbols, units_table_name
 
 ROOT = 0

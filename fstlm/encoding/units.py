@@ -10,7 +10,7 @@ START, END, UNKNOWN = range(3)
 SPECIAL_UNITS = ("<s>", "</s>", "<unk>")
 UNKNOWN_NAME = SPECIAL_UNITS[UNKNOWN]
 END_OF_WORD = "</w>"
-MOST_VARIANTS = 16  # spellings of one word
+MAX_VARIANTS = 16  # spellings of one word
 
 
 def literal(text: str) -> str:

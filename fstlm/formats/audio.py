@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fstlm.errors import InputError, cause_of, needing, within
+from fstlm.errors import InputError, cause_of, error_context, requires_extra
 from fstlm.files import PathLike, name_of_file, read_lines
 
 RATE = 16_000
-MOST_SECONDS = 120
+MAX_SECONDS = 120
 SHORTEST = 0.1  # seconds
 QUIETEST = 2e-4  # from peak to peak: a few steps of 16-bit audio
 SUFFIXES = ".wav", ".flac"
@@ -39,31 +39,31 @@ def read_recordings(script: PathLike) -> dict[str, str]:
 
 
 def check_libraries() -> None:
-    with needing("speech"):
+    with requires_extra("speech"):
         import kaldi_native_fbank  # noqa: F401
         import soundfile  # noqa: F401
         import soxr  # noqa: F401
 
 
-def read_samples(path: PathLike, most_seconds: float = MOST_SECONDS) -> Samples:
+def read_samples(path: PathLike, max_seconds: float = MAX_SECONDS) -> Samples:
     """At `RATE`, between -1 and 1, with the channels averaged."""
     import soundfile
 
     if not (name := name_of_file(path)):
         raise InputError("no file is named for it")
-    with within(name):
+    with error_context(name):
         if name.endswith("|"):
             raise InputError("is a shell pipe, and fstlm runs none; name a WAV or FLAC file")
         try:
             with Path(path).open("rb") as stream, soundfile.SoundFile(stream) as file:
                 rate = file.samplerate
-                channels = file.read(int(most_seconds * rate) + 1, "float32", always_2d=True)
+                channels = file.read(int(max_seconds * rate) + 1, "float32", always_2d=True)
         except (OSError, ValueError, soundfile.SoundFileError) as error:
             cause = getattr(error, "error_string", None) or cause_of(error)
             raise InputError(f"cannot be read as WAV or FLAC: {cause}") from error
         samples = channels.mean(axis=1)
-        if len(samples) > most_seconds * rate:
-            raise InputError(f"is longer than {most_seconds:g} seconds; cut it into utterances")
+        if len(samples) > max_seconds * rate:
+            raise InputError(f"is longer than {max_seconds:g} seconds; cut it into utterances")
         if not np.isfinite(samples).all():
             raise InputError("has NaN or infinity among its samples")
     if len(samples) < SHORTEST * rate or np.ptp(samples) < QUIETEST:

@@ -8,7 +8,7 @@ from fstlm.errors import InputError
 from fstlm.formats.openfst import Machine, fst_bytes
 from fstlm.formats.source import Source
 from fstlm.formats.symbol_tables import pack_string, read_string
-from fstlm.lattice.graph import Lattice
+from fstlm.lattice.lattice import Lattice
 from fstlm.stream import Stream
 
 # A table ends with the number of entries, the position of each, and that number again.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fstlm.errors import InputError, cause_of
-from fstlm.lattice.graph import Lattice
+from fstlm.lattice.lattice import Lattice
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,10 @@ import numpy as np
 from fstlm.errors import InputError
 from fstlm.formats import columns
 from fstlm.formats.source import Source
-from fstlm.lattice.assembly import FINAL, assemble
-from fstlm.lattice.graph import FIRST_PASS, Lattice, Tape
+from fstlm.lattice.assembly import FINAL
+from fstlm.lattice.building import assemble
+from fstlm.lattice.graph import FIRST_PASS, Tape
+from fstlm.lattice.lattice import Lattice
 
 
 def parse(source: Source, lines: list[int], rows: list[list[bytes]]) -> Lattice:

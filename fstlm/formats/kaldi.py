@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from fstlm.errors import InputError, within
+from fstlm.errors import InputError, error_context
 from fstlm.files import decode, reading
 from fstlm.formats import kaldi_text, openfst
 from fstlm.formats.columns import shown
 from fstlm.formats.source import Source
-from fstlm.lattice.graph import Lattice
+from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.paths import from_start
 
-LONGEST_KEY = 4096
+MAX_KEY_LENGTH = 4096
 BINARY_MARK = b"\0B"
 BINARY_ENTRY = re.compile(rb"\s*(\S+) (?:\0B)?(?=" + re.escape(openfst.MAGIC) + rb")")
 SCRIPT_LINE = re.compile(
@@ -52,7 +52,7 @@ def is_archive(head: bytes) -> bool:
 def read_archive(source: Source) -> Iterator[Lattice]:
     stream = source.stream
     while not stream.at_end():
-        head = stream.peek(LONGEST_KEY)
+        head = stream.peek(MAX_KEY_LENGTH)
         if head.isspace():
             stream.skip(len(head))
             continue
@@ -61,7 +61,7 @@ def read_archive(source: Source) -> Iterator[Lattice]:
                 raise InputError(f"expected a key and a lattice at byte {stream.position}")
             yield from (with_times(each, source) for each in kaldi_text.read_archive(source))
             return
-        with within(f"the key at byte {stream.position}"):
+        with error_context(f"the key at byte {stream.position}"):
             key = decode(entry[1])
         stream.skip(entry.end())
         try:
@@ -85,7 +85,7 @@ def read_script(source: Source) -> Iterator[Lattice]:
 
 
 def _read_entry(source: Source, number: int, line: bytes) -> Lattice:
-    with within(f"line {number}"):
+    with error_context(f"line {number}"):
         key, *places = decode(line).split(None, 1)
         if not places:
             raise InputError(f"expected a key and a place, not {shown(line)}")

@@ -10,14 +10,16 @@ from itertools import islice
 
 import numpy as np
 
-from fstlm.errors import InputError, within
+from fstlm.errors import InputError, error_context
 from fstlm.files import decode
 from fstlm.formats import columns
 from fstlm.formats.arc_types import ACOUSTIC, GRAPH
 from fstlm.formats.source import Source, check_count
 from fstlm.lattice.arrays import offsets
-from fstlm.lattice.assembly import FINAL, assemble
-from fstlm.lattice.graph import Alignment, Lattice
+from fstlm.lattice.assembly import FINAL
+from fstlm.lattice.building import assemble
+from fstlm.lattice.graph import Alignment
+from fstlm.lattice.lattice import Lattice
 
 ROW = re.compile(rb"\d+[ \t]+\d+[ \t]+\S|\d+[ \t]+[^ \t,]+,|\d+$")
 WEIGHT = re.compile(rb"[-+.\deInfity]+,[-+.\deInfity]+(?:,[\d_]*)?")
@@ -62,7 +64,7 @@ def read_archive(source: Source) -> Iterator[Lattice]:
 
 def _entry(key: bytes, block: Mapping[int, bytes], source: Source) -> Lattice:
     def build() -> Lattice:
-        with within("its key"):
+        with error_context("its key"):
             name = decode(key)
         if len(key.split()) > 2 and ROW.match(key):
             raise InputError("is an arc where a key should be; is there a stray blank line?")

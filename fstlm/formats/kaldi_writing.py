@@ -15,7 +15,8 @@ from fstlm.formats.numbering import Numbering, as_token
 from fstlm.formats.openfst import MAGIC
 from fstlm.formats.symbol_tables import pack_string
 from fstlm.lattice.arrays import Flags, Floats, Ints, distinct, offsets, ranges
-from fstlm.lattice.graph import Alignment, Lattice
+from fstlm.lattice.graph import Alignment
+from fstlm.lattice.lattice import Lattice
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Compact(NamedTuple):
     @classmethod
     def of(cls, lattice: Lattice, labels: Ints) -> "Compact":
         acoustic = lattice.costs.get(ACOUSTIC, np.zeros(lattice.arcs))
-        graph = lattice.weigh({ACOUSTIC: 0} if ACOUSTIC in lattice.costs else None)
+        graph = lattice.weighted_costs({ACOUSTIC: 0} if ACOUSTIC in lattice.costs else None)
         closing = np.flatnonzero(lattice.target == lattice.end)
         # A state has one final weight; where it needs more, closing arcs stay arcs.
         if len(distinct(lattice.source[closing])) == len(closing):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fstlm.errors import InputError
 from fstlm.formats.arc_types import ArcType, Cells
-from fstlm.formats.source import MOST_ARCS, check_count
+from fstlm.formats.source import MAX_ARCS, check_count
 from fstlm.lattice.arrays import Flags, Ints, ranges
 from fstlm.lattice.assembly import FINAL
 from fstlm.lattice.kernel import kernel
@@ -66,7 +66,7 @@ def _read_vector(stream: Stream, arc_type: ArcType, states: int, _: int, __: boo
         if cells == ABSURD:
             raise InputError(
                 f"the FST at byte {stream.position} is damaged, or has more than the limit of "
-                f"{MOST_ARCS:,} arcs"
+                f"{MAX_ARCS:,} arcs"
             )
         if cells != SHORT:
             stream.skip(4 * cells)
@@ -89,7 +89,7 @@ def _scan_vector(data: Cells, states: int, size: int, count_at: int, item: int) 
             if weight + size > len(data):
                 return SHORT, table
             items = data[weight + count_at] if item else 0
-            if not 0 <= items <= MOST_ARCS:
+            if not 0 <= items <= MAX_ARCS:
                 return ABSURD, table
             after = weight + size + items * item
             if after + 2 - is_arc > len(data):
@@ -100,7 +100,7 @@ def _scan_vector(data: Cells, states: int, size: int, count_at: int, item: int) 
             else:
                 table[1, row], table[2, row], table[3, row] = FINAL, 0, 0
                 at, left = after + 2, data[after]
-                if data[after + 1] or not 0 <= left <= MOST_ARCS - (row - state):
+                if data[after + 1] or not 0 <= left <= MAX_ARCS - (row - state):
                     return ABSURD, table
             table[0, row], table[4, row], table[5, row] = state, is_arc, weight
             row, is_arc = row + 1, 1

@@ -12,12 +12,14 @@ from fstlm.errors import InputError
 from fstlm.formats import columns
 from fstlm.formats.source import Source, check_count, check_scores
 from fstlm.lattice.arrays import Floats, distinct
-from fstlm.lattice.assembly import FINAL, assemble, pathless
-from fstlm.lattice.graph import FIRST_PASS, WORDS, Lattice
+from fstlm.lattice.assembly import FINAL
+from fstlm.lattice.building import assemble, empty_lattice
+from fstlm.lattice.graph import FIRST_PASS, WORDS
+from fstlm.lattice.lattice import Lattice
 
 log = logging.getLogger(__name__)
 
-LONGEST_GAP = 1000  # ids that are further apart are names, and not line numbers
+MAX_ID_GAP = 1000  # ids that are further apart are names, and not line numbers
 NBEST_ID = re.compile(rb"([^\s|]+)\s*\|\|\|")
 GRAPH_ID = re.compile(rb"(\d+)\s+hyp=")
 SEGMENT = re.compile(rb"\|\d+-\d+(?:,[^|]*)?\|")
@@ -56,7 +58,7 @@ def _read_sentences(
         if found and ((following := found[1].decode(errors="replace")) != key or not seen):
             if block and seen:
                 yield source.attempt(key, build, key, block, source.scores or "log")
-                yield from map(pathless, _skipped(key, following))
+                yield from map(empty_lattice, _skipped(key, following))
                 block = {}
             if not seen and following.isdigit() and following.strip("0"):
                 log.warning("%s: the first sentence is %s, and not 0", source.name, following)
@@ -75,7 +77,7 @@ def _read_sentences(
 def _skipped(key: str, following: str) -> Iterator[str]:
     if re.fullmatch("[0-9]{1,18} [0-9]{1,18}", f"{key} {following}"):
         numbers = range(int(key) + 1, int(following))
-        yield from map(str, numbers if len(numbers) <= LONGEST_GAP else ())
+        yield from map(str, numbers if len(numbers) <= MAX_ID_GAP else ())
 
 
 def _nbest_tree(key: str, block: Block, scores: str) -> Lattice:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fstlm.lattice.arrays import Ints, distinct
-from fstlm.lattice.graph import Lattice
+from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import EPSILON, NON_WORDS, Symbols
 
 

@@ -15,8 +15,10 @@ from fstlm.formats.arc_types import ARC_TYPES, UNWEIGHTED, ArcType
 from fstlm.formats.layouts import Rows, layout_reader
 from fstlm.formats.source import Source, check_count
 from fstlm.formats.symbol_tables import read_binary_symbols, read_string
-from fstlm.lattice.assembly import assemble, choose_sides
-from fstlm.lattice.graph import Alignment, Lattice, Tape
+from fstlm.lattice.assembly import choose_sides
+from fstlm.lattice.building import assemble
+from fstlm.lattice.graph import Alignment, Tape
+from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import Symbols, fingerprint_in
 from fstlm.stream import Stream
 

@@ -10,8 +10,10 @@ from fstlm.errors import InputError
 from fstlm.formats import columns, k2
 from fstlm.formats.source import Source, check_count
 from fstlm.lattice.arrays import Ints
-from fstlm.lattice.assembly import FINAL, assemble, choose_sides
-from fstlm.lattice.graph import FIRST_PASS, Lattice, Tape
+from fstlm.lattice.assembly import FINAL, choose_sides
+from fstlm.lattice.building import assemble
+from fstlm.lattice.graph import FIRST_PASS, Tape
+from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import EPSILON, Symbols
 
 log = logging.getLogger(__name__)

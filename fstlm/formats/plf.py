@@ -14,8 +14,10 @@ from fstlm.errors import InputError
 from fstlm.formats import columns
 from fstlm.formats.source import Source, check_count
 from fstlm.lattice.arrays import Floats
-from fstlm.lattice.assembly import FINAL, assemble, pathless
-from fstlm.lattice.graph import FIRST_PASS, WORDS, Lattice
+from fstlm.lattice.assembly import FINAL
+from fstlm.lattice.building import assemble, empty_lattice
+from fstlm.lattice.graph import FIRST_PASS, WORDS
+from fstlm.lattice.lattice import Lattice
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +76,7 @@ def _parse(number: int, line: bytes, scores: str) -> Lattice:
     if depth:
         raise InputError(f"line {number}: ends before its brackets are closed")
     if not words:
-        return pathless(str(number))
+        return empty_lattice(str(number))
 
     lines = [number] * (len(words) + 1)
     steps = [
@@ -124,7 +126,12 @@ def write_plf(lattices: Iterable[Lattice], file: BinaryIO) -> None:
         (arcs, last), (words, places) = lattice.to_last_state(), lattice.vocabulary
         quoted = [re.sub(r"['\\]", r"\\\g<0>", " ".join(word.split())) or EPSILON for word in words]
         nodes: list[list[str]] = [[] for _ in range(last)]
-        fields = lattice.source, places, 0 - lattice.weigh(), lattice.target - lattice.source
+        fields = (
+            lattice.source,
+            places,
+            0 - lattice.weighted_costs(),
+            lattice.target - lattice.source,
+        )
         for source, place, score, offset in zip(*(f[:arcs].tolist() for f in fields), strict=True):
             nodes[source].append(f"('{quoted[place]}',{score:+.10g},{offset}),")
         file.write(f"({''.join('(' + ''.join(node) + '),' for node in nodes)})\n".encode())

@@ -15,7 +15,7 @@ from fstlm.formats import columns, far, kaldi, moses, openfst, openfst_text, plf
 from fstlm.formats.folders import files_in, in_order, key_of
 from fstlm.formats.source import Source
 from fstlm.formats.symbol_tables import as_table
-from fstlm.lattice.graph import Lattice
+from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import Symbols
 from fstlm.stream import Stream
 
@@ -25,24 +25,24 @@ FRAME_SHIFT = 0.01
 Sources = Callable[[str, str, Stream], Source]
 
 
-class Reader(NamedTuple):
+class FormatReader(NamedTuple):
     read: Callable[[Source], Iterator[Lattice]]
     recognises: Callable[[bytes], bool] = lambda head: False
 
 
 # A file is read by the first that recognises its head.
 READERS = {
-    "far": Reader(far.read_far, far.is_far),
-    "fst": Reader(openfst.read_fst, openfst.is_fst),
-    "nbest": Reader(moses.read_nbest, moses.is_nbest),
-    "search-graph": Reader(moses.read_search_graph, moses.is_search_graph),
-    "plf": Reader(plf.read_plf, plf.is_plf),
-    "slf": Reader(slf.read_slf, slf.is_slf),
-    "scp": Reader(kaldi.read_script, kaldi.is_script),
-    "kaldi": Reader(kaldi.read_archive, kaldi.is_archive),
-    "text": Reader(openfst_text.read_text_fst, openfst_text.is_text_fst),
+    "far": FormatReader(far.read_far, far.is_far),
+    "fst": FormatReader(openfst.read_fst, openfst.is_fst),
+    "nbest": FormatReader(moses.read_nbest, moses.is_nbest),
+    "search-graph": FormatReader(moses.read_search_graph, moses.is_search_graph),
+    "plf": FormatReader(plf.read_plf, plf.is_plf),
+    "slf": FormatReader(slf.read_slf, slf.is_slf),
+    "scp": FormatReader(kaldi.read_script, kaldi.is_script),
+    "kaldi": FormatReader(kaldi.read_archive, kaldi.is_archive),
+    "text": FormatReader(openfst_text.read_text_fst, openfst_text.is_text_fst),
     **{
-        dialect: Reader(partial(openfst_text.read_text_fst, dialect=dialect))
+        dialect: FormatReader(partial(openfst_text.read_text_fst, dialect=dialect))
         for dialect in ("acceptor", "transducer", "k2")
     },
 }
@@ -151,7 +151,7 @@ def _without_collecting(lattices: Iterator[Lattice]) -> Iterator[Lattice]:
         yield lattice
 
 
-def _recognise(stream: Stream) -> Reader:
+def _recognise(stream: Stream) -> FormatReader:
     stream.at_end()  # raises if the file cannot be decompressed at all
     head = stream.peek(HEAD).removeprefix(codecs.BOM_UTF8)
     for reader in READERS.values():

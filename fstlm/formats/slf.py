@@ -11,10 +11,12 @@ from fstlm.errors import InputError
 from fstlm.formats import columns
 from fstlm.formats.arc_types import ACOUSTIC
 from fstlm.formats.slf_fields import Header, Table
-from fstlm.formats.source import MOST_ARCS, Source, check_count
+from fstlm.formats.source import MAX_ARCS, Source, check_count
 from fstlm.lattice.arrays import Floats, Ints
-from fstlm.lattice.assembly import FINAL, INFINITE, assemble, pathless
-from fstlm.lattice.graph import WORDS, Lattice
+from fstlm.lattice.assembly import FINAL, INFINITE
+from fstlm.lattice.building import assemble, empty_lattice
+from fstlm.lattice.graph import WORDS
+from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import NON_WORDS
 
 FIRST_FIELD = re.compile(rb"(?:\s*#.*\n)*\s*[A-Za-z]\w*=")
@@ -93,11 +95,11 @@ def _starts_another(line: bytes, block: _Block) -> bool:
 def _parse(key: str, header: Header, block: _Block) -> Lattice:
     if "SUBLAT" in header or header.text("dir", "f") != "f":
         raise InputError("is a sub-lattice or runs backwards, as only grammars do")
-    size, expected = header.count("N", MOST_ARCS + 1), header.count("L", MOST_ARCS + 1)
+    size, expected = header.count("N", MAX_ARCS + 1), header.count("L", MAX_ARCS + 1)
     if len(block.links) != expected:
         raise InputError(f"has {len(block.links)} links, and its header says {expected}")
     if not size:
-        return pathless(key)
+        return empty_lattice(key)
     nodes, links = Table(block.nodes, escapes=not block.words_lead), Table(block.links)
     node_words, clock = _nodes(nodes, size, header.real("tscale", 1))
     source, target = links.numbers(b"S", size), links.numbers(b"E", size)

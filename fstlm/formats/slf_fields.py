@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from fstlm.errors import InputError, within
+from fstlm.errors import InputError, error_context
 from fstlm.files import decode
 from fstlm.formats import columns
 from fstlm.lattice.arrays import Floats, Ints
@@ -86,7 +86,7 @@ class Header:
 
     def text(self, name: str, default: str) -> str:
         value, line = self._fields.get(name.encode(), (b"", 0))
-        with within(f"line {line}"):
+        with error_context(f"line {line}"):
             return decode(value) or default
 
     def real(self, name: str, default: float) -> float:

@@ -7,7 +7,8 @@ import numpy as np
 from fstlm.formats.arc_types import GRAPH
 from fstlm.formats.slf import MARKS, NULL, SCORES
 from fstlm.formats.slf_fields import escaped
-from fstlm.lattice.graph import WORDS, Lattice, name_of
+from fstlm.lattice.graph import WORDS, name_of
+from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import NON_WORDS
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import ParamSpec
 
 from fstlm.errors import InputError
-from fstlm.lattice.graph import Lattice
+from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import Symbols
 from fstlm.stream import Stream
 
-MOST_ARCS = 20_000_000  # in one lattice; also the most states, lines and symbols
-MOST_SCORES = 400_000_000  # its arcs times its named scores
+MAX_ARCS = 20_000_000  # in one lattice; also the most states, lines and symbols
+MAX_SCORES = 400_000_000  # its arcs times its named scores
 
 Arguments = ParamSpec("Arguments")
 
@@ -54,11 +54,11 @@ class Source:
 
 def check_count(count: int, things: str) -> int:
     """Refuse a number that is negative or beyond the limit, before anything that size is made."""
-    if not 0 <= count <= MOST_ARCS:
-        raise InputError(f"has {count:,} {things}, and the limit is {MOST_ARCS:,}")
+    if not 0 <= count <= MAX_ARCS:
+        raise InputError(f"has {count:,} {things}, and the limit is {MAX_ARCS:,}")
     return count
 
 
 def check_scores(count: int) -> None:
-    if count > MOST_SCORES:
-        raise InputError(f"its arcs times its scores are beyond the limit of {MOST_SCORES:,}")
+    if count > MAX_SCORES:
+        raise InputError(f"its arcs times its scores are beyond the limit of {MAX_SCORES:,}")

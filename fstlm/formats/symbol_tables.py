@@ -11,7 +11,7 @@ from fstlm.lattice.symbols import Symbols
 from fstlm.stream import Stream
 
 MAGIC = struct.pack("<i", 2125658996)
-LONGEST_STRING = 2**20
+MAX_STRING_BYTES = 2**20
 NUMBER_LAST = re.compile(r"(?P<symbol>.*[^ \t])[ \t]+(?P<label>[0-9]{1,18})\s*")
 NUMBER_FIRST = re.compile(r"(?P<label>[0-9]{1,18})[ \t]+(?P<symbol>.+)")
 
@@ -62,7 +62,7 @@ def read_binary_symbols(stream: Stream) -> tuple[str, Symbols]:
 def read_string(stream: Stream) -> str:
     """A string as OpenFst stores it: its length, then its bytes."""
     (length,) = stream.unpack("i")
-    if not 0 <= length <= LONGEST_STRING:
+    if not 0 <= length <= MAX_STRING_BYTES:
         raise InputError(f"a string at byte {stream.position - 4} claims {length:,} bytes")
     text = stream.take(length)
     try:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from numbers import Real
 
-from fstlm.errors import InputError, within
+from fstlm.errors import InputError, error_context
 from fstlm.files import PathLike, json_bytes, parse_json, read_lines
 from fstlm.lattice.graph import Weights
 
@@ -20,7 +20,7 @@ def read_weights(path: PathLike) -> dict[str, float]:
         weights = {f"f{n}": float(x) for n, x in enumerate(text.split(","), 1)}
     else:
         weights = parse_json(text, path, VERSION)
-    with within(path):
+    with error_context(path):
         return checked_weights(weights)
 
 

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote
 
-from fstlm.errors import InputError, within
+from fstlm.errors import InputError, error_context
 from fstlm.files import PathLike, is_device, writing
 from fstlm.formats import far, kaldi, kaldi_writing, openfst, openfst_text, plf, slf_writing
 from fstlm.formats.hypotheses import nbest_lines
 from fstlm.formats.numbering import Numbering
 from fstlm.formats.symbol_tables import as_table
-from fstlm.lattice.graph import Lattice
 from fstlm.lattice.hypothesis import Result
+from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import Symbols
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ NBEST = 100
 def _write_nbest(lattices: Iterable[Lattice], file: BinaryIO) -> None:
     log.info("writing the %d best strings of each lattice; `fstlm nbest` takes any number", NBEST)
     for number, lattice in enumerate(lattices):
-        with within(f"lattice {lattice.key}"):
+        with error_context(f"lattice {lattice.key}"):
             file.write(nbest_lines(Result(lattice.key, lattice.nbest(NBEST)), number).encode())
 
 

@@ -1,23 +1,24 @@
 """From the arcs that a file lists, in any order and with any faults, to a Lattice."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints
-from fstlm.lattice.graph import WORDS, Lattice, Tape, Weights
-from fstlm.lattice.hypothesis import Hypothesis
+from fstlm.lattice.graph import Graph, Tape
 from fstlm.lattice.symbols import Symbols, symbols_in_use
+
+AnyGraph = TypeVar("AnyGraph", bound=Graph)
 
 FINAL = -1  # as the target of an arc, it makes that arc its source's final costs
 INFINITE = 1e30  # some tools write the largest float for infinity, and sums of those overflow
 
 
-def assemble(
+def assemble_graph(
+    kind: type[AnyGraph],
     key: str,
     start: int,
     source: Ints,
@@ -25,10 +26,11 @@ def assemble(
     words: Tape,
     costs: Mapping[str, Floats],
     **rest: Any,
-) -> Lattice:
+) -> AnyGraph:
     """Check, trim and sort. An arc with an infinite cost is no arc; a negative start is none.
 
     Args:
+        kind: the class to build.
         rest: further fields of the Lattice.
     """
     possible = np.ones(len(source), np.bool_)
@@ -52,37 +54,10 @@ def assemble(
     if rest.get("tape"):
         rest["tape"] = _trimmed(rest["tape"])
     target = np.where(target == FINAL, end, target)
-    loose = Lattice(key, source, target, words.labels, costs, words.symbols, **rest)
+    loose = kind(key, source, target, words.labels, costs, words.symbols, **rest)
     if start < 0:
         return loose.connect(source[:0], 0, 1)
     return loose.connect(np.flatnonzero(possible), start, int(end))
-
-
-def of_words(key: str, words: Sequence[str]) -> Lattice:
-    """One path, with no costs."""
-    return of_hypotheses(key, [Hypothesis(tuple(words), 0, {})], {})
-
-
-def of_hypotheses(key: str, hypotheses: Sequence[Hypothesis], weights: Weights) -> Lattice:
-    """A tree whose paths share their beginnings, and have their scores on their closing arcs."""
-    if not hypotheses:
-        return pathless(key)
-    nodes: dict[tuple[int, str], int] = {}  # (parent, word) → node
-    ends = [
-        reduce(lambda node, word: nodes.setdefault((node, word), len(nodes) + 1), each.words, 0)
-        for each in hypotheses
-    ]
-    inner, closing = np.arange(1, len(nodes) + 1), np.full(len(ends), FINAL)
-    words = Tape(np.r_[inner, 0 * closing], {node: word for (_, word), node in nodes.items()})
-    names = [name for name in hypotheses[0].scores if name != WORDS]
-    costs = {n: np.r_[0.0 * inner, [each.scores[n] for each in hypotheses]] for n in names}
-    source = np.array([*(parent for parent, _ in nodes), *ends])
-    return assemble(key, 0, source, np.r_[inner, closing], words, costs, default_weights=weights)
-
-
-def pathless(key: str) -> Lattice:
-    none = np.zeros(0, np.int64)
-    return Lattice(key, none, none, none, {}, {})
 
 
 def choose_sides(inputs: Tape, outputs: Tape, symbols: Symbols | None) -> tuple[Tape, Tape | None]:

@@ -12,8 +12,8 @@ import pynini
 import pywrapfst
 
 from fstlm.lattice.arrays import Floats, Ints, offsets
-from fstlm.lattice.assembly import FINAL, assemble, choose_sides
-from fstlm.lattice.graph import FIRST_PASS, Lattice, Tape, Weights
+from fstlm.lattice.assembly import FINAL, AnyGraph, assemble_graph, choose_sides
+from fstlm.lattice.graph import FIRST_PASS, Graph, Tape, Weights
 from fstlm.lattice.symbols import Symbols, fingerprint_in, units_table_name
 
 FST_MAGIC = struct.pack("<i", 2125659606)
@@ -63,8 +63,8 @@ class ArcTable:
         )
 
     @classmethod
-    def from_lattice(cls, lattice: Lattice, weights: Weights | None = None) -> "ArcTable":
-        costs, closing = lattice.weigh(weights), lattice.target == lattice.end
+    def from_lattice(cls, lattice: Graph, weights: Weights | None = None) -> "ArcTable":
+        costs, closing = lattice.weighted_costs(weights), lattice.target == lattice.end
         finals = np.full(lattice.end, np.inf)
         np.minimum.at(finals, lattice.source[closing], costs[closing])
         words = Tape(lattice.labels, lattice.symbols)
@@ -104,7 +104,7 @@ class ArcTable:
         fst.set_input_symbols(to_symbol_table(self.input_symbols, "words"))
         return fst.set_output_symbols(to_symbol_table(self.output_symbols, self.output_name))
 
-    def to_lattice(self, key: str, symbols: Symbols | None = None) -> Lattice:
+    def to_graph(self, kind: type[AnyGraph], key: str, symbols: Symbols | None = None) -> AnyGraph:
         final = np.flatnonzero(self.finals != np.inf)
         inputs, outputs = (np.append(side, 0 * final) for side in (self.inputs, self.outputs))
         words, tape = choose_sides(
@@ -115,7 +115,7 @@ class ArcTable:
         source = np.append(self.source, final)
         target = np.append(self.target, np.full_like(final, FINAL))
         costs = {FIRST_PASS: np.append(self.costs, self.finals[final])}
-        return assemble(key, self.start, source, target, words, costs, tape=tape)
+        return assemble_graph(kind, key, self.start, source, target, words, costs, tape=tape)
 
 
 def to_symbol_table(symbols: Symbols | None, name: str) -> pynini.SymbolTable | None:

@@ -1,23 +1,19 @@
-"""The Lattice: a word graph in arrays, with named costs on its arcs."""
+"""A word graph in arrays, with named costs on its arcs: the data under a Lattice."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from string import digits
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.errors import InputError
-from fstlm.files import PathLike
 from fstlm.lattice.arrays import Flags, Floats, Ints, distinct
-from fstlm.lattice.hypothesis import Hypothesis, Posterior
+from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.lattice.order import arrange
 from fstlm.lattice.symbols import EPSILON, NON_WORDS, Symbols
-
-if TYPE_CHECKING:
-    import pynini
 
 Weights = Mapping[str, float]
 
@@ -52,22 +48,8 @@ class Alignment:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Lattice:
-    """A word graph. Get one from `fstlm.read_lattices` or `Lattice.from_fst`.
-
-    Every path leads from state 0 to the last state, and ends with a *closing arc* that has no
-    label and holds a final state's costs. Every arc is on a path. Arcs are sorted by source and,
-    unless there is a cycle, lead to higher states. A lattice with no path has no arcs.
-
-    Attributes:
-        source, target, labels: [arcs]. Label 0 is epsilon.
-        costs: [arcs] by name. They are natural logarithms, and lower is better.
-        symbols: the word of each label in use; None if the file gave only numbers.
-        times: [arcs, 2], the start and end of each in seconds, if the file has them.
-        error: why the lattice could not be read, if this one only stands in its place.
-        context: the sentences that a model reads before this lattice's.
-        origin: the source that it translates or transcribes, for the models that read one.
-    """
+class Graph:
+    """The arrays of a `Graph`, which describes them. The algorithms take this class."""
 
     key: str
     source: Ints
@@ -84,65 +66,6 @@ class Lattice:
     context: tuple[str, ...] = ()
     origin: object = None
 
-    @classmethod
-    def from_fst(
-        cls, fst: "pynini.Fst", key: str = "", symbols: Symbols | None = None
-    ) -> "Lattice":
-        """The lattice of an FST's output side. `symbols` serves if the FST has no table."""
-        from fstlm.lattice.fst import ArcTable
-
-        return ArcTable.from_fst(fst).to_lattice(key, symbols)
-
-    @classmethod
-    def unreadable(cls, key: str, error: str) -> "Lattice":
-        none = np.zeros(0, np.int64)
-        return cls(key, none, none, none, {}, {}, error=error)
-
-    def to_fst(self, weights: Weights | None = None) -> "pynini.Fst":
-        """A tropical FST with its symbols, whose one weight is the weighted sum of the costs."""
-        from fstlm.lattice.fst import ArcTable
-
-        return ArcTable.from_lattice(self, weights).to_fst()
-
-    def best(self, weights: Weights | None = None) -> Hypothesis | None:
-        """The cheapest path, if there is a path. `weights` override the lattice's defaults."""
-        from fstlm.lattice.paths import best_path
-
-        return self.hypothesis(best_path(self, weights), weights) if self.arcs else None
-
-    def nbest(self, n: int, weights: Weights | None = None) -> list[Hypothesis]:
-        """The `n` cheapest distinct word strings, the cheapest first."""
-        from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
-
-        return tree_hypotheses(self.take(*nbest_tree(self, n, weights)), weights)
-
-    def prune(self, beam: float) -> "Lattice":
-        """With only the arcs of paths that cost at most `beam` more than the best."""
-        from fstlm.lattice.prune import check_beam, within_beam
-
-        check_beam(beam, "--beam")
-        return self.take(*within_beam(self, beam)) if self.arcs else self
-
-    def posteriors(self) -> list[Posterior]:
-        """Each arc that has a word, with the probability of the paths through it."""
-        from fstlm.lattice.posteriors import word_posteriors
-
-        return word_posteriors(self) if self.arcs else []
-
-    def oracle(self, reference: str) -> Hypothesis | None:
-        """The path with the fewest word errors against a sentence; of several, the cheapest."""
-        from fstlm.lattice.oracle import oracle_path
-
-        return self.hypothesis(oracle_path(self, reference.split())) if self.arcs else None
-
-    def __repr__(self) -> str:
-        return f"<Lattice {self.key!r}: {self.states} states, {self.arcs} arcs>"
-
-    def _repr_svg_(self) -> str:
-        from fstlm.pictures.drawing import render
-
-        return render(self, "svg").decode()
-
     @property
     def arcs(self) -> int:
         return len(self.source)
@@ -157,7 +80,7 @@ class Lattice:
         return int(self.source[-1]) + 1 if self.arcs else 0
 
     @property
-    def is_named(self) -> bool:
+    def has_symbols(self) -> bool:
         """Whether its labels have words."""
         return self.symbols is not None or not self.labels.any()
 
@@ -203,7 +126,7 @@ class Lattice:
         """Refuse a weight for a score that there is not."""
         self.weights(weights)
 
-    def weigh(self, weights: Weights | None = None) -> Floats:
+    def weighted_costs(self, weights: Weights | None = None) -> Floats:
         """[arcs], the weighted sum of the scores."""
         chosen = self.weights(weights)
         return sum((chosen[name] * s for name, s in self.scores.items()), np.zeros(self.arcs))
@@ -224,9 +147,9 @@ class Lattice:
         spans = self.times[path[self.vocabulary[1][path] > 0]].tolist()
         return Hypothesis(said, cost, scores, tuple((start, end) for start, end in spans))
 
-    def take(self, arcs: Ints, source: Ints, target: Ints, acyclic: bool = True) -> "Lattice":
+    def take(self, arcs: Ints, source: Ints, target: Ints, acyclic: bool = True) -> Self:
         """Copies of some arcs between other states, which must be in a lattice's order."""
-        return Lattice(
+        return type(self)(
             self.key,
             source,
             target,
@@ -243,7 +166,7 @@ class Lattice:
             self.origin,
         )
 
-    def connect(self, arcs: Ints, start: int, end: int) -> "Lattice":
+    def connect(self, arcs: Ints, start: int, end: int) -> Self:
         """The lattice of the paths over `arcs`; they need not be trimmed or in order."""
         kept, source, target, acyclic = arrange(self.source[arcs], self.target[arcs], start, end)
         return self.take(arcs[kept], source, target, acyclic)
@@ -259,18 +182,10 @@ class Lattice:
             return self.arcs - 1, self.end - 1
         return self.arcs, self.end
 
-    def with_weights(self, weights: Weights) -> "Lattice":
+    def with_weights(self, weights: Weights) -> Self:
         """With other default weights. Those for scores that it lacks are left out."""
         own = {name: weights.get(name, weight) for name, weight in self.weights().items()}
         return replace(self, default_weights=own)
-
-    def with_context(self, *sentences: str) -> "Lattice":
-        """With the tokenised sentences that come before it, such as a prompt."""
-        return replace(self, context=sentences)
-
-    def with_source(self, source: PathLike) -> "Lattice":
-        """With the tokenised sentence that it translates, or the file that it transcribes."""
-        return replace(self, origin=source)
 
 
 def _is_sibling(name: str, others: Iterable[str]) -> bool:

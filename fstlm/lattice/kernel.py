@@ -20,15 +20,15 @@ class Kernel:
         patience: how many more array elements all kernels together may be given as plain Python.
     """
 
-    patience: ClassVar[float] = 100_000
+    interpreted_budget: ClassVar[float] = 100_000
 
     def __init__(self, function: Callable[..., object], **options: Any) -> None:
         self._function, self._options = function, options
 
     def __call__(self, *arguments: Any) -> Any:
-        if Kernel.patience > 0:
-            Kernel.patience -= sum(map(_work, arguments))
-        return (self._function if Kernel.patience > 0 else self._compiled)(*arguments)
+        if Kernel.interpreted_budget > 0:
+            Kernel.interpreted_budget -= sum(map(_work, arguments))
+        return (self._function if Kernel.interpreted_budget > 0 else self._compiled)(*arguments)
 
     @cached_property
     def _compiled(self) -> Any:
@@ -52,6 +52,6 @@ def kernel(function: Function) -> Function:
     return cast(Function, Kernel(function))
 
 
-def loose_kernel(function: Function) -> Function:
+def fastmath_kernel(function: Function) -> Function:
     """A kernel that may add in any order, and so several numbers at once."""
     return cast(Function, Kernel(function, fastmath={"reassoc", "contract"}))

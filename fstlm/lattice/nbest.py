@@ -6,20 +6,20 @@ import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints
-from fstlm.lattice.graph import Lattice, Weights
+from fstlm.lattice.graph import Graph, Weights
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.lattice.kernel import kernel
-from fstlm.lattice.order import Arrangement, arrange
+from fstlm.lattice.order import Subgraph, arrange
 from fstlm.lattice.paths import follow, to_end
 
 
-def nbest_tree(lattice: Lattice, n: int, weights: Weights | None = None) -> Arrangement:
+def nbest_tree(lattice: Graph, n: int, weights: Weights | None = None) -> Subgraph:
     """The cheapest path of each of the `n` best strings. Paths share their common beginnings."""
     if n < 1:
         raise InputError(f"an n-best list needs at least 1 entry, not {n}")
     if not lattice.arcs:
-        return Arrangement(lattice.source, lattice.source, lattice.target, True)
-    costs = lattice.weigh(weights)
+        return Subgraph(lattice.source, lattice.source, lattice.target, True)
+    costs = lattice.weighted_costs(weights)
     distance, best_arc = to_end(lattice, costs)
     detour = np.maximum(costs + distance[lattice.target] - distance[lattice.source], 0)
     arcs, parents = _grow_tree(
@@ -31,7 +31,7 @@ def nbest_tree(lattice: Lattice, n: int, weights: Weights | None = None) -> Arra
     return tree._replace(arcs=arcs[tree.arcs])
 
 
-def tree_paths(tree: Lattice) -> list[Ints]:
+def tree_paths(tree: Graph) -> list[Ints]:
     """The arcs of every path of a lattice whose paths part and meet only at its end."""
     into = np.full(tree.states, -1)
     into[tree.target] = np.arange(tree.arcs)
@@ -42,7 +42,7 @@ def tree_paths(tree: Lattice) -> list[Ints]:
     return paths
 
 
-def tree_hypotheses(tree: Lattice, weights: Weights | None = None) -> list[Hypothesis]:
+def tree_hypotheses(tree: Graph, weights: Weights | None = None) -> list[Hypothesis]:
     """What those paths say, the cheapest first."""
     hypotheses = [tree.hypothesis(path, weights) for path in tree_paths(tree)]
     return sorted(hypotheses, key=lambda hypothesis: hypothesis.cost)

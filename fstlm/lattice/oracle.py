@@ -6,26 +6,26 @@ import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints
-from fstlm.lattice.graph import Lattice
+from fstlm.lattice.graph import Graph
 from fstlm.lattice.kernel import kernel
 
-MOST_CELLS = 200_000_000  # states × reference words; each takes 20 bytes
+MAX_CELLS = 200_000_000  # states × reference words; each takes 20 bytes
 DELETION = -1
 
 
-def oracle_path(lattice: Lattice, reference: Sequence[str], lowercase: bool = False) -> Ints:
+def oracle_path(lattice: Graph, reference: Sequence[str], lowercase: bool = False) -> Ints:
     """The arcs of the cheapest path among those with the least edit distance."""
     if not lattice.acyclic:
         raise InputError("has a cycle, so no oracle path is sought")
-    if lattice.states * (len(reference) + 1) > MOST_CELLS:
-        raise InputError(f"its states times its reference's words are more than {MOST_CELLS:,}")
+    if lattice.states * (len(reference) + 1) > MAX_CELLS:
+        raise InputError(f"its states times its reference's words are more than {MAX_CELLS:,}")
     words, places = lattice.vocabulary
     said, meant = ([w.lower() if lowercase else w for w in each] for each in (words, reference))
     numbers = {word: number for number, word in enumerate(said)}
     spoken = np.array([numbers[word] for word in said])[places]
     wanted = np.array([numbers.get(word, -1) for word in meant], np.int64)
     return _align(
-        lattice.first_arc, lattice.source, lattice.target, spoken, lattice.weigh(), wanted
+        lattice.first_arc, lattice.source, lattice.target, spoken, lattice.weighted_costs(), wanted
     )
 
 

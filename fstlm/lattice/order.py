@@ -8,7 +8,7 @@ from fstlm.lattice.arrays import Flags, Ints
 from fstlm.lattice.kernel import kernel
 
 
-class Arrangement(NamedTuple):
+class Subgraph(NamedTuple):
     """The arcs that lie on a path, sorted by source, between states numbered anew."""
 
     arcs: Ints
@@ -17,16 +17,16 @@ class Arrangement(NamedTuple):
     acyclic: bool
 
     @classmethod
-    def of_path(cls, arcs: Ints) -> "Arrangement":
+    def of_path(cls, arcs: Ints) -> "Subgraph":
         return cls(arcs, np.arange(len(arcs)), np.arange(1, len(arcs) + 1), True)
 
 
-def arrange(source: Ints, target: Ints, start: int, end: int) -> Arrangement:
+def arrange(source: Ints, target: Ints, start: int, end: int) -> Subgraph:
     """Number the start 0 and the end last and, unless there is a cycle, make all arcs go up.
 
     No arc may leave `end`. States that are in such an order already stay in it.
     """
-    return Arrangement(*_arrange(source, target, start, end))
+    return Subgraph(*_arrange(source, target, start, end))
 
 
 @kernel

@@ -4,28 +4,28 @@ import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints
-from fstlm.lattice.graph import Lattice, Weights
+from fstlm.lattice.graph import Graph, Weights
 from fstlm.lattice.kernel import kernel
 
 
-def from_start(lattice: Lattice, costs: Floats) -> tuple[Floats, Ints]:
+def from_start(lattice: Graph, costs: Floats) -> tuple[Floats, Ints]:
     """[states]: the least cost from the start, and the last arc on that way (-1 at the start)."""
     return _distances(lattice, np.arange(lattice.arcs), lattice.source, lattice.target, costs, 0)
 
 
-def to_end(lattice: Lattice, costs: Floats) -> tuple[Floats, Ints]:
+def to_end(lattice: Graph, costs: Floats) -> tuple[Floats, Ints]:
     """[states]: the least cost to the end, and the first arc on that way (-1 at the end)."""
     order = np.arange(lattice.arcs - 1, -1, -1)
     return _distances(lattice, order, lattice.target, lattice.source, costs, lattice.end)
 
 
-def best_path(lattice: Lattice, weights: Weights | None = None) -> Ints:
+def best_path(lattice: Graph, weights: Weights | None = None) -> Ints:
     """The arcs of the cheapest path of a lattice that has a path."""
-    return follow(to_end(lattice, lattice.weigh(weights))[1], lattice.target, 0)
+    return follow(to_end(lattice, lattice.weighted_costs(weights))[1], lattice.target, 0)
 
 
 def _distances(
-    lattice: Lattice, order: Ints, near: Ints, far: Ints, costs: Floats, origin: int
+    lattice: Graph, order: Ints, near: Ints, far: Ints, costs: Floats, origin: int
 ) -> tuple[Floats, Ints]:
     distance, arc = np.full(lattice.states, np.inf), np.full(lattice.states, -1)
     distance[origin] = 0

@@ -4,25 +4,25 @@ import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints
-from fstlm.lattice.graph import Lattice
+from fstlm.lattice.graph import Graph
 from fstlm.lattice.hypothesis import Posterior
 from fstlm.lattice.kernel import kernel
 
 
-def arc_posteriors(lattice: Lattice) -> Floats:
+def arc_posteriors(lattice: Graph) -> Floats:
     """[arcs], where a path's probability is in proportion to e to the minus its cost."""
     if not lattice.acyclic:
         raise InputError("has a cycle, so it has no posteriors")
-    costs, order = lattice.weigh(), np.arange(lattice.arcs)
+    costs, order = lattice.weighted_costs(), np.arange(lattice.arcs)
     source, target, states = lattice.source, lattice.target, lattice.states
     forward = _log_sums(order, source, target, costs, states, 0)
     backward = _log_sums(order[::-1].copy(), target, source, costs, states, lattice.end)
     return np.exp(np.minimum(forward[source] - costs + backward[target] - backward[0], 0))
 
 
-def sample_paths(lattice: Lattice, scale: float, count: int) -> list[Ints]:
+def sample_paths(lattice: Graph, scale: float, count: int) -> list[Ints]:
     """Paths of an acyclic lattice, drawn with a fixed seed, by their costs times `scale`."""
-    costs, source, target = scale * lattice.weigh(), lattice.source, lattice.target
+    costs, source, target = scale * lattice.weighted_costs(), lattice.source, lattice.target
     order = np.arange(lattice.arcs - 1, -1, -1)
     ahead = _log_sums(order, target, source, costs, lattice.states, lattice.end)
     # A state's arcs have shares that sum to 1, so its own lie between its number and the next.
@@ -36,7 +36,7 @@ def sample_paths(lattice: Lattice, scale: float, count: int) -> list[Ints]:
     return [path[path >= 0] for path in np.transpose(steps)]
 
 
-def word_posteriors(lattice: Lattice) -> list[Posterior]:
+def word_posteriors(lattice: Graph) -> list[Posterior]:
     probabilities, (words, places) = arc_posteriors(lattice), lattice.vocabulary
     return [
         Posterior(

@@ -6,8 +6,8 @@ import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Flags, Ints
-from fstlm.lattice.graph import Lattice
-from fstlm.lattice.order import Arrangement, arrange
+from fstlm.lattice.graph import Graph
+from fstlm.lattice.order import Subgraph, arrange
 from fstlm.lattice.paths import best_path, follow, from_start, to_end
 
 ROUNDING = 1e-6
@@ -18,9 +18,9 @@ def check_beam(beam: float, flag: str) -> None:
         raise InputError(f"{flag} must be 0 or more, not {beam}")
 
 
-def within_beam(lattice: Lattice, beam: float) -> Arrangement:
+def within_beam(lattice: Graph, beam: float) -> Subgraph:
     """The arcs of the paths that cost at most `beam` more than the best, which there must be."""
-    costs = lattice.weigh()
+    costs = lattice.weighted_costs()
     before, after = from_start(lattice, costs)[0], to_end(lattice, costs)[0]
     through = before[lattice.source] + costs + after[lattice.target]
     near = through <= after[0] + beam + ROUNDING
@@ -28,15 +28,15 @@ def within_beam(lattice: Lattice, beam: float) -> Arrangement:
     return _arranged(lattice, near)
 
 
-def within_size(lattice: Lattice, arcs: int, paths: Sequence[Ints]) -> Arrangement:
+def within_size(lattice: Graph, arcs: int, paths: Sequence[Ints]) -> Subgraph:
     """These paths, and the best others while they fit in `arcs` arcs, closing arcs aside.
 
     Arcs that tie are taken in a fixed random order, so that those shown are a fair sample.
     """
     inner = lattice.target != lattice.end
     if inner.sum() <= arcs:
-        return Arrangement(np.arange(lattice.arcs), lattice.source, lattice.target, lattice.acyclic)
-    costs = lattice.weigh()
+        return Subgraph(np.arange(lattice.arcs), lattice.source, lattice.target, lattice.acyclic)
+    costs = lattice.weighted_costs()
     (before, arc_into), (after, arc_from) = from_start(lattice, costs), to_end(lattice, costs)
     through = before[lattice.source] + costs + after[lattice.target]
     shuffled = np.random.default_rng(0).permutation(lattice.arcs)
@@ -56,7 +56,7 @@ def within_size(lattice: Lattice, arcs: int, paths: Sequence[Ints]) -> Arrangeme
     return _arranged(lattice, kept)
 
 
-def _arranged(lattice: Lattice, chosen: Flags) -> Arrangement:
+def _arranged(lattice: Graph, chosen: Flags) -> Subgraph:
     arcs = np.flatnonzero(chosen)
     kept = arrange(lattice.source[arcs], lattice.target[arcs], 0, lattice.end)
     return kept._replace(arcs=arcs[kept.arcs])

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
-from fstlm.files import standard_error_closed
+from fstlm.files import silenced_stderr
 
 __all__ = ["keras", "ops", "scan", "tf"]
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 _quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
-with standard_error_closed() if _quiet else nullcontext():  # some come before that level is read
+with silenced_stderr() if _quiet else nullcontext():  # some come before that level is read
     import keras
     import tensorflow as tf
     from keras import ops

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMATS = ("png", "svg", "pdf")
-MOST_COLUMNS = 3
+MAX_COLUMNS = 3
 
 
 class Curve(NamedTuple):
@@ -49,7 +49,7 @@ def _figure(curves: Sequence[Curve], metric: str) -> "Figure":
     """A panel for each weight, with the chosen value marked."""
     from matplotlib.figure import Figure
 
-    rows = -(-len(curves) // MOST_COLUMNS)
+    rows = -(-len(curves) // MAX_COLUMNS)
     columns = -(-len(curves) // rows)
     figure = Figure(figsize=(3.6 * columns, 3 * rows), layout="constrained")
     panels = figure.subplots(rows, columns, sharey=True, squeeze=False)

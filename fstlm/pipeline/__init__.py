@@ -1,1 +1,1 @@
-"""Whole jobs over streams of lattices: rescoring, tuning, scoring and describing."""
+"""The jobs (rescore, decode, score, compose) and the run that they share."""

@@ -16,12 +16,13 @@ from typing import Any, BinaryIO, TypeVar
 import msgpack
 import numpy as np
 
-from fstlm.encoding.encoding import Fit
+from fstlm.encoding.encoding import EncodingStats
 from fstlm.errors import InputError, cause_of
-from fstlm.files import PathLike, is_device, remove_scratches
-from fstlm.lattice.graph import Alignment, Lattice, Tape
+from fstlm.files import PathLike, is_device, remove_partial_files
+from fstlm.lattice.graph import Alignment, Tape
 from fstlm.lattice.hypothesis import Hypothesis, Result
-from fstlm.pipeline.outcomes import Outcome
+from fstlm.lattice.lattice import Lattice
+from fstlm.pipeline.request import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ Done = TypeVar("Done")
 
 VERSION = 1
 ARRAY = 0  # the code of an extension; the kinds have the next ones
-KINDS = Outcome, Result, Hypothesis, Fit, Lattice, Tape, Alignment
+KINDS = Outcome, Result, Hypothesis, EncodingStats, Lattice, Tape, Alignment
 ANEW = "leave out --resume to start again"
 
 
@@ -100,7 +101,7 @@ class Journal:
 
 
 @contextmanager
-def keeping(
+def open_journal(
     output: PathLike, settings: Callable[[], Mapping[str, Any]], resume: bool
 ) -> Iterator[Journal | None]:
     """The journal of a block that writes `output`. A stream has none.
@@ -125,7 +126,7 @@ def keeping(
         try:
             journal = Journal(path, file, settings())
             if resumed:
-                remove_scratches(final)
+                remove_partial_files(final)
             yield journal
         except BaseException:
             if journal and journal.finished:

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
-from fstlm.encoding.composition import spell_by_composition, spell_stored
+from fstlm.encoding.composition import spell_by_composition, split_subword_lattice
+from fstlm.encoding.encoded_lattice import Dictionary, EncodedLattice, Spelling
 from fstlm.encoding.running_text import split_by_place
-from fstlm.encoding.spelled import Dictionary, Spelled, Spelling
 from fstlm.encoding.tokeniser import AnyEncoding, Tokeniser
 from fstlm.encoding.transducer import Transducer
-from fstlm.lattice.graph import Lattice
-from fstlm.pipeline.report import MethodReport
+from fstlm.lattice.lattice import Lattice
+from fstlm.pipeline.statistics import MethodReport
 
 
 class Method(ABC):
@@ -22,14 +22,14 @@ class Method(ABC):
         self._fingerprints = {name: each.fingerprint for name, each in encodings.items()}
         self._encodings = {each.fingerprint: each for each in encodings.values()}
 
-    def spell(self, lattice: Lattice) -> Spelled:
+    def spell(self, lattice: Lattice) -> EncodedLattice:
         """The word lattice with its units, from a word lattice or a stored subword lattice."""
         with self.report.whole.timed():
-            known = Spelled(lattice, {})  # here spellings go by their encoding's fingerprint
+            known = EncodedLattice(lattice, {})  # here spellings go by their encoding's fingerprint
             if lattice.tape and lattice.tape.fingerprint:
-                words, stored = spell_stored(lattice)
+                words, stored = split_subword_lattice(lattice)
                 usable = {lattice.tape.fingerprint: stored} if self.uses_stored_units else {}
-                known = Spelled(words, usable)
+                known = EncodedLattice(words, usable)
             encodings = self._encodings.items()
             if tokenisers := {key: each for key, each in encodings if isinstance(each, Tokeniser)}:
                 split, pieces = split_by_place(known.lattice)
@@ -41,7 +41,7 @@ class Method(ABC):
                 if key not in known.spellings:
                     known = known.with_spelling(key, self._spell(known.lattice, key))
             by_name = {name: known.spellings[key] for name, key in self._fingerprints.items()}
-            return Spelled(known.lattice, by_name)
+            return EncodedLattice(known.lattice, by_name)
 
     @abstractmethod
     def _spell(self, lattice: Lattice, fingerprint: str) -> Spelling: ...

@@ -7,23 +7,25 @@ from functools import partial
 from itertools import count
 from operator import attrgetter
 
-from fstlm.encoding.encoding import Fit
-from fstlm.encoding.spelled import Spelled
+from fstlm.encoding.encoded_lattice import EncodedLattice
+from fstlm.encoding.encoding import EncodingStats
 from fstlm.errors import InputError
-from fstlm.lattice.assembly import of_words
-from fstlm.lattice.graph import WORDS, Lattice
+from fstlm.lattice.building import lattice_of_words
+from fstlm.lattice.graph import WORDS
+from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.nbest import nbest_tree
-from fstlm.pipeline.ensemble import Ensemble
+from fstlm.parallel.batches import batches_by_size
+from fstlm.parallel.threads import map_in_threads, threads_to_use
+from fstlm.pipeline.checks import check_length, check_source, check_words
 from fstlm.pipeline.methods import METHODS
-from fstlm.pipeline.outcomes import Outcome, Request
-from fstlm.pipeline.report import MethodReport, Report
-from fstlm.pipeline.streams import in_groups, refused
-from fstlm.pipeline.suitability import check_length, check_source, check_words
-from fstlm.pipeline.threads import side_by_side, threads_to_use
-from fstlm.search.answers import Answer, Question, answer
-from fstlm.search.beam import load_of
+from fstlm.pipeline.request import Outcome, Request
+from fstlm.pipeline.statistics import MethodReport, Report
+from fstlm.pipeline.streams import failed_lattice
+from fstlm.search.ensemble import Ensemble
+from fstlm.search.lattice_search import estimate_states
+from fstlm.search.results import SearchGoal, SearchResult, answer
 
-MOST_AT_ONCE = 2000  # lattices, so that tiny ones too come out in a steady stream
+MAX_AT_ONCE = 2000  # lattices, so that tiny ones too come out in a steady stream
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,10 @@ class _Task:
     """A lattice, and for each method what is to be searched and was found. Nothing with no path."""
 
     lattice: Lattice
-    spelled: Sequence[Spelled] = ()
+    encoded: Sequence[EncodedLattice] = ()
     load: int = 0
-    fits: Mapping[str, Fit] = field(default_factory=dict)
-    found: Sequence[Answer] = ()
+    fits: Mapping[str, EncodingStats] = field(default_factory=dict)
+    found: Sequence[SearchResult] = ()
 
 
 class Run:
@@ -55,10 +57,10 @@ class Run:
         self._methods = [kind(self._encodings) for kind in METHODS[settings.method].values()]
         self._numbers = count()  # of the groups
         # Load the compiled code, so that its time is not put down to the lattices.
-        tiny = settings.models.unscored(of_words("", ["a"]))
-        with settings.models.split(1)[0].readers() as readers:
+        tiny = settings.models.unscored(lattice_of_words("", ["a"]))
+        with settings.models.split(1)[0].sessions() as sessions:
             for method in self._methods:
-                answer([type(method)(self._encodings).spell(tiny)], readers, 1, Question(2))
+                answer([type(method)(self._encodings).spell(tiny)], sessions, 1, SearchGoal(2))
 
     def outcomes(
         self, lattices: Iterable[Lattice], request: Request, report: Report
@@ -67,15 +69,15 @@ class Run:
         # Methods that are being compared each have the machine to themselves.
         shares = self._settings.models.split(threads_to_use() if len(self._methods) == 1 else 1)
         groups = self._groups(lattices, request, report, shares[0])
-        search = partial(self._search, request.question)
-        for group in side_by_side(search, groups, shares, self._stop):
+        search = partial(self._search, request.goal)
+        for group in map_in_threads(search, groups, shares, self._stop):
             yield from (_outcome(task, request) for task in group)
 
     def chunk(self, lattices: list[Lattice], request: Request) -> tuple[list[Outcome], Report]:
         """The same in one thread, for a worker."""
         (models,), report, began = self._settings.models.split(1), Report(), time.process_time()
         groups = self._groups(lattices, request, report, models)
-        tasks = (task for group in groups for task in self._search(request.question, group, models))
+        tasks = (task for group in groups for task in self._search(request.goal, group, models))
         outcomes = [_outcome(task, request) for task in tasks]
         report.worker_seconds = time.process_time() - began
         return outcomes, report
@@ -89,8 +91,8 @@ class Run:
     ) -> Iterator[tuple[int, list[_Task]]]:
         for name, method in zip(METHODS[self._settings.method], self._methods, strict=True):
             method.report = report.methods[name] = MethodReport()
-        groups = in_groups(
-            self._tasks(lattices, request), attrgetter("load"), models.room, MOST_AT_ONCE
+        groups = batches_by_size(
+            self._tasks(lattices, request), attrgetter("load"), models.room, MAX_AT_ONCE
         )
         return ((next(self._numbers), group) for group in groups)
 
@@ -99,7 +101,7 @@ class Run:
             try:
                 task = self._task(lattice, request) if lattice.arcs else _Task(lattice)
             except InputError as error:
-                task = _Task(refused(lattice, error))
+                task = _Task(failed_lattice(lattice, error))
             yield task
 
     def _task(self, lattice: Lattice, request: Request) -> _Task:
@@ -111,27 +113,27 @@ class Run:
         # The word penalty offsets the models' costs, so it has no say in an n-best list.
         own_penalty = {WORDS: lattice.weights()[WORDS]}
         lattice = settings.models.unscored(lattice).with_weights(request.weights)
-        spelled = [method.spell(lattice) for method in self._methods]
+        encoded = [method.spell(lattice) for method in self._methods]
         for name, scorer in settings.models.scorers.items():
-            check_length(spelled[0], name, scorer)
-            fits[name] = spelled[0].spellings[name].fit(spelled[0].lattice)
+            check_length(encoded[0], name, scorer)
+            fits[name] = encoded[0].spellings[name].fit(encoded[0].lattice)
         if settings.nbest:
             for number, method in enumerate(self._methods):
                 with method.report.whole.timed():
-                    tree = nbest_tree(spelled[number].lattice, settings.nbest, own_penalty)
-                    spelled[number] = spelled[number].take(tree)
+                    tree = nbest_tree(encoded[number].lattice, settings.nbest, own_penalty)
+                    encoded[number] = encoded[number].take(tree)
                 if settings.models.has_variants:  # of which the tree has kept one for each word
-                    spelled[number] = method.spell(spelled[number].lattice)
+                    encoded[number] = method.spell(encoded[number].lattice)
         recombines = not settings.models.state_bytes
-        load = load_of(spelled[0], settings.beam, request.question.every_arc, recombines)
-        return _Task(lattice, spelled, load + settings.models.source_load, fits)
+        load = estimate_states(encoded[0], settings.beam, request.goal.every_arc, recombines)
+        return _Task(lattice, encoded, load + settings.models.source_load, fits)
 
     def _search(
-        self, question: Question, numbered: tuple[int, list[_Task]], models: Ensemble
+        self, goal: SearchGoal, numbered: tuple[int, list[_Task]], models: Ensemble
     ) -> list[_Task]:
         """Search a group by each method, from a cold cache."""
         number, group = numbered
-        columns = list(zip(*(task.spelled for task in group if task.spelled), strict=True))
+        columns = list(zip(*(task.encoded for task in group if task.encoded), strict=True))
         turns = [(place, self._methods[place].report) for place in range(len(columns))]
         if number % 2:  # so that neither always goes first
             turns.reverse()
@@ -140,10 +142,10 @@ class Run:
             turns.insert(0, uncharged)
         found = {}
         for place, report in turns:
-            with report.whole.timed(), models.readers(report.lm) as readers:
-                found[place] = answer(columns[place], readers, self._settings.beam, question)
+            with report.whole.timed(), models.sessions(report.lm) as sessions:
+                found[place] = answer(columns[place], sessions, self._settings.beam, goal)
         answers = zip(*(found[place] for place in sorted(found)), strict=True)
-        return [replace(t, spelled=(), found=next(answers)) if t.spelled else t for t in group]
+        return [replace(t, encoded=(), found=next(answers)) if t.encoded else t for t in group]
 
 
 def _outcome(task: _Task, request: Request) -> Outcome:

@@ -3,18 +3,17 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from fstlm.errors import InputError
-from fstlm.lattice.graph import Lattice, Weights
+from fstlm.lattice.graph import Weights
+from fstlm.lattice.lattice import Lattice
 
 log = logging.getLogger(__name__)
 
-Item = TypeVar("Item")
-
 
 @dataclass
-class Tally:
+class LatticeCounts:
     """How many lattices have gone by, how many were unreadable or refused, and how many empty."""
 
     lattices: int = 0
@@ -37,7 +36,7 @@ class Tally:
             log.warning("lattice %s has no path", key)
 
 
-def reweigh(lattices: Iterable[Lattice], weights: Weights) -> Iterator[Lattice]:
+def apply_weights(lattices: Iterable[Lattice], weights: Weights) -> Iterator[Lattice]:
     """Make `weights` the lattices' own. The first lattice with a path must have their scores."""
     checked = False
     for lattice in lattices:
@@ -47,7 +46,7 @@ def reweigh(lattices: Iterable[Lattice], weights: Weights) -> Iterator[Lattice]:
         yield lattice.with_weights(weights)
 
 
-def refused(lattice: Lattice, cause: InputError) -> Lattice:
+def failed_lattice(lattice: Lattice, cause: InputError) -> Lattice:
     """What stands in the place of a lattice that cannot be dealt with."""
     return Lattice.unreadable(lattice.key, f"lattice {lattice.key}: {cause}")
 
@@ -56,29 +55,14 @@ def attempt(change: Callable[[Lattice], Lattice], lattice: Lattice) -> Lattice:
     try:
         return lattice if lattice.error else change(lattice)
     except InputError as error:
-        return refused(lattice, error)
+        return failed_lattice(lattice, error)
 
 
 def transform(
-    lattices: Iterable[Lattice], change: Callable[[Lattice], Lattice], tally: Tally
+    lattices: Iterable[Lattice], change: Callable[[Lattice], Lattice], counts: LatticeCounts
 ) -> Iterator[Lattice]:
     """Change each readable lattice."""
-    return (tally.count(attempt(change, lattice)) for lattice in lattices)
-
-
-def in_groups(
-    items: Iterable[Item], load_of: Callable[[Item], int], room: int, most: int
-) -> Iterator[list[Item]]:
-    """Runs of at most `most` items whose loads fit in `room`. One that is larger goes alone."""
-    group, load = list[Item](), 0
-    for item in items:
-        if group and (load + load_of(item) > room or len(group) == most):
-            yield group
-            group, load = [], 0
-        group.append(item)
-        load += load_of(item)
-    if group:
-        yield group
+    return (counts.count(attempt(change, lattice)) for lattice in lattices)
 
 
 def find(lattices: Iterable[Lattice], key: str | None) -> Lattice:

@@ -13,9 +13,9 @@ from fstlm.networks.attention import Encoded, Step
 from fstlm.networks.backend import ops, tf
 from fstlm.networks.network import Tensor
 from fstlm.scorers.ctc import CTCScorer
-from fstlm.scorers.model import Model
 from fstlm.scorers.recurrent import RecurrentScorer, compiled
 from fstlm.scorers.slots import grown
+from fstlm.scorers.trained import TrainedNetwork
 
 PLACES_AT_ONCE = 8192  # of all the rows' sources, in one call
 SPAN = np.dtype([("first", "i8"), ("length", "i8")])
@@ -27,7 +27,7 @@ class AttentionScorer(RecurrentScorer):
     They are dropped when no state is left.
     """
 
-    def __init__(self, model: Model, normaliser: float | None = None) -> None:
+    def __init__(self, model: TrainedNetwork, normaliser: float | None = None) -> None:
         super().__init__(model, normaliser)
         assert model.source
         network, self._source, self.reads = self._network, model.source, model.source.kind
@@ -68,8 +68,8 @@ class AttentionScorer(RecurrentScorer):
         super()._clear(self._spans)
         self._tables: list[Tensor] = []
 
-    def most_output(self, source: Any) -> int:
-        return self._source.most_output(source)
+    def max_output_length(self, source: Any) -> int:
+        return self._source.max_output_length(source)
 
     def start(self) -> int:
         return int(self.start_from([self._source.nothing])[0])
@@ -166,8 +166,8 @@ class AttentionScorer(RecurrentScorer):
         self._note(states, results[-1])
 
 
-def _alike(lengths: Ints, most_rows: int = PLACES_AT_ONCE) -> list[Ints]:
+def _alike(lengths: Ints, max_rows: int = PLACES_AT_ONCE) -> list[Ints]:
     """Batches of rows with like lengths, so that little is padding."""
     order = np.argsort(lengths, kind="stable")
-    shares = np.cumsum(lengths[order].clip(PLACES_AT_ONCE // most_rows)) // PLACES_AT_ONCE
+    shares = np.cumsum(lengths[order].clip(PLACES_AT_ONCE // max_rows)) // PLACES_AT_ONCE
     return np.split(order, 1 + np.flatnonzero(np.diff(shares))) if len(order) else []

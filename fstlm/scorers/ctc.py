@@ -43,8 +43,8 @@ class CTCScorer(Scorer):
     def fork(self) -> "CTCScorer":
         return CTCScorer(self.encoding, self._emissions_of)
 
-    def most_output(self, source: Any) -> int:
-        return self.most_units
+    def max_output_length(self, source: Any) -> int:
+        return self.max_units
 
     def start(self) -> int:
         return int(self._start([np.zeros((1, len(self.encoding.units)))])[0])

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from fstlm.formats.audio import RATE, Samples
 from fstlm.networks.shape import BANDS
 
-FRAMES_A_SECOND = 100
+FRAMES_PER_SECOND = 100
 RANGE = 18.0  # below the loudest band, about 80 dB, since digital silence has no logarithm
 SCALES = 1 / 3, 2.0, 6.0  # which bring each of the three to a deviation of about 1
 

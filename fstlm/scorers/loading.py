@@ -8,16 +8,16 @@ from pathlib import Path
 
 from fstlm.encoding.encoding import Encoding
 from fstlm.encoding.normalisation import Normaliser
-from fstlm.errors import InputError, within
+from fstlm.errors import InputError, error_context
 from fstlm.files import PathLike, reading
-from fstlm.formats.arpa import read_arpa
 from fstlm.lattice.graph import WORDS
+from fstlm.ngram.arpa import read_arpa
+from fstlm.scorers.hf.loading import load_pretrained
 from fstlm.scorers.model import Model
 from fstlm.scorers.ngram import NgramScorer
-from fstlm.scorers.pretrained import load_pretrained
 from fstlm.scorers.protocol import Scorer
 
-LONE_MODEL = "nlm"
+DEFAULT_MODEL_NAME = "nlm"
 HUB = "hf:"
 PRETRAINED_OPTIONS = "prefix", "language"
 # By what a model reads: the option that gives that, and the name of its score beside an LM's.
@@ -50,7 +50,7 @@ def load_scorer(model: AnyModel) -> Scorer:
     if not all((place, *options.values())):
         raise InputError(f"the model {model!r} has a name missing")
     if _is_pretrained(model):
-        with within(place):
+        with error_context(place):
             prefix, language = (options.pop(name, None) for name in PRETRAINED_OPTIONS)
             if options not in ({}, {"normalise": "none"}):
                 raise InputError("its options are normalise=none, prefix= and language=")
@@ -72,7 +72,7 @@ def load_scorer(model: AnyModel) -> Scorer:
 
 def named_scorers(models: Models) -> dict[str, Scorer]:
     """Each model by the name of its score."""
-    named = models if isinstance(models, Mapping) else {LONE_MODEL: models}
+    named = models if isinstance(models, Mapping) else {DEFAULT_MODEL_NAME: models}
     if not named:
         raise InputError("there is no model to rescore with")
     for name in named:

@@ -8,12 +8,12 @@ from fstlm.encoding.units import END, START
 from fstlm.lattice.arrays import Ints
 from fstlm.networks.backend import tf
 from fstlm.networks.network import Tensor
-from fstlm.scorers.model import Model
 from fstlm.scorers.recurrent import RecurrentScorer, compiled
+from fstlm.scorers.trained import TrainedNetwork
 
 
 class LSTMScorer(RecurrentScorer):
-    def __init__(self, model: Model, normaliser: float | None = None) -> None:
+    def __init__(self, model: TrainedNetwork, normaliser: float | None = None) -> None:
         super().__init__(model, normaliser)
         network = self._network
         move, log_normalisers = network.recurrence.stepper(), network.normaliser(normaliser)

@@ -4,8 +4,7 @@ import io
 import math
 import zipfile
 import zlib
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,18 +15,15 @@ from numpy.typing import NDArray
 from fstlm.encoding.encoding import Encoding
 from fstlm.errors import InputError, cause_of
 from fstlm.files import PathLike, json_bytes, read_json, write_folder
-from fstlm.networks.shape import Shape, shape_of
+from fstlm.networks.shape import shape_of
 from fstlm.scorers.protocol import Scorer
-from fstlm.scorers.sources import SOURCES, AnySource
+from fstlm.scorers.sources import SOURCES
+from fstlm.scorers.trained import LOG_NORMALISER, Arrays, TrainedNetwork
 
 VERSION = 1
-LOG_NORMALISER = "log_normaliser"  # in the account of training: the mean and deviation of ln Z
-
-Arrays = Mapping[str, NDArray[Any]]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(TrainedNetwork):
     """A model of strings of an encoding's units. Get one from `fstlm.train` or `Model.load`.
 
     Attributes:
@@ -37,22 +33,9 @@ class Model:
         source: how it reads a source, if it is conditioned on one.
     """
 
-    encoding: Encoding
-    shape: Shape
-    parameters: Arrays
-    training: Mapping[str, Any]
-    backward: bool = False
-    source: AnySource | None = None
-
     def __repr__(self) -> str:
         shape = self.shape
         return f"<Model: {shape.kind}, {shape.layers} × {shape.cells}, over {self.encoding!r}>"
-
-    @property
-    def usual_normaliser(self) -> float | None:
-        """The mean of ln Z, if the model was trained to keep that steady."""
-        recorded = self.training.get(LOG_NORMALISER)
-        return recorded["mean"] if recorded else None
 
     @cached_property
     def scorer(self) -> Scorer:

@@ -9,8 +9,8 @@ import numpy as np
 from fstlm.encoding.encoding import LISTED, Encoding
 from fstlm.encoding.units import END, SPECIAL_UNITS, START, UNKNOWN_NAME
 from fstlm.errors import InputError
-from fstlm.formats.arpa import Section
 from fstlm.lattice.arrays import Floats, Ints
+from fstlm.ngram.arpa import Section
 from fstlm.scorers.protocol import Scorer
 
 EMPTY = 0  # the node of the empty history

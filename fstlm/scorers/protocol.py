@@ -36,7 +36,7 @@ class Scorer(ABC):
 
     # For a Transformer: a state needs those before it, and there is a limit to their number.
     needs_ancestors: bool = False
-    most_units: int = 2**31
+    max_units: int = 2**31
     source_bytes: int = 0  # that a source holds, if that is much
 
     @abstractmethod
@@ -66,11 +66,11 @@ class Scorer(ABC):
         """A handle for the empty history of each source. It is released last of its line."""
         raise NotImplementedError
 
-    def most_output(self, source: Any) -> int:
+    def max_output_length(self, source: Any) -> int:
         """The most units to decode for a source. Raises `InputError` for one it cannot read."""
         return 3 * len(source) + 10
 
-    def likeliest(self, states: Ints, count: int) -> tuple[Ints, Floats]:
+    def top_units(self, states: Ints, count: int) -> tuple[Ints, Floats]:
         """The cheapest next units and their costs, [states, at most count] each."""
         units = np.arange(len(self.encoding.units))
         costs = np.array([self.cost(np.full_like(units, state), units) for state in states])
@@ -79,7 +79,7 @@ class Scorer(ABC):
 
 
 @runtime_checkable
-class Attends(Protocol):
+class AttentionModel(Protocol):
     """The scorer of one of fstlm's own attention models."""
 
     def attention(self, states: Ints) -> Floats:

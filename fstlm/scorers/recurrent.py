@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.lattice.arrays import Floats, Ints
-from fstlm.lattice.kernel import loose_kernel
+from fstlm.lattice.kernel import fastmath_kernel
 from fstlm.networks.backend import ops, tf
 from fstlm.networks.kinds import network_of
 from fstlm.networks.network import SAFE_NORMALISER, Tensor
-from fstlm.scorers.model import Model
 from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.slots import Slots
+from fstlm.scorers.trained import TrainedNetwork
 
-MOST_ROWS = 1024  # more rows in a step are no faster
-MOST_LOGITS = 2**23
+MAX_ROWS = 1024  # more rows in a step are no faster
+MAX_LOGITS = 2**23
 
 
 def compiled(function: Callable[..., Any], *arguments: Sequence[Any]) -> Callable[..., Any]:
@@ -36,12 +36,12 @@ class RecurrentScorer(Scorer):
         normaliser: a constant to stand for the log normaliser.
     """
 
-    def __init__(self, model: Model, normaliser: float | None = None) -> None:
+    def __init__(self, model: TrainedNetwork, normaliser: float | None = None) -> None:
         self.encoding, self.backward, self._model = model.encoding, model.backward, model
         self._constant = normaliser
         network = self._network = network_of(model.shape, model.parameters)
         logits = model.shape.units if normaliser is None else 1
-        self._rows = max(1, min(MOST_ROWS, MOST_LOGITS // logits))
+        self._rows = max(1, min(MAX_ROWS, MAX_LOGITS // logits))
         self._vectors = ops.convert_to_numpy(network.output_vectors)
         self._bias = ops.convert_to_numpy(network.named["output_bias"])
         self.state_bytes = 4 * (network.memory_size + self._vectors.shape[1] + 1)
@@ -79,9 +79,9 @@ class RecurrentScorer(Scorer):
     def release(self, states: Ints) -> None:
         self._slots.release(states)
 
-    def likeliest(self, states: Ints, count: int) -> tuple[Ints, Floats]:
+    def top_units(self, states: Ints, count: int) -> tuple[Ints, Floats]:
         count, parts = min(count, len(self._bias)), []
-        for rows in np.array_split(states, -(-len(states) * len(self._bias) // MOST_LOGITS)):
+        for rows in np.array_split(states, -(-len(states) * len(self._bias) // MAX_LOGITS)):
             logits = tf.matmul(
                 self._features[self._in_few_sizes(rows)], self._vectors, transpose_b=True
             )
@@ -116,7 +116,7 @@ class RecurrentScorer(Scorer):
         return np.resize(rows, -(-len(rows) // grain) * grain)
 
 
-@loose_kernel
+@fastmath_kernel
 def _dots(
     left: NDArray[np.float32], rows: Ints, right: NDArray[np.float32], others: Ints
 ) -> Floats:

@@ -10,19 +10,19 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fstlm.encoding.encoded_lattice import Dictionary
 from fstlm.encoding.encoding import Encoding
-from fstlm.encoding.spelled import Dictionary
 from fstlm.encoding.text import split_words
 from fstlm.encoding.units import END
 from fstlm.errors import InputError
 from fstlm.files import PathLike
 from fstlm.formats.audio import RATE, check_libraries, read_samples
 from fstlm.networks.shape import BANDS, SpeechShape
-from fstlm.scorers.features import FRAMES_A_SECOND, Frames, filterbanks, with_deltas
+from fstlm.scorers.features import FRAMES_PER_SECOND, Frames, filterbanks, with_deltas
 
 FOLDER = "source"
-MOST_UNITS = 1000
-PLACES_A_SECOND = FRAMES_A_SECOND / 2**SpeechShape.halvings
+MAX_UNITS = 1000
+ENCODER_FRAMES_PER_SECOND = FRAMES_PER_SECOND / 2**SpeechShape.halvings
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ class SourceText:
     def encode(self, sentence: str) -> NDArray[np.int32]:
         return self.encode_all([sentence])[0]
 
-    def most_output(self, sentence: str) -> int:
-        if (units := len(self.encode(sentence))) > MOST_UNITS:
-            raise InputError(f"its source has {units} units, and the limit is {MOST_UNITS}")
+    def max_output_length(self, sentence: str) -> int:
+        if (units := len(self.encode(sentence))) > MAX_UNITS:
+            raise InputError(f"its source has {units} units, and the limit is {MAX_UNITS}")
         return math.ceil(2 * self.ratio * units) + 10
 
     def places(self, sentence: str) -> list[str]:
@@ -72,7 +72,7 @@ class SourceText:
         encoding = Encoding.load(model / FOLDER)
         if encoding.fingerprint != settings["encoding"]:
             raise InputError(f"{model}: the model was trained with another source encoding")
-        if not 0 < settings["ratio"] < MOST_UNITS:
+        if not 0 < settings["ratio"] < MAX_UNITS:
             raise InputError(f"{model}: the ratio of lengths is out of range")
         return cls(encoding, settings["ratio"])
 
@@ -96,13 +96,13 @@ class SourceAudio:
             return np.zeros((1, 3 * BANDS), np.float32)
         return with_deltas(filterbanks(read_samples(path)))
 
-    def most_output(self, path: PathLike) -> int:
-        return math.ceil(len(read_samples(path)) / RATE * PLACES_A_SECOND) + 10
+    def max_output_length(self, path: PathLike) -> int:
+        return math.ceil(len(read_samples(path)) / RATE * ENCODER_FRAMES_PER_SECOND) + 10
 
     def places(self, path: PathLike) -> list[str]:
         """The time, five times a second."""
         count = -(-len(self.encode(path)) // 2**SpeechShape.halvings)
-        return [f"{n / PLACES_A_SECOND:.1f} s" * (n % 5 == 0) for n in range(count)]
+        return [f"{n / ENCODER_FRAMES_PER_SECOND:.1f} s" * (n % 5 == 0) for n in range(count)]
 
     def settings(self) -> dict[str, Any]:
         return {}

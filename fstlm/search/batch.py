@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fstlm.encoding.spelled import Spelled, Spelling
+from fstlm.encoding.encoded_lattice import EncodedLattice, Spelling
 from fstlm.encoding.units import END
 from fstlm.lattice.arrays import Floats, Ints, offsets, ranges
 from fstlm.lattice.paths import relax
@@ -27,9 +27,9 @@ class Batch:
     spellings: Sequence[Spelling]  # [models]
 
     @classmethod
-    def join(cls, spelled: Sequence[Spelled], names: Sequence[str]) -> "Batch":
+    def join(cls, encoded: Sequence[EncodedLattice], names: Sequence[str]) -> "Batch":
         """Of acyclic lattices with a path and the models' scores. They close with `</s>`."""
-        lattices = [each.lattice for each in spelled]
+        lattices = [each.lattice for each in encoded]
         arcs = np.array([lattice.arcs for lattice in lattices])
         state_bounds = offsets(np.array([lattice.states for lattice in lattices]))
 
@@ -43,7 +43,7 @@ class Batch:
         closing = target == np.repeat(state_bounds[1:] - 1, arcs)
 
         def joined(name: str) -> Spelling:
-            units, first, length, _ = zip(*(each.spellings[name] for each in spelled), strict=True)
+            units, first, length, _ = zip(*(each.spellings[name] for each in encoded), strict=True)
             bounds = offsets(np.array([len(each) for each in units]))
             whole = np.concatenate(units), renumbered(first, bounds), np.concatenate(length)
             return _closed(Spelling(*whole), np.flatnonzero(closing))
@@ -54,7 +54,9 @@ class Batch:
             offsets(np.bincount(source, minlength=state_bounds[-1])),
             source,
             target,
-            np.concatenate([lattice.weigh(dict.fromkeys(names, 0)) for lattice in lattices]),
+            np.concatenate(
+                [lattice.weighted_costs(dict.fromkeys(names, 0)) for lattice in lattices]
+            ),
             np.where(closing, np.repeat(word_bounds[1:] - 1, arcs), word),
             np.array([lattices[0].weights()[name] for name in names]),
             [joined(name) for name in names],

@@ -2,39 +2,39 @@
 
 from collections.abc import Iterable, Sequence
 
-from fstlm.encoding.spelled import Spelled
+from fstlm.encoding.encoded_lattice import EncodedLattice
 from fstlm.lattice.order import arrange
-from fstlm.search.beam import Readers, search
+from fstlm.search.lattice_search import Sessions, search
 
 
-def scale_of(spelled: Sequence[Spelled], names: Iterable[str]) -> float:
+def scale_of(encoded: Sequence[EncodedLattice], names: Iterable[str]) -> float:
     """How much these scores weigh together."""
-    weights = spelled[0].lattice.weights()
+    weights = encoded[0].lattice.weights()
     return sum(abs(weights[name]) for name in names)
 
 
 def rescored(
-    spelled: Sequence[Spelled], readers: Readers, beam: float, every_arc: bool
-) -> Sequence[Spelled]:
+    encoded: Sequence[EncodedLattice], sessions: Sessions, beam: float, every_arc: bool
+) -> Sequence[EncodedLattice]:
     """The lattices with the models' costs, as `Trellis.lattices` describes them.
 
     Forward models search first, and the heaviest also stands in for the backward ones. Those then
     search the reverse of what that leaves.
     """
-    backward = {name: reader for name, reader in readers.items() if reader.scorer.backward}
-    if forward := {name: reader for name, reader in readers.items() if name not in backward}:
-        weights, scale = spelled[0].lattice.weights(), scale_of(spelled, readers)
+    backward = {name: session for name, session in sessions.items() if session.scorer.backward}
+    if forward := {name: session for name, session in sessions.items() if name not in backward}:
+        weights, scale = encoded[0].lattice.weights(), scale_of(encoded, sessions)
         heaviest = max(forward, key=weights.__getitem__)
         stand_in = {heaviest: sum(weights[name] for name in (heaviest, *backward))}
-        trellis = search([each.with_weights(stand_in) for each in spelled], forward, beam, scale)
+        trellis = search([each.with_weights(stand_in) for each in encoded], forward, beam, scale)
         own = {heaviest: weights[heaviest]}
-        spelled = [each.with_weights(own) for each in trellis.lattices(every_arc)]
+        encoded = [each.with_weights(own) for each in trellis.lattices(every_arc)]
     if backward:
-        trellis = search(list(map(_reversed, spelled)), backward, beam, scale_of(spelled, backward))
-        spelled = list(map(_reversed, trellis.lattices(every_arc)))
-    return spelled
+        trellis = search(list(map(_reversed, encoded)), backward, beam, scale_of(encoded, backward))
+        encoded = list(map(_reversed, trellis.lattices(every_arc)))
+    return encoded
 
 
-def _reversed(spelled: Spelled) -> Spelled:
-    lattice, end = spelled.lattice, spelled.lattice.end
-    return spelled.take(arrange(end - lattice.target, end - lattice.source, 0, end))
+def _reversed(encoded: EncodedLattice) -> EncodedLattice:
+    lattice, end = encoded.lattice, encoded.lattice.end
+    return encoded.take(arrange(end - lattice.target, end - lattice.source, 0, end))

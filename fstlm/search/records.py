@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 Records = NDArray[Any]
 
 
-class Growing:
+class GrowingTable:
     """The first `size` of `rows` are in use. Kernels fill the others."""
 
     def __init__(self, dtype: np.dtype[Any], *row_shape: int) -> None:

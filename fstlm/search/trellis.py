@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fstlm.encoding.spelled import Spelled
+from fstlm.encoding.encoded_lattice import EncodedLattice
 from fstlm.lattice.arrays import Floats, Ints, offsets, ranges
-from fstlm.lattice.order import Arrangement, arrange
+from fstlm.lattice.order import Subgraph, arrange
 from fstlm.lattice.paths import relax
 from fstlm.lattice.prune import ROUNDING
 from fstlm.search.batch import Batch
@@ -48,21 +48,21 @@ class Trellis:
         over_every_arc: gives a sweep that leaves no arc out.
     """
 
-    spelled: Sequence[Spelled]
+    encoded: Sequence[EncodedLattice]
     names: Sequence[str]  # of the models' scores
     batch: Batch
     last: Sweep
     over_every_arc: Callable[[], Sweep]
 
-    def best_paths(self) -> Iterator[Spelled]:
+    def best_paths(self) -> Iterator[EncodedLattice]:
         """Each lattice's answer."""
         hypotheses, lm_costs = self.last
         for number, winner in enumerate(winners(self.batch, hypotheses)[self.batch.ends]):
             trail = trace_back(hypotheses, winner)
-            path = Arrangement.of_path(hypotheses["arc"][trail])
+            path = Subgraph.of_path(hypotheses["arc"][trail])
             yield self._take(number, path, lm_costs[trail])
 
-    def lattices(self, every_arc: bool) -> Iterator[Spelled]:
+    def lattices(self, every_arc: bool) -> Iterator[EncodedLattice]:
         """Each lattice with a copy of a state for each survivor there.
 
         A loser is merged into its heir. With `every_arc`, an arc that was pruned leads to the
@@ -95,10 +95,10 @@ class Trellis:
             own = own[trimmed.arcs]
             yield self._take(number, trimmed._replace(arcs=arcs[own]), lm_costs[own])
 
-    def _take(self, number: int, of_batch: Arrangement, lm_costs: Floats) -> Spelled:
+    def _take(self, number: int, of_batch: Subgraph, lm_costs: Floats) -> EncodedLattice:
         own = of_batch._replace(arcs=of_batch.arcs - self.batch.arc_bounds[number])
         costs = dict(zip(self.names, lm_costs.T.copy(), strict=True))
-        return self.spelled[number].take(own).with_costs(costs)
+        return self.encoded[number].take(own).with_costs(costs)
 
     def _estimates(self, sweep: Sweep) -> Floats:
         """[arcs, models], the costs after some history."""

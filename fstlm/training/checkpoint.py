@@ -9,7 +9,8 @@ import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.files import replacing
-from fstlm.scorers.model import Arrays, arrays_to_bytes, read_arrays
+from fstlm.scorers.model import arrays_to_bytes, read_arrays
+from fstlm.scorers.trained import Arrays
 
 VERSION = 1
 

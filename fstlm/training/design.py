@@ -9,7 +9,8 @@ from fstlm.encoding.encoding import Encoding
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats
 from fstlm.networks.shape import LSTMShape, Shape, SpeechShape, TranslationShape
-from fstlm.scorers.model import Arrays, Model
+from fstlm.scorers.model import Model
+from fstlm.scorers.trained import Arrays
 from fstlm.training.settings import Settings, preset_settings
 
 SIZES = "embedding", "cells", "layers", "tied"
@@ -23,7 +24,7 @@ class Design:
 
     encoding: Encoding
     source: Encoding | None
-    listens: bool
+    takes_audio: bool
     init: Model | None
     fuse: Model | None
 
@@ -49,7 +50,7 @@ class Design:
 
     @property
     def kind(self) -> str:
-        return "speech" if self.listens else "translation" if self.source else "lstm"
+        return "speech" if self.takes_audio else "translation" if self.source else "lstm"
 
     def settings(self, preset: str | None, changes: dict[str, Any]) -> Settings:
         if init := self.init:
@@ -67,13 +68,13 @@ class Design:
             raise InputError(
                 f"a {self.kind} model reads no context, so it has no use for --in-order"
             )
-        if changes.get("ctc") and not self.listens:
+        if changes.get("ctc") and not self.takes_audio:
             raise InputError("--ctc is for a speech model, which needs --audio")
         usual = "fusion" if self.fuse else "small" if self.kind == "lstm" else self.kind
         chosen = preset_settings(preset or usual, changes)
-        if self.listens and (chosen.layers < SpeechShape.halvings or chosen.backward):
+        if self.takes_audio and (chosen.layers < SpeechShape.halvings or chosen.backward):
             raise InputError("a speech model needs 2 or more --layers, and cannot be --backward")
-        return chosen if self.listens else replace(chosen, ctc=0.0)
+        return chosen if self.takes_audio else replace(chosen, ctc=0.0)
 
     def shape(self, settings: Settings) -> Shape:
         if self.init:
@@ -83,7 +84,7 @@ class Design:
         sizes["units"] = len(self.encoding.units)
         if self.source:
             return TranslationShape(**sizes, source_units=len(self.source.units))
-        return SpeechShape(**sizes | {"tied": False}) if self.listens else LSTMShape(**sizes)
+        return SpeechShape(**sizes | {"tied": False}) if self.takes_audio else LSTMShape(**sizes)
 
     def parameters(self, shape: Shape, settings: Settings, frequencies: Floats) -> Arrays:
         if self.init and self.fuse and isinstance(shape, TranslationShape):

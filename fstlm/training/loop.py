@@ -12,19 +12,19 @@ import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.metrics.perplexity import perplexity
-from fstlm.scorers.model import LOG_NORMALISER, Arrays
+from fstlm.scorers.trained import LOG_NORMALISER, Arrays
 from fstlm.scorers.unknown import UNKNOWN_COST
 from fstlm.training.checkpoint import Checkpoint, Position
 from fstlm.training.corpus import PADDING, Corpus
-from fstlm.training.events import Record
-from fstlm.training.learner import Learner, Spread
 from fstlm.training.pairs import Examples
 from fstlm.training.settings import SELF_NORMALISING
+from fstlm.training.tensorboard_log import Record
+from fstlm.training.trainer import Spread, Trainer
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 30.0
-MOST_TIME_ON_CHECKPOINTS = 0.02
+MAX_TIME_ON_CHECKPOINTS = 0.02
 SAMPLE_WINDOWS = 10  # of the training text, where its true cost is not met on the way
 
 
@@ -32,7 +32,7 @@ SAMPLE_WINDOWS = 10  # of the training text, where its true cost is not met on t
 class Loop:
     """Epochs over a corpus, from a checkpoint's position on."""
 
-    learner: Learner
+    learner: Trainer
     corpus: Examples
     held_out: Examples | None
     checkpoint: Checkpoint
@@ -112,7 +112,7 @@ class Loop:
         began = time.monotonic()
         self.checkpoint.save(self.position, self.learner.snapshot() | self._best)
         took = time.monotonic() - began
-        self._due = began + max(CHECKPOINT_SECONDS, took / MOST_TIME_ON_CHECKPOINTS)
+        self._due = began + max(CHECKPOINT_SECONDS, took / MAX_TIME_ON_CHECKPOINTS)
 
 
 def _perplexity(cost_per_unit: float, corpus: Corpus) -> float:

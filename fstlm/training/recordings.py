@@ -19,11 +19,11 @@ from fstlm.scorers.features import Frames, filterbanks, with_deltas
 
 log = logging.getLogger(__name__)
 
-MOST_SECONDS = 30
+MAX_SECONDS = 30
 SPEEDS = 1.0, 0.9, 1.1
 # SpecAugment (Park et al. 2019). A mask in time is kept shorter than a spoken letter.
-BAND_MASKS, MOST_BANDS = 2, 15
-FRAMES_A_MASK, MOST_FRAMES = 100, 15
+BAND_MASKS, MAX_BANDS = 2, 15
+FRAMES_A_MASK, MAX_FRAMES = 100, 15
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Recordings:
         with replacing(path) as scratch, scratch.open("wb") as stream:
             for key, text in _transcripts(texts, files):
                 try:
-                    samples = read_samples(files[key], MOST_SECONDS)
+                    samples = read_samples(files[key], MAX_SECONDS)
                 except InputError as error:
                     log.warning("recording %s is left out: %s", key, error)
                     continue
@@ -81,9 +81,9 @@ class Recordings:
         if random:
             streams = frames.reshape(len(frames), -1, BANDS)
             for _ in range(BAND_MASKS):
-                streams[:, :, _span(BANDS, MOST_BANDS, random)] = 0
+                streams[:, :, _span(BANDS, MAX_BANDS, random)] = 0
             for _ in range(len(frames) // FRAMES_A_MASK):
-                streams[_span(len(frames), MOST_FRAMES, random)] = 0
+                streams[_span(len(frames), MAX_FRAMES, random)] = 0
         return frames
 
 

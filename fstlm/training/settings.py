@@ -11,7 +11,7 @@ CHOICES = {
     "objective": ("softmax", "importance", "blackout", *SELF_NORMALISING),
     "smoothing": ("none", "uniform", "unigram", "temporal"),
 }
-MOST_SAMPLES = 100_000
+MAX_SAMPLES = 100_000
 POSITIVE = ("layers", "cells", "embedding", "rate", "clip", "batch", "steps", "epochs", "samples")
 
 
@@ -60,8 +60,8 @@ class Settings:
         for name in POSITIVE:
             if not getattr(self, name) > 0:
                 raise InputError(f"{name} must be above 0, not {getattr(self, name)}")
-        if self.samples > MOST_SAMPLES:
-            raise InputError(f"samples must be at most {MOST_SAMPLES}, not {self.samples}")
+        if self.samples > MAX_SAMPLES:
+            raise InputError(f"samples must be at most {MAX_SAMPLES}, not {self.samples}")
         for name in ("dropout", "ctc"):
             if not 0 <= (share := getattr(self, name)) < 1:
                 raise InputError(f"{name} must be at least 0 and below 1, not {share}")

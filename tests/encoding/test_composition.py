@@ -2,8 +2,8 @@ import pynini
 import pytest
 
 from fstlm import Lattice
-from fstlm.encoding.composition import compose, spell_by_composition, spell_stored
-from fstlm.encoding.spelled import Dictionary
+from fstlm.encoding.composition import compose, spell_by_composition, split_subword_lattice
+from fstlm.encoding.encoded_lattice import Dictionary
 from fstlm.encoding.transducer import Transducer, compile_transducer
 from tests.conftest import ENCODINGS, random_model
 from tests.oracles import MARKS, Graph, strings_of
@@ -48,7 +48,7 @@ def test_a_subword_lattice_keeps_the_words(kind):
     for graph in map(Graph.random, range(30)):
         stored = compose(graph.lattice(), transducer).to_fst()
         assert paths_of(stored) == expected_paths(graph, encoding)
-        words, spelling = spell_stored(Lattice.from_fst(stored))
+        words, spelling = split_subword_lattice(Lattice.from_fst(stored))
         assert strings_of(words) == graph.strings()
         assert units_by_arc(spelling) == units_by_arc(Dictionary(encoding).spell(words))
 

@@ -148,6 +148,6 @@ def test_the_transducer_gives_kneser_neys_probabilities():
 
 
 def test_a_guesser_learns_english(cmudict):
-    guesser = g2p.Guesser(cmudict[200:])
+    guesser = g2p.G2PModel(cmudict[200:])
     assert sum(guesser.guess(word) == phones for word, phones in cmudict[:200]) > 70
     assert guesser.guess("blix") == ("B", "L", "IH", "K", "S")

@@ -9,7 +9,8 @@ import pytest
 import fstlm
 from fstlm import InputError, Rescorer
 from fstlm.formats.symbol_tables import read_symbols
-from fstlm.lattice.assembly import FINAL, assemble
+from fstlm.lattice.assembly import FINAL
+from fstlm.lattice.building import assemble
 from fstlm.lattice.graph import Tape
 from tests.conftest import DEMO, SAMPLE
 from tests.oracles import Graph, sentence_cost

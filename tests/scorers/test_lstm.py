@@ -6,7 +6,7 @@ import pytest
 import fstlm
 from fstlm.networks.backend import keras
 from fstlm.networks.lstm import LSTMNetwork
-from fstlm.search.cache import PrefixCache
+from fstlm.search.prefix_cache import PrefixCache
 from tests.conftest import SAMPLE, random_model
 from tests.oracles import lstm_cost, sentence_cost
 
@@ -50,7 +50,7 @@ def test_scoring_text(model, unknown):
 def test_the_cache_computes_each_prefix_once(model):
     with PrefixCache(model.scorer) as cache:
         cache.read(np.zeros(4, int), [[3, 4, 5, 1], [3, 4, 6, 1], [3, 4, 5, 1], [3, 1]])
-    assert cache.effort.steps == len(["", "3", "34", "345", "346"])
+    assert cache.stats.steps == len(["", "3", "34", "345", "346"])
 
 
 @pytest.mark.parametrize(("float16", "tolerance"), [(False, 1e-6), (True, 1e-2)])

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from fstlm import Rescorer, Scorer
-from fstlm.encoding.spelled import Dictionary, Spelled
-from fstlm.search.beam import search, width_of
-from fstlm.search.cache import PrefixCache
+from fstlm.encoding.encoded_lattice import Dictionary, EncodedLattice
+from fstlm.search.lattice_search import search, width_of
+from fstlm.search.prefix_cache import PrefixCache
 from tests.conftest import ENCODINGS, random_model
 from tests.oracles import Graph, rescored_strings, sentence_cost, strings_of
 
@@ -67,7 +67,7 @@ def plain_search(lattice, model, beam):
     arcs = list(enumerate(zip(lattice.source.tolist(), lattice.target.tolist(), strict=True)))
     word = ["</s>" if target == lattice.end else words[places[arc]] for arc, (_, target) in arcs]
     units = [(1,) if w == "</s>" else tuple(model.encoding.encode([w])[0]) for w in word]
-    own, weight = lattice.weigh({"nlm": 0}), WEIGHTS["nlm"]
+    own, weight = lattice.weighted_costs({"nlm": 0}), WEIGHTS["nlm"]
 
     @functools.cache
     def prefix_cost(prefix):
@@ -142,7 +142,7 @@ def unscored(lattice):
 
 
 def spelled(lattice, model):
-    return Spelled(unscored(lattice), {"nlm": Dictionary(model.encoding).spell(lattice)})
+    return EncodedLattice(unscored(lattice), {"nlm": Dictionary(model.encoding).spell(lattice)})
 
 
 @pytest.mark.parametrize("beam", [0, 2, 6])

@@ -8,7 +8,7 @@ import pytest
 import fstlm
 from fstlm.encoding.composition import compose
 from fstlm.encoding.transducer import Transducer
-from fstlm.pipeline.explaining import explain
+from fstlm.reports.explain import explain
 from tests.conftest import random_model
 from tests.oracles import BackOff, Graph, lstm_cost, sentence_cost, strings_of
 

@@ -9,7 +9,7 @@ import pytest
 import fstlm
 from fstlm.encoding.composition import compose
 from fstlm.encoding.transducer import Transducer
-from fstlm.pipeline.explaining import explain
+from fstlm.reports.explain import explain
 from tests.conftest import with_random_parameters
 from tests.oracles import Graph, lstm_cost, sentence_cost
 

@@ -11,7 +11,7 @@ import fstlm
 from fstlm.encoding.transducer import compile_transducer
 from fstlm.scorers.ctc import CTCScorer
 from fstlm.scorers.lexicon import with_lexicon
-from fstlm.search.reader import Reader
+from fstlm.search.session import ScorerSession
 from tests.oracles import BackOff, Graph
 from tests.speech.oracle import Heard, ctc_strings
 from tests.translation.oracle import learned, units_of
@@ -46,7 +46,7 @@ def test_ctc_pays_for_all_the_strings_that_start_with_a_prefix():
     dice = np.random.default_rng(0)
     sources = [dice.dirichlet(np.ones(6), size) for size in (4, 3)]
     scorer = CTCScorer(learned("a b"), lambda given: list(map(np.log, given)))
-    with Reader(scorer, 0.0) as reader:
+    with ScorerSession(scorer, 0.0) as reader:
         for root, chances in zip(reader.roots((), sources), sources, strict=True):
             strings = ctc_strings(chances)
             for prefix in [(4,), (4, 4), (5, 3), (4, 5, 4)]:
@@ -62,7 +62,7 @@ def test_the_lexicon_has_the_weights_that_openfst_pushes(tmp_path, seed):
     words = fstlm.load_scorer(lm.save(tmp_path / "lm.arpa"))
     mapping = pynini.arcmap(compile_transducer(encoding, dict(enumerate(WORDS, 1))), 1e-6, "to_log")
     spell = lambda words: [u for units in encoding.encode(words) for u in units]  # noqa: E731
-    with Reader(with_lexicon(words, encoding)) as reader, Reader(words) as whole:
+    with ScorerSession(with_lexicon(words, encoding)) as reader, ScorerSession(words) as whole:
         for history in [[], ["ab"], ["b", "baa"]]:
             last, before = whole.read(whole.roots([()]), whole.dictionary.sentences([history]))
             costs = whole.read(last.repeat(len(WORDS)), words.encoding.encode(WORDS))[1]

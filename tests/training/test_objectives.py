@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fstlm
-from fstlm.lattice.assembly import of_words
+from fstlm.lattice.building import lattice_of_words
 from fstlm.networks.lstm import LSTMNetwork
 from fstlm.training.corpus import PADDING, Corpus
 from fstlm.training.objectives import OBJECTIVES, Sample
@@ -82,7 +82,7 @@ def test_each_learns_and_reports_the_true_perplexity(tmp_path, model, name):
     strays = {"mean": normalisers.mean(), "deviation": normalisers.std()}
     assert trained.training["log_normaliser"] == pytest.approx(strays, abs=1e-3)
     assert abs(strays["mean"]) < 0.5
-    lattice = of_words("", lines[0].split())
+    lattice = lattice_of_words("", lines[0].split())
     (result,) = fstlm.Rescorer(trained, unnormalised=True).rescore([lattice])
     own = lstm_logits(trained, strings[0])[range(len(strings[0]) + 1), [*strings[0], 1]]
     assert result.best.scores["nlm"] == pytest.approx((strays["mean"] - own).sum(), abs=1e-2)

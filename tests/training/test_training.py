@@ -43,7 +43,7 @@ def test_training_learns_and_reports_the_true_perplexity(tmp_path, model, preset
 def test_an_interrupted_run_resumes_to_the_same_model(tmp_path, model, monkeypatch, objective):
     settings = TINY | {"objective": objective}
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(loop, "MOST_TIME_ON_CHECKPOINTS", math.inf)
+    monkeypatch.setattr(loop, "MAX_TIME_ON_CHECKPOINTS", math.inf)
     whole = fstlm.train(TEXT, model.encoding, tmp_path / "whole", **settings)
 
     def interrupt(done, total):

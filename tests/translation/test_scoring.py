@@ -3,7 +3,7 @@ import math
 import pytest
 
 import fstlm
-from fstlm.search.cache import PrefixCache
+from fstlm.search.prefix_cache import PrefixCache
 from tests.oracles import Graph, sentence_cost
 from tests.translation.oracle import (
     random_translator,

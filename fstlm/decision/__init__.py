@@ -1,0 +1,1 @@
+"""Decisions that weigh all paths of a lattice: MBR and word confidences."""

@@ -1,0 +1,1 @@
+"""N-gram models: ARPA files and the trie that looks n-grams up."""

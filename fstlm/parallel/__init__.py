@@ -1,0 +1,1 @@
+"""Running on several threads, local worker processes, Dask workers or shards."""

@@ -1,0 +1,1 @@
+"""Pretrained models of the Hugging Face Transformers library, as Scorers."""

@@ -1,0 +1,1 @@
+"""Tuning weights on a development set: the n-best pool and MERT."""
