@@ -9,7 +9,7 @@ ENCODING ?= models/demo
 MODEL ?= models/demo
 DATA ?= ../shared/data/multi30k
 
-.PHONY: install browser test demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained \
+.PHONY: install browser test docs demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained \
 	translation listening cluster shipping oldest
 .DELETE_ON_ERROR:
 
@@ -27,7 +27,7 @@ unexport PYTHONDONTWRITEBYTECODE
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet kenlm & $(BIN)/pip install --quiet --no-compile --editable . && wait $$!
 	$(BIN)/pip install --quiet --no-compile --editable '.[dev,test]'
-	touch $@ .venv/installed
+	touch $@ .venv/installed .venv/documented
 
 # The page's tests need Chromium, and skip without it. Only root can install it.
 browser:
@@ -41,6 +41,14 @@ test:
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+.venv/documented: pyproject.toml | .venv/installed
+	$(BIN)/pip install --quiet --editable '.[docs]'
+	touch $@
+
+docs: .venv/documented
+	$(BIN)/mkdocs build --strict --site-dir build/site
+	@echo 'the manual: build/site/index.html'
 
 DEMO := build/demo
 DEMO_INPUT := $(SAMPLE)/sample.far --symbols $(SAMPLE)/words.syms

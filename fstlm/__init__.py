@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fstlm.pipeline.decoder import Decoder as Decoder
     from fstlm.pipeline.rescorer import Rescorer as Rescorer
     from fstlm.pipeline.score import score as score
+    from fstlm.scorers.conformance import check_scorer as check_scorer
     from fstlm.scorers.loading import load_scorer as load_scorer
     from fstlm.scorers.model import Model as Model
     from fstlm.scorers.protocol import Scorer as Scorer
@@ -36,6 +37,7 @@ _HOMES = {
     "Rescorer": "pipeline.rescorer",
     "Result": "lattice.hypothesis",
     "Scorer": "scorers.protocol",
+    "check_scorer": "scorers.conformance",
     "draw": "pictures.drawing",
     "evaluate": "metrics.evaluation",
     "learn": "training.learn_encoding",

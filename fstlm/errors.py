@@ -1,4 +1,4 @@
-"""The one error that users can cause."""
+"""The errors that users can cause."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,10 @@ from contextlib import contextmanager
 
 class InputError(Exception):
     """A file, lattice or setting cannot be used. The message gives the place and the cause."""
+
+
+class ModelNotFoundError(InputError):
+    """A worker cannot see the files of a model that the command has opened."""
 
 
 @contextmanager

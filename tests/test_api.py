@@ -10,7 +10,17 @@ def test_the_public_names_are_these():
     assert [getattr(fstlm, name).__name__ for name in fstlm.__all__] == [
         *("Decoder", "Encoding", "Hypothesis", "InputError", "Lattice", "Model", "Rescorer"),
         "Result",
-        *("Scorer", "draw", "evaluate", "learn", "load_scorer", "read_lattices", "score", "train"),
+        *(
+            "Scorer",
+            "check_scorer",
+            "draw",
+            "evaluate",
+            "learn",
+            "load_scorer",
+            "read_lattices",
+            "score",
+            "train",
+        ),
         *("tune", "write_lattices"),
     ]
 

@@ -1,6 +1,5 @@
 """The options for large runs: workers, shards and resuming."""
 
-import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -111,8 +110,9 @@ def _path_in(text: str) -> Path:
 
 
 def _digest(path: Path) -> str | None:
+    from fstlm.digests import file_digest
+
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_digest(path)
     except OSError:  # which whatever reads it will report
         return None

@@ -63,8 +63,7 @@ class Graph:
     times: Floats | None = None
     alignment: Alignment | None = None
     error: str | None = None
-    context: tuple[str, ...] = ()
-    origin: object = None
+    inputs: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def arcs(self) -> int:
@@ -162,8 +161,7 @@ class Graph:
             None if self.times is None else self.times[arcs],
             self.alignment and self.alignment.take(arcs),
             self.error,
-            self.context,
-            self.origin,
+            inputs=self.inputs,
         )
 
     def connect(self, arcs: Ints, start: int, end: int) -> Self:

@@ -1,12 +1,14 @@
 """The public Lattice: a word graph with the algorithms on it as methods."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fstlm.files import PathLike
-from fstlm.lattice.graph import Graph, Weights
+from fstlm.lattice.arrays import Floats, Ints
+from fstlm.lattice.graph import Alignment, Graph, Tape, Weights
 from fstlm.lattice.hypothesis import Hypothesis, Posterior
 from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
 from fstlm.lattice.oracle import oracle_path
@@ -17,6 +19,8 @@ from fstlm.lattice.symbols import Symbols
 
 if TYPE_CHECKING:
     import pynini
+
+CONTEXT, SOURCE = "context", "source"  # names of inputs
 
 
 class Lattice(Graph):
@@ -32,9 +36,38 @@ class Lattice(Graph):
         symbols: the word of each label in use; None if the file gave only numbers.
         times: [arcs, 2], the start and end of each in seconds, if the file has them.
         error: why the lattice could not be read, if this one only stands in its place.
-        context: the sentences that a model reads before this lattice's.
-        origin: the source that it translates or transcribes, for the models that read one.
+        inputs: what goes with the utterance, by name. See `with_inputs`.
     """
+
+    def __init__(
+        self,
+        key: str,
+        source: Ints,
+        target: Ints,
+        labels: Ints,
+        costs: Mapping[str, Floats],
+        symbols: Symbols | None,
+        tape: Tape | None = None,
+        acyclic: bool = True,
+        default_weights: Weights = {},  # noqa: B006 - never changed
+        times: Floats | None = None,
+        alignment: Alignment | None = None,
+        error: str | None = None,
+        context: tuple[str, ...] = (),
+        origin: object = None,
+        *,
+        inputs: Mapping[str, Any] = {},
+    ) -> None:
+        """`context` and `origin` set the same inputs as `with_context` and `with_source`."""
+        named = dict(inputs)
+        if context:
+            named[CONTEXT] = context
+        if origin is not None:
+            named[SOURCE] = origin
+        arcs = source, target, labels, costs
+        super().__init__(
+            key, *arcs, symbols, tape, acyclic, default_weights, times, alignment, error, named
+        )
 
     @classmethod
     def from_fst(
@@ -85,10 +118,37 @@ class Lattice(Graph):
 
         return render(self, "svg").decode()
 
+    def with_inputs(self, **inputs: Any) -> "Lattice":
+        """Return a copy with further named inputs. Each model reads the one that it `reads`.
+
+        Args:
+            inputs: `text` is the tokenised sentence that the lattice translates, and `audio` the
+                path of its recording. A Scorer of your own may read any other name.
+        """
+        return replace(self, inputs={**self.inputs, **inputs})
+
     def with_context(self, *sentences: str) -> "Lattice":
-        """With the tokenised sentences that come before it, such as a prompt."""
-        return replace(self, context=sentences)
+        """Return a copy with the tokenised sentences that come before it, such as a prompt."""
+        return self.with_inputs(**{CONTEXT: sentences})
 
     def with_source(self, source: PathLike) -> "Lattice":
-        """With the tokenised sentence that it translates, or the file that it transcribes."""
-        return replace(self, origin=source)
+        """Return a copy with a source for any model that finds no input of its own name.
+
+        Args:
+            source: the tokenised sentence that it translates, or the path of its recording.
+        """
+        return self.with_inputs(**{SOURCE: source})
+
+    @property
+    def context(self) -> tuple[str, ...]:
+        """The sentences that a language model reads before this lattice's."""
+        return self.inputs.get(CONTEXT, ())
+
+    @property
+    def origin(self) -> object:
+        """What `with_source` was given, or None."""
+        return self.inputs.get(SOURCE)
+
+    def source_for(self, name: str) -> Any:
+        """Return the input of this name; failing that, what `with_source` was given, or None."""
+        return self.inputs.get(name, self.origin)

@@ -1,16 +1,14 @@
 """Choosing between local workers, Dask workers and none."""
 
-from collections.abc import Callable
-
 from fstlm.errors import InputError, requires_extra
 from fstlm.parallel.local_workers import LocalWorkers
-from fstlm.parallel.workers import Tool, Workers
+from fstlm.parallel.workers import Tool, ToolMaker, Workers
 
 MAX_JOBS = 1024
 
 
 def open_workers(
-    make: Callable[[], Tool], jobs: int | None, scheduler: str | None
+    make: ToolMaker[Tool], jobs: int | None, scheduler: str | None
 ) -> "Workers[Tool] | None":
     """The workers that these settings ask for, if any. None is started yet."""
     if jobs is not None and scheduler is not None:

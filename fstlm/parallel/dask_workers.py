@@ -6,7 +6,7 @@ import platform
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ import dask
 import distributed
 
 from fstlm.errors import InputError, cause_of
-from fstlm.parallel.workers import DIED, RECIPES, Tool, Workers, perform, tool_of
+from fstlm.parallel.workers import DIED, RECIPES, Tool, ToolMaker, Workers, perform, tool_of
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _ONE_AT_A_TIME = threading.Lock()  # a worker with several threads has one tool
 class DaskWorkers(Workers[Tool]):
     """The scheduler hands the recipe to each worker as it joins, and reruns a dead one's tasks."""
 
-    def __init__(self, make: Callable[[], Tool], address: str) -> None:
+    def __init__(self, make: ToolMaker[Tool], address: str) -> None:
         super().__init__(make)
         self._address, self._workers, self._counted = address, 0, -RECOUNT
 
@@ -52,13 +52,13 @@ class DaskWorkers(Workers[Tool]):
                 self._workers, self._counted = len(self._client.nthreads()), time.monotonic()
         return self._workers
 
-    def _submit(self, task: bytes) -> Any:
+    def _submit(self, task: bytes) -> tuple[bytes, Any]:
         large = {"distributed.admin.large-graph-warning-threshold": "1 TB"}  # as one lattice may be
         with self._explained(), dask.config.set(large):
-            return self._client.submit(_perform_alone, self._name, task, pure=False)
+            return task, self._client.submit(_perform_alone, self._name, task, pure=False)
 
     def _take(self, pending: deque[Any]) -> bytes:
-        future = pending.popleft()
+        _, future = pending.popleft()
         with self._explained():
             error = future.exception()
             if error is None or isinstance(error, distributed.KilledWorker | ImportError):

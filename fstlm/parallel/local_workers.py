@@ -5,12 +5,11 @@ import multiprocessing
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from multiprocessing.connection import Connection
 
 from fstlm.errors import InputError
-from fstlm.parallel.workers import DIED, RECIPES, Tool, Workers, perform, without_signals
+from fstlm.parallel.workers import DIED, RECIPES, Tool, ToolMaker, Workers, perform, without_signals
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +19,7 @@ TRIES = 3
 class LocalWorkers(Workers[Tool]):
     """On this machine. They end when their lifeline closes, as it does if this process dies."""
 
-    def __init__(self, make: Callable[[], Tool], jobs: int) -> None:
+    def __init__(self, make: ToolMaker[Tool], jobs: int) -> None:
         super().__init__(make)
         self._jobs = jobs
 

@@ -1,5 +1,6 @@
 """Spreading a stream of lattices over processes, with the results in the stream's order."""
 
+import logging
 import os
 import pickle
 import signal
@@ -11,12 +12,16 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
-from fstlm.errors import InputError
+from fstlm.errors import ModelNotFoundError
 from fstlm.lattice.lattice import Lattice
 from fstlm.parallel.batches import batches_by_size
 
+log = logging.getLogger(__name__)
+
 Tool = TypeVar("Tool")
 Done = TypeVar("Done")
+# Given whether workers may open models by name, it returns the function that makes the tool.
+ToolMaker = Callable[[bool], Callable[[], Tool]]
 
 CHUNK_ARCS, CHUNK_LATTICES = 150_000, 500  # about what one batch of the search holds
 AHEAD = 2  # chunks under way for each worker
@@ -29,12 +34,13 @@ RECIPES: dict[str, bytes] = {}
 class Workers(ABC, Generic[Tool]):
     """Each makes one tool, such as a search with its models, and uses it on chunks of lattices."""
 
-    def __init__(self, make: Callable[[], Tool]) -> None:
-        try:
-            self._recipe = pickle.dumps(make)
-        except (pickle.PicklingError, AttributeError, TypeError) as error:
-            raise InputError(f"a model cannot be sent to workers: {error}") from error
-        self._name, self._started = f"fstlm-{uuid.uuid4()}", False
+    def __init__(self, make: ToolMaker[Tool]) -> None:
+        self._make, self._started = make, False
+        self._prepare(by_name=True)
+
+    def _prepare(self, by_name: bool) -> None:
+        self._recipe = pickle.dumps(self._make(by_name))
+        self._name, self._by_name = f"fstlm-{uuid.uuid4()}", by_name
 
     def start(self) -> None:
         """Return when the workers that there are now have made their tools."""
@@ -65,12 +71,29 @@ class Workers(ABC, Generic[Tool]):
                 with without_signals():
                     pending.append(self._submit(task))
                 while len(pending) > AHEAD * max(1, self._count()):
-                    yield self._take(pending)
+                    yield self._next_result(pending)
             while pending:
-                yield self._take(pending)
+                yield self._next_result(pending)
         except BaseException:
             self.close()  # or they would work on for nobody
             raise
+
+    def _next_result(self, pending: deque[tuple[bytes, Any]]) -> bytes:
+        """Wait for the first pending task. Send the models to workers that cannot see them."""
+        tasks = [task for task, _ in pending]
+        try:
+            return self._take(pending)
+        except ModelNotFoundError:
+            if not self._by_name:
+                raise
+        log.info("a worker cannot see a model's files, so the model is sent to the workers")
+        self._close()
+        self._prepare(by_name=False)
+        pending.clear()
+        with without_signals():
+            self._open()
+            pending.extend(map(self._submit, tasks))
+        return self._take(pending)
 
     @abstractmethod
     def _open(self) -> None: ...
@@ -83,8 +106,8 @@ class Workers(ABC, Generic[Tool]):
         """How many workers there are now."""
 
     @abstractmethod
-    def _submit(self, task: bytes) -> Any:
-        """Have a worker `perform` a task, and return what `_take` needs."""
+    def _submit(self, task: bytes) -> tuple[bytes, Any]:
+        """Have a worker `perform` a task. Return the task and its future."""
 
     @abstractmethod
     def _take(self, pending: deque[Any]) -> bytes:

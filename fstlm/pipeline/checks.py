@@ -66,11 +66,14 @@ def check_words(lattice: Lattice, encodings: Collection[AnyEncoding]) -> None:
 def check_source(lattice: Lattice, scorers: Mapping[str, Scorer], measure: bool = True) -> None:
     """Refuse a lattice that lacks the source that a model reads, or whose source is too long."""
     for name, scorer in scorers.items():
-        if scorer.reads and lattice.origin is None:
-            flag = SOURCE_FLAGS.get(scorer.reads)
+        if not scorer.reads:
+            continue
+        source = lattice.source_for(scorer.reads)
+        if source is None:
+            flag = SOURCE_FLAGS.get(scorer.reads, f"with_inputs({scorer.reads}=...)")
             raise InputError(f"has no source, which the model {name} reads; give it with {flag}")
-        if scorer.reads and measure:
-            scorer.max_output_length(lattice.origin)
+        if measure and scorer.reads in SOURCE_FLAGS:
+            scorer.max_output_length(source)
 
 
 def check_length(encoded: EncodedLattice, name: str, scorer: Scorer) -> None:

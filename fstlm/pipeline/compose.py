@@ -33,7 +33,7 @@ def subword_lattices(
 ) -> Iterator[Lattice]:
     """Each lattice composed with the transducer. A subword lattice is encoded anew."""
     named = map(check_has_words, lattices)
-    workers = open_workers(partial(copy, transducer), jobs, scheduler)
+    workers = open_workers(lambda by_name: partial(copy, transducer), jobs, scheduler)
     if workers is None:
         yield from (attempt(partial(_composed, transducer), each) for each in named)
         return

@@ -218,6 +218,8 @@ def _fused(scorers: Mapping[str, Scorer], temperature: float, ctc: bool) -> dict
         raise InputError(
             "no model reads a source; `fstlm train` with --source or --audio makes one"
         )
+    if len({scorer.reads for scorer in scorers.values() if scorer.reads}) > 1:
+        raise InputError("a translation model and a speech model can only share a run on lattices")
     fused = {first: (proposer := scorers[first])}
     for name, scorer in scorers.items():
         with error_context(name):

@@ -63,16 +63,19 @@ def recording_of(key: str) -> str:
 def with_sources(lattices: Iterable[Lattice], file: PathLike) -> Iterator[Lattice]:
     """Each lattice with its line of a file, matched as references are."""
     held = list(lattices)
-    return _with_lines(held, Sentences.read(file, None, [each.key for each in held]))
+    return _with_lines(held, "text", Sentences.read(file, None, [each.key for each in held]))
 
 
 def with_recordings(lattices: Iterable[Lattice], script: PathLike) -> Iterator[Lattice]:
     """Each lattice with its recording, matched as references are."""
     files = read_recordings(script)
-    return _with_lines(lattices, Sentences(name_of_file(script), [*files.values()], [*files]))
+    return _with_lines(
+        lattices, "audio", Sentences(name_of_file(script), [*files.values()], [*files])
+    )
 
 
-def _with_lines(lattices: Iterable[Lattice], lines: Sentences) -> Iterator[Lattice]:
+def _with_lines(lattices: Iterable[Lattice], name: str, lines: Sentences) -> Iterator[Lattice]:
     held = list(lattices)
     sources = lines.matched([each.key for each in held], len(held), "lattices")
-    return map(Lattice.with_source, held, sources)
+    pairs = zip(held, sources, strict=True)
+    return (lattice.with_inputs(**{name: source}) for lattice, source in pairs)

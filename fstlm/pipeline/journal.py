@@ -21,7 +21,7 @@ from fstlm.errors import InputError, cause_of
 from fstlm.files import PathLike, is_device, remove_partial_files
 from fstlm.lattice.graph import Alignment, Tape
 from fstlm.lattice.hypothesis import Hypothesis, Result
-from fstlm.lattice.lattice import Lattice
+from fstlm.lattice.lattice import CONTEXT, Lattice
 from fstlm.pipeline.request import Outcome
 
 log = logging.getLogger(__name__)
@@ -140,7 +140,8 @@ def open_journal(
 def _mark(lattice: Lattice) -> int:
     """A checksum, since the settings cannot tell what a pipe or a script file will bring."""
     arrays = lattice.source, lattice.target, lattice.labels, *lattice.costs.values()
-    mark = zlib.crc32(ascii((lattice.key, lattice.context, lattice.origin)).encode())
+    sources = [value for name, value in lattice.inputs.items() if name != CONTEXT]
+    mark = zlib.crc32(ascii((lattice.key, lattice.context, *(sources or [None]))).encode())
     for array in arrays:
         mark = zlib.crc32(np.ascontiguousarray(array).data, mark)
     return mark
@@ -152,9 +153,8 @@ def _pack(content: object) -> bytes:
             return thing.item()
         if isinstance(thing, np.ndarray):
             return msgpack.ExtType(ARRAY, _pack((thing.dtype.str, thing.shape, thing.tobytes())))
-        if type(thing) not in KINDS:
-            return str(thing)  # the path of a recording
-        values = [getattr(thing, each.name) for each in fields(thing)]
+        # A lattice's inputs are not part of any output.
+        values = [getattr(thing, each.name) for each in fields(thing) if each.name != "inputs"]
         return msgpack.ExtType(1 + KINDS.index(type(thing)), _pack(values))
 
     return msgpack.packb(content, default=extension, unicode_errors="surrogateescape")

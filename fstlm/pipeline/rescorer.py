@@ -85,7 +85,7 @@ class Rescorer:
         self.report, self._warned = Report(), set[str]()
         exhaustive = nbest and not models.has_variants  # whose choices would multiply
         self._settings = Settings(models, method, math.inf if exhaustive else beam, nbest)
-        self._workers = open_workers(partial(Run, self._settings), jobs, scheduler)
+        self._workers = open_workers(self._settings.run_maker, jobs, scheduler)
         self.journal: Journal | None = None
 
     def __enter__(self) -> Self:

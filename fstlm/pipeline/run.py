@@ -1,7 +1,7 @@
 """One run of rescoring: lattices are spelled as they come, and searched in groups."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -36,6 +36,11 @@ class Settings:
     method: str
     beam: float
     nbest: int | None
+
+    def run_maker(self, by_name: bool) -> Callable[[], "Run"]:
+        """Return a picklable function that makes a worker's Run. See `Ensemble.opener`."""
+        open_models = self.models.opener(by_name)
+        return partial(_make_run, open_models, self.method, self.beam, self.nbest)
 
 
 @dataclass(frozen=True)
@@ -124,7 +129,7 @@ class Run:
                     encoded[number] = encoded[number].take(tree)
                 if settings.models.has_variants:  # of which the tree has kept one for each word
                     encoded[number] = method.spell(encoded[number].lattice)
-        recombines = not settings.models.state_bytes
+        recombines = settings.models.recombines
         load = estimate_states(encoded[0], settings.beam, request.goal.every_arc, recombines)
         return _Task(lattice, encoded, load + settings.models.source_load, fits)
 
@@ -152,3 +157,9 @@ def _outcome(task: _Task, request: Request) -> Outcome:
     if task.found:
         return request.outcome(task.found, task.fits)
     return Outcome.of_pathless(task.lattice)
+
+
+def _make_run(
+    open_models: Callable[[], Ensemble], method: str, beam: float, nbest: int | None
+) -> Run:
+    return Run(Settings(open_models(), method, beam, nbest))

@@ -28,6 +28,8 @@ class CTCScorer(Scorer):
 
     reads = "audio"
     state_bytes = 2048  # for five seconds
+    expensive = True
+    recombines = False
 
     def __init__(
         self, encoding: AnyEncoding, emissions: Callable[[Sequence[Any]], list[Floats]]

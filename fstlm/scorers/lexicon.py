@@ -36,6 +36,7 @@ class LexiconScorer(Scorer):
     """
 
     unknown = 0.0
+    recombines = True
 
     def __init__(self, model: NgramScorer, encoding: Encoding) -> None:
         self.encoding, self._model = encoding, model

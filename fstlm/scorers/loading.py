@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from fstlm.encoding.encoding import Encoding
 from fstlm.encoding.normalisation import Normaliser
-from fstlm.errors import InputError, error_context
-from fstlm.files import PathLike, reading
+from fstlm.errors import InputError, ModelNotFoundError, error_context
+from fstlm.files import PathLike, is_device, reading
 from fstlm.lattice.graph import WORDS
 from fstlm.ngram.arpa import read_arpa
 from fstlm.scorers.hf.loading import load_pretrained
@@ -27,6 +28,7 @@ SOURCE_FLAGS, SOURCE_MODELS = (
 )
 
 AnyModel = Scorer | Model | PathLike
+FileStamps = dict[str, tuple[int, int]]
 Models = AnyModel | Mapping[str, AnyModel]
 
 
@@ -46,6 +48,46 @@ def load_scorer(model: AnyModel) -> Scorer:
         return model.scorer
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"a {type(model).__name__} is no model; a scorer subclasses fstlm.Scorer")
+    description = _absolute(model)
+    stamps = _file_stamps(description)
+    scorer = _open(model)
+    if stamps or _is_pretrained(model):  # a pipe has no stamp, and can be read only once
+        scorer.reopen = partial(_reopen, description, stamps)
+    return scorer
+
+
+def _reopen(description: str, stamps: FileStamps) -> Scorer:
+    """Open a model in a worker, provided that its files are those that the command opened."""
+    if _file_stamps(description) != stamps:
+        raise ModelNotFoundError(f"{description}: a worker cannot see it, or it has changed")
+    return load_scorer(description)
+
+
+def _absolute(model: PathLike) -> str:
+    """Return a model's description with absolute paths, for a worker in another folder."""
+    place, options = _split(model)
+    local = Path(place.removeprefix(HUB))
+    if place and os.path.exists(local):  # noqa: PTH110 - Path raises for a long name
+        place = f"{HUB if place.startswith(HUB) else ''}{local.absolute()}"
+    if options.get("encoding"):
+        options["encoding"] = str(Path(options["encoding"]).absolute())
+    return place + "".join(f",{name}={value}" for name, value in options.items())
+
+
+def _file_stamps(description: str) -> FileStamps:
+    """Return the size and time of change of each file that a description names."""
+    place, options = _split(description)
+    stamps = {}
+    for name in filter(None, (place.removeprefix(HUB), options.get("encoding"))):
+        is_folder = os.path.isdir(name)  # noqa: PTH112 - as above
+        for path in Path(name).iterdir() if is_folder else [Path(name)]:
+            if os.path.isfile(path) and not is_device(path):  # noqa: PTH113 - as above
+                status = path.stat()
+                stamps[str(path)] = status.st_size, status.st_mtime_ns
+    return stamps
+
+
+def _open(model: PathLike) -> Scorer:
     place, options = _split(model)
     if not all((place, *options.values())):
         raise InputError(f"the model {model!r} has a name missing")
@@ -81,19 +123,30 @@ def named_scorers(models: Models) -> dict[str, Scorer]:
     # Some builds of PyTorch crash if they are imported after TensorFlow.
     in_order = sorted(named, key=lambda name: not _is_pretrained(named[name]))
     loaded = {name: load_scorer(named[name]) for name in in_order}
-    if {scorer.reads for scorer in loaded.values()} >= SOURCE_FLAGS.keys():
-        raise InputError("a translation model and a speech model cannot share a run")
     return {name: loaded[name] for name in named}
 
 
 def without_normalisers(scorers: Mapping[str, Scorer]) -> dict[str, Scorer]:
     """The scorers, with no normaliser for those that can do without."""
-    faster = {name: scorer.unnormalised() or scorer for name, scorer in scorers.items()}
+    faster = {name: _without_normaliser(scorer) for name, scorer in scorers.items()}
     if faster == scorers:
         raise InputError(
             "--unnormalised needs a model that was trained with --objective nce or self-normalised"
         )
     return faster
+
+
+def _without_normaliser(scorer: Scorer) -> Scorer:
+    faster = scorer.unnormalised()
+    if faster is None:
+        return scorer
+    if scorer.reopen:
+        faster.reopen = partial(_reopen_unnormalised, scorer.reopen)
+    return faster
+
+
+def _reopen_unnormalised(reopen: Callable[[], Scorer]) -> Scorer:
+    return _without_normaliser(reopen())
 
 
 def _split(model: PathLike) -> tuple[str, dict[str, str]]:

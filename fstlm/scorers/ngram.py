@@ -24,6 +24,7 @@ class NgramScorer(Scorer):
     """
 
     unknown = 0.0
+    recombines = True
 
     def __init__(
         self, vocabulary: Sequence[str], sections: Sequence[Section], encoding: Encoding

@@ -1,7 +1,7 @@
-"""All that a search knows about a model."""
+"""The Scorer protocol: all that a search knows about a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -12,70 +12,135 @@ from fstlm.scorers.unknown import UNKNOWN_COST, UnknownRule
 
 
 class Scorer(ABC):
-    """A batched language model with no cursor. Subclass it to rescore with a model of your own.
+    """A language model that scores units in batches. Subclass it to use a model of your own.
 
-    A history is known by a *handle*, a whole number from 0 up that the scorer chooses. Hypotheses
-    with equal handles are taken to have equal futures, and are recombined. Handles and units come
-    in NumPy arrays of one length. A unit is a place in `encoding.units`, where 1 is `</s>`: its
-    cost is that of ending, and what is read after it is the next sentence of a context.
+    Set `encoding`, write `start`, `advance` and `cost`, and test the result with
+    `fstlm.check_scorer`.
+
+    **Handles.** The scorer keeps no current position. It names each history by a *handle*, a whole
+    number from 0 up that it chooses. Handles and units come in NumPy arrays of one length, which
+    the scorer must not change. A unit is an index into `encoding.units`, where 1 is `</s>`: its
+    cost is that of ending the sentence, and what follows it is the next sentence of a context.
+    Two live handles that are equal must have equal futures, so the search may recombine the
+    hypotheses that have them.
+
+    **Ownership.** A handle is live from when `start`, `start_from` or `advance` returns it until
+    the search passes it to `release`. That happens once, however often the handle was returned in
+    between, and at the latest when the batch of lattices ends. The scorer may then use the number
+    again. A history may be released before its continuations. The exception is a scorer with no
+    `state_bytes` that is not `expensive`: its handles hold nothing, and may never be released.
+
+    **Threads.** A scorer is called by one thread at a time, which need not be the one that made
+    it. Only `fork` and the methods of `encoding` may be called while another thread is using it.
+
+    **Workers.** With `jobs` or `scheduler`, a model that was opened by name is opened again in
+    each worker. Any other scorer is pickled, so the workers must be able to import its class.
 
     Attributes:
-        encoding: how the model spells words.
-        state_bytes: the memory that a handle holds until it is released. If it is above 0, each
-            prefix is scored only once. 0 says that the model is as cheap to ask as a table.
+        encoding: the Encoding that turns words into this model's units.
+        state_bytes: the memory that one live handle holds. The search keeps the sum within its
+            `memory` by releasing states, and computes them again if it needs them.
+        expensive: whether a step costs much more than a table look-up. The search then scores
+            each prefix only once, and does not use this model for its first estimates. By default
+            true if `state_bytes` is above 0.
+        recombines: true if histories with equal futures share a handle, as in an n-gram model;
+            the search then takes lattices with any number of paths. False if every history has
+            its own handle, as in a neural network. By default equal handles are recombined, but
+            with `state_bytes` above 0 the search budgets for a state on every path.
         backward: whether it reads a sentence's words from the last to the first.
-        unknown: what is added to its cost for `<unk>`, unless the user says otherwise.
-        reads: `text` or `audio` if it is conditioned on a source, and then has `start_from`.
+        unknown: the cost added for each `<unk>`, unless the user gives another.
+        reads: the name of the lattice's input that it is conditioned on, such as `text` or
+            `audio`, if any. It must then have `start_from`. See `Lattice.with_inputs`.
     """
 
     encoding: AnyEncoding
     state_bytes: int = 0
+    expensive: bool | None = None
+    recombines: bool | None = None
     backward: bool = False
     unknown: UnknownRule = UNKNOWN_COST
     reads: str | None = None
 
-    # For a Transformer: a state needs those before it, and there is a limit to their number.
-    needs_ancestors: bool = False
-    max_units: int = 2**31
-    source_bytes: int = 0  # that a source holds, if that is much
+    # The rest are internal.
+    needs_ancestors: bool = False  # as with a KV cache: no history is released before its children
+    max_units: int = 2**31  # in one history
+    source_bytes: int = 0  # the memory that one encoded source holds
+    reopen: "Callable[[], Scorer] | None" = None  # opens the same model in another process
 
     @abstractmethod
     def start(self) -> int:
-        """A handle for the empty history."""
+        """Return a handle for the empty history."""
 
     @abstractmethod
     def advance(self, states: Ints, units: Ints) -> Ints:
-        """Handles for each history followed by its unit. The old ones stay valid."""
+        """Return a handle for each history followed by its unit. The old handles stay live.
+
+        Args:
+            states: [n], live handles.
+            units: [n], the unit to append to each.
+        """
 
     @abstractmethod
     def cost(self, states: Ints, units: Ints) -> Floats:
-        """-ln P(unit | history) for each pair. It must be finite."""
+        """Return -ln P(unit | history) for each pair. Every cost must be finite.
+
+        Args:
+            states: [n], live handles.
+            units: [n], the unit to score after each.
+        """
 
     def release(self, states: Ints) -> None:  # noqa: B027
-        """Take back handles that will not be used again."""
+        """Free the memory of handles that the search has finished with.
+
+        Args:
+            states: distinct live handles.
+        """
 
     def fork(self) -> "Scorer | None":
-        """A scorer for the same model that another thread can use at the same time, if any."""
+        """Return a scorer for the same model that another thread can use at the same time.
+
+        It has handles of its own. A scorer that never changes may return itself. With the default,
+        None, the search runs on one thread.
+        """
         return None
 
     def unnormalised(self) -> "Scorer | None":
-        """A faster scorer for the same model that takes its normaliser as constant, if any."""
+        """Return a faster scorer that takes the softmax's normaliser as constant, or None."""
         return None
 
     def start_from(self, sources: Sequence[Any]) -> Ints:
-        """A handle for the empty history of each source. It is released last of its line."""
+        """Return a start state for each source. It is released after all that descend from it.
+
+        Args:
+            sources: each lattice's input of the name in `reads`.
+        """
         raise NotImplementedError
 
     def max_output_length(self, source: Any) -> int:
-        """The most units to decode for a source. Raises `InputError` for one it cannot read."""
+        """Return the most units to decode for a source. Raise InputError if it is unusable."""
         return 3 * len(source) + 10
 
     def top_units(self, states: Ints, count: int) -> tuple[Ints, Floats]:
-        """The cheapest next units and their costs, [states, at most count] each."""
+        """Return the `count` lowest-cost next units and their costs, each [states, count]."""
         units = np.arange(len(self.encoding.units))
         costs = np.array([self.cost(np.full_like(units, state), units) for state in states])
         best = np.argsort(costs, axis=1, kind="stable")[:, :count]
         return best, np.take_along_axis(costs, best, axis=1)
+
+
+def is_expensive(scorer: Scorer) -> bool:
+    """Return the scorer's `expensive`, or the default for it."""
+    return scorer.state_bytes > 0 if scorer.expensive is None else scorer.expensive
+
+
+def has_few_states(scorer: Scorer) -> bool:
+    """Return whether the search can count on paths recombining, however many there are."""
+    return scorer.state_bytes == 0 if scorer.recombines is None else scorer.recombines
+
+
+def needs_release(scorer: Scorer) -> bool:
+    """Return whether the search must keep track of this scorer's handles, and release them."""
+    return scorer.state_bytes > 0 or is_expensive(scorer) or scorer.recombines is False
 
 
 @runtime_checkable

@@ -36,6 +36,9 @@ class RecurrentScorer(Scorer):
         normaliser: a constant to stand for the log normaliser.
     """
 
+    expensive = True
+    recombines = False
+
     def __init__(self, model: TrainedNetwork, normaliser: float | None = None) -> None:
         self.encoding, self.backward, self._model = model.encoding, model.backward, model
         self._constant = normaliser

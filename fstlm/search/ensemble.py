@@ -1,24 +1,32 @@
 """The models of a run, and how they share its memory and threads."""
 
+import pickle
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from fstlm.encoding.tokeniser import AnyEncoding
+from fstlm.errors import InputError
 from fstlm.lattice.lattice import Lattice
-from fstlm.scorers.protocol import Scorer
+from fstlm.scorers.protocol import Scorer, has_few_states
 from fstlm.scorers.unknown import UnknownRule
 from fstlm.search.defaults import MEMORY, TRANSFORMER_MEMORY
 from fstlm.search.lattice_search import Sessions
 from fstlm.search.prefix_cache import capacity, open_session
 from fstlm.search.stats import SearchStats
 
-HYPOTHESES_BYTES = 4096  # what a lattice's load is counted in, where no model holds states
-_ONE_AT_A_TIME = threading.Lock()  # for runs that share a scorer which cannot be forked
+HYPOTHESES_BYTES = 4096  # stands for a state's size where no model holds states
+# What a user may have changed on a scorer since it was opened.
+ADJUSTABLE = "unknown", "backward", "state_bytes", "expensive", "recombines"
+
+_locks_by_scorer: WeakValueDictionary[int, Any] = WeakValueDictionary()
+_locks_guard = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -41,10 +49,21 @@ class Ensemble:
         large = any(scorer.needs_ancestors for scorer in scorers.values())
         return cls(scorers, unknown, memory or (TRANSFORMER_MEMORY if large else MEMORY))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Some builds of PyTorch crash if they are imported after TensorFlow."""
-        pretrained = [each for each in self.scorers.values() if each.needs_ancestors]
-        return _after, (pretrained, vars(self))
+    def opener(self, by_name: bool) -> Callable[[], "Ensemble"]:
+        """Return a picklable function that opens the same models in a worker.
+
+        Args:
+            by_name: whether a model that was opened by name is opened so again, not pickled.
+        """
+        # Some builds of PyTorch crash if they are imported after TensorFlow.
+        in_order = sorted(self.scorers, key=lambda name: not self.scorers[name].needs_ancestors)
+        openers = {name: _opener(self.scorers[name], by_name) for name in in_order}
+        return partial(_open_ensemble, openers, replace(self, scorers={}), list(self.scorers))
+
+    @property
+    def recombines(self) -> bool:
+        """Whether all models forget their past, so that the number of paths does not matter."""
+        return all(map(has_few_states, self.scorers.values()))
 
     @property
     def encodings(self) -> dict[str, AnyEncoding]:
@@ -89,7 +108,8 @@ class Ensemble:
         """With cold caches."""
         with ExitStack() as stack:
             if self.shared:
-                stack.enter_context(_ONE_AT_A_TIME)
+                for identity in sorted(map(id, self.scorers.values())):  # one order, no deadlock
+                    stack.enter_context(_lock_of(identity))
             per_byte = self.memory / max(self.state_bytes, 1)
             yield {
                 name: stack.enter_context(
@@ -99,5 +119,30 @@ class Ensemble:
             }
 
 
-def _after(_: object, fields: dict[str, Any]) -> Ensemble:
-    return Ensemble(**fields)
+def _lock_of(identity: int) -> Any:
+    """Return the lock that runs take turns with, if they share a scorer that cannot be forked."""
+    with _locks_guard:
+        return _locks_by_scorer.setdefault(identity, threading.RLock())
+
+
+def _opener(scorer: Scorer, by_name: bool) -> Callable[[], Scorer]:
+    if by_name and scorer.reopen:
+        attributes = {name: getattr(scorer, name) for name in ADJUSTABLE}
+        return partial(_reopen_with, scorer.reopen, attributes)
+    try:
+        return partial(pickle.loads, pickle.dumps(scorer))
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise InputError(f"a model cannot be sent to workers: {error}") from error
+
+
+def _reopen_with(reopen: Callable[[], Scorer], attributes: Mapping[str, Any]) -> Scorer:
+    scorer = reopen()
+    vars(scorer).update(attributes)
+    return scorer
+
+
+def _open_ensemble(
+    openers: Mapping[str, Callable[[], Scorer]], empty: Ensemble, names: list[str]
+) -> Ensemble:
+    scorers = {name: open_scorer() for name, open_scorer in openers.items()}
+    return replace(empty, scorers={name: scorers[name] for name in names})

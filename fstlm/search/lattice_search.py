@@ -16,6 +16,7 @@ from fstlm.encoding.encoded_lattice import EncodedLattice
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Ints
 from fstlm.lattice.paths import count_paths
+from fstlm.scorers.protocol import is_expensive
 from fstlm.search import kernels
 from fstlm.search.batch import Batch
 from fstlm.search.defaults import BEAM
@@ -81,7 +82,7 @@ def search(
         return Trellis(encoded, names, batch, only, lambda: only)
 
     look_ahead, margin = LookAhead(batch), scale * beam
-    if cheap := {n: session for n, session in models.items() if not session.scorer.state_bytes}:
+    if cheap := {n: session for n, session in models.items() if not is_expensive(session.scorer)}:
         guess = sum(batch.weights[n] * look_ahead.estimates[n] for n in models if n not in cheap)
         guessed = replace(batch, cost=batch.cost + guess)
         look_ahead.learn(_sweep(guessed, cheap, roots, PruningLimits.none(batch, 1)), cheap)

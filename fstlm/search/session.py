@@ -75,7 +75,9 @@ class ScorerSession:
         return self.read(roots, [each[-max_context_length(self.scorer) :] for each in strings])[0]
 
     def roots_of(self, lattices: Sequence[Lattice]) -> Ints:
-        sources = [each.origin for each in lattices if each.origin is not None]
+        name = self.scorer.reads
+        inputs = [each.source_for(name) for each in lattices] if name else []
+        sources = [each for each in inputs if each is not None]
         return self.roots([each.context for each in lattices], sources)
 
     def read(self, prefixes: Ints, strings: Sequence[Sequence[int]]) -> tuple[Ints, Floats]:

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import signal
 import socket
 from functools import partial
@@ -186,3 +187,20 @@ def test_a_model_that_cannot_be_sent(tmp_path):
     model.hook = lambda: None
     with pytest.raises(fstlm.InputError, match="cannot be sent to workers"):
         fstlm.Rescorer(model, jobs=2)
+
+
+def test_workers_open_a_named_model_themselves(sample, trigram, spread):
+    scorer = fstlm.load_scorer(trigram)
+    scorer.unknown = 3.0
+    scorer.unpicklable = lambda: None
+    expected = list(fstlm.Rescorer(scorer).rescore(sample[:7]))
+    with fstlm.Rescorer(scorer, **spread) as rescorer:
+        assert list(rescorer.rescore(sample[:7])) == expected
+
+
+def test_a_model_is_sent_to_workers_that_cannot_see_it(sample, trigram, spread, tmp_path):
+    copy = Path(shutil.copy(trigram, tmp_path))
+    expected = list(fstlm.Rescorer(copy).rescore(sample[:7]))
+    with fstlm.Rescorer(copy, **spread) as rescorer:
+        copy.unlink()
+        assert list(rescorer.rescore(sample[:7])) == expected

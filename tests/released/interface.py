@@ -18,7 +18,7 @@ METHODS = {
     "Decoder": "decode decode_lattices",
     "Encoding": "load save spell encode",
     "Lattice": "best nbest weights with_weights with_context with_source prune posteriors oracle "
-    "from_fst to_fst",
+    "from_fst to_fst with_inputs",
     "Model": "load save",
     "Rescorer": "rescore rescore_lattices close __enter__ __exit__",
     "Scorer": "start advance cost release fork unnormalised start_from",

@@ -16,6 +16,11 @@ RELEASES = sorted(Path(__file__).parent.glob("*.json"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
 
 
+def same_defaults(default):
+    """A dataclass shows a default of `{}` as `<factory>`."""
+    return (default, "{}") if default == "<factory>" else (default,)
+
+
 def breaks_in_signature(released, current):
     """List the ways in which a call that suited `released` could fail or change under `current`."""
     breaks = []
@@ -26,7 +31,7 @@ def breaks_in_signature(released, current):
             breaks.append(f"{old['name']} is gone")
         elif new["kind"] != old["kind"]:
             breaks.append(f"{old['name']} is passed in another way")
-        elif "default" in old and new.get("default") != old["default"]:
+        elif "default" in old and new.get("default") not in same_defaults(old["default"]):
             breaks.append(f"{old['name']} has another default")
         elif old["kind"].startswith("POSITIONAL") and current.index(new) != position:
             breaks.append(f"{old['name']} has moved")

@@ -101,6 +101,12 @@ def test_the_unpruned_search_equals_brute_force(saved, family):
     assert rescorer.report.agreed == len(graphs)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_keeps_the_scorers_contract(saved, family):
+    folder, _ = saved(family)
+    fstlm.check_scorer(folder)
+
+
 def test_every_path_is_spelled_as_its_text_is_with_runs_of_punctuation(saved):
     folder, cost = saved("gpt2")
     slots = [["<eps>", "("], ['"', "Paris"], ["the", "."], ['"', ",", "<eps>"], [")", ".", "the"]]
@@ -202,6 +208,7 @@ def test_an_encoder_decoder_scores_each_lattice_with_its_source(saved, tokeniser
         for result, graph, source in zip(results, graphs, sources, strict=True):
             best = min(own + cost(source, words) for words, own in graph.strings().items())
             assert result.best.cost == pytest.approx(best, abs=5e-3)
+    fstlm.check_scorer(scorer, "the Paris")
     assert not scorer._slots.in_use and not scorer._encoded
 
 

@@ -1,7 +1,7 @@
 """A pretrained causal Transformer as a Scorer. Importing this module imports PyTorch."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -35,7 +35,8 @@ class TransformerScorer(Scorer):
 
     unknown = 0.0  # a tokeniser spells any word
     needs_ancestors = True
-    reload: Callable[[], Scorer]  # which another process calls, to have the same
+    expensive = True
+    recombines = False
 
     def __init__(self, network: Any, tokeniser: Tokeniser, start: int, end: int) -> None:
         """`start` and `end` are the model's tokens for the two ends of a text."""
@@ -52,7 +53,7 @@ class TransformerScorer(Scorer):
         self._choose_savings(np.array(trial))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.reload, ()
+        return self.reopen, ()
 
     def start(self) -> int:
         return int(self._follow(np.array([NONE]), self._tokens[[START]])[0])

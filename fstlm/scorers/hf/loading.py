@@ -2,8 +2,7 @@
 
 import threading
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +14,6 @@ from fstlm.errors import InputError, requires_extra
 from fstlm.files import PathLike
 from fstlm.formats.audio import RATE, check_libraries, read_samples
 from fstlm.scorers.protocol import Scorer
-
-if TYPE_CHECKING:
-    from fstlm.scorers.hf.causal import TransformerScorer
 
 MAX_SOURCE = 1000  # tokens, for a model that states no limit
 _ONE_AT_A_TIME = threading.Lock()  # some tokenisers switch between their two sides
@@ -32,13 +28,6 @@ def load_pretrained(
         prefix: what an encoder-decoder reads before each source.
         language: that Whisper hears; English by default.
     """
-    scorer = _load(name, lowers, prefix, language)
-    place = str(Path(name).resolve()) if Path(name).exists() else name
-    scorer.reload = partial(load_pretrained, place, lowers, prefix, language)
-    return scorer
-
-
-def _load(name: str, lowers: bool, prefix: str | None, language: str | None) -> "TransformerScorer":
     with requires_extra("hf"):
         import torch
         import transformers
