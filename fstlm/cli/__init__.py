@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from fstlm.cli import decoding, encodings, lattices, models, rescoring
+from fstlm.cli import decoding, demo, encodings, lattices, models, rescoring
 from fstlm.cli.console import show_log
 from fstlm.cli.option_groups import with_groups
 from fstlm.errors import InputError, cause_of
@@ -25,6 +25,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo.demo,
     "learn": encodings.learn,
     "encode": encodings.encode,
     "export": encodings.export,
