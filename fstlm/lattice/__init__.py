@@ -1,1 +1,1 @@
-"""The Lattice, and what can be done with it without a model."""
+"""The Lattice, and the algorithms on it that need no language model."""

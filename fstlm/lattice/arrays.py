@@ -1,4 +1,4 @@
-"""The array types of the package."""
+"""Array types, and operations on variable-length rows that are stored end to end."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,28 +12,42 @@ Flags = NDArray[np.bool_]
 
 
 def distinct(numbers: Ints) -> Ints:
-    """Each number once, in order; none may be negative. Several times as fast as `np.unique`."""
+    """Return the sorted unique values of non-negative integers.
+
+    This is several times as fast as `np.unique`.
+    """
     if numbers.max(initial=0) < 2 * len(numbers):
         return np.flatnonzero(np.bincount(numbers))
-    ordered, is_first = np.sort(numbers), np.ones(len(numbers), np.bool_)
+    ordered = np.sort(numbers)
+    is_first = np.ones(len(numbers), np.bool_)
     np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
     return ordered[is_first]
 
 
 def offsets(lengths: Ints | Flags) -> Ints:
-    """Where runs of these lengths start when laid end to end, and where the last one ends."""
+    """Return where rows of these lengths start when stored end to end, then the total length.
+
+    For example, lengths [2, 3] give [0, 2, 5].
+    """
     return np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
 
 
 def ranges(starts: Ints, lengths: Ints) -> Ints:
-    """The numbers of several ranges, one range after another."""
+    """Concatenate `range(start, start + length)` for each start and length.
+
+    For example, starts [10, 20] and lengths [2, 3] give [10, 11, 20, 21, 22].
+    """
     bounds = offsets(lengths)
     return np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])
 
 
 def padded(rows: Sequence[NDArray[Any]], filler: int) -> NDArray[Any]:
-    """[longest, rows, ...]: each row as a column, filled up at its end."""
-    table = np.full((max(map(len, rows)), len(rows), *rows[0].shape[1:]), filler, rows[0].dtype)
+    """Stack sequences into a time-major batch, [max length, sequences, ...].
+
+    Shorter sequences are padded at the end with `filler`.
+    """
+    max_length = max(map(len, rows))
+    batch = np.full((max_length, len(rows), *rows[0].shape[1:]), filler, rows[0].dtype)
     for column, row in enumerate(rows):
-        table[: len(row), column] = row
-    return table
+        batch[: len(row), column] = row
+    return batch

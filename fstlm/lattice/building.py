@@ -1,7 +1,6 @@
-"""Building a Lattice from arcs or from word strings."""
+"""Constructors of a Lattice: from arcs, from a sentence and from an n-best list."""
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -20,34 +19,48 @@ def assemble(
     target: Ints,
     words: Tape,
     costs: Mapping[str, Floats],
-    **rest: Any,
+    **fields: Any,
 ) -> Lattice:
     """Build a Lattice from arcs in any order. `assemble_graph` describes the arguments."""
-    return assemble_graph(Lattice, key, start, source, target, words, costs, **rest)
+    return assemble_graph(Lattice, key, start, source, target, words, costs, **fields)
 
 
 def lattice_of_words(key: str, words: Sequence[str]) -> Lattice:
-    """One path, with no costs."""
+    """Build a linear lattice that has one sentence and no costs."""
     return lattice_of_hypotheses(key, [Hypothesis(tuple(words), 0, {})], {})
 
 
 def lattice_of_hypotheses(key: str, hypotheses: Sequence[Hypothesis], weights: Weights) -> Lattice:
-    """A tree whose paths share their beginnings, and have their scores on their closing arcs."""
+    """Build a prefix tree from an n-best list, with `weights` as its default weights.
+
+    Each hypothesis has its scores on its closing arc.
+    """
     if not hypotheses:
         return empty_lattice(key)
-    nodes: dict[tuple[int, str], int] = {}  # (parent, word) → node
-    ends = [
-        reduce(lambda node, word: nodes.setdefault((node, word), len(nodes) + 1), each.words, 0)
-        for each in hypotheses
-    ]
-    inner, closing = np.arange(1, len(nodes) + 1), np.full(len(ends), FINAL)
-    words = Tape(np.r_[inner, 0 * closing], {node: word for (_, word), node in nodes.items()})
-    names = [name for name in hypotheses[0].scores if name != WORDS]
-    costs = {n: np.r_[0.0 * inner, [each.scores[n] for each in hypotheses]] for n in names}
-    source = np.array([*(parent for parent, _ in nodes), *ends])
-    return assemble(key, 0, source, np.r_[inner, closing], words, costs, default_weights=weights)
+    children: dict[tuple[int, str], int] = {}  # (parent node, word) → node; the root is node 0
+    last_nodes = []
+    for hypothesis in hypotheses:
+        node = 0
+        for word in hypothesis.words:
+            node = children.setdefault((node, word), len(children) + 1)
+        last_nodes.append(node)
+
+    # The word arcs come first, each labelled with the node that it enters. The closing arcs follow.
+    nodes = np.arange(1, len(children) + 1)
+    parents = [parent for parent, _ in children]
+    source = np.array([*parents, *last_nodes])
+    target = np.r_[nodes, np.full(len(hypotheses), FINAL)]
+    labels = np.r_[nodes, np.zeros(len(hypotheses), np.int64)]
+    symbols = {node: word for (_, word), node in children.items()}
+    costs = {}
+    for name in hypotheses[0].scores:
+        if name != WORDS:
+            final_costs = [hypothesis.scores[name] for hypothesis in hypotheses]
+            costs[name] = np.r_[np.zeros(len(nodes)), final_costs]
+    return assemble(key, 0, source, target, Tape(labels, symbols), costs, default_weights=weights)
 
 
 def empty_lattice(key: str) -> Lattice:
-    none = np.zeros(0, np.int64)
-    return Lattice(key, none, none, none, {}, {})
+    """Build a lattice that has no path."""
+    no_arcs = np.zeros(0, np.int64)
+    return Lattice(key, no_arcs, no_arcs, no_arcs, {}, {})

@@ -1,4 +1,4 @@
-"""A word lattice, subword lattice or transducer as a Graphviz graph, laid out by dot."""
+"""Graphviz drawings of word lattices, subword lattices and transducers, laid out by dot."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,51 +11,65 @@ from fstlm.lattice.arrays import Ints
 from fstlm.lattice.graph import Graph, name_of
 from fstlm.lattice.paths import best_path
 from fstlm.lattice.prune import within_size
+from fstlm.lattice.symbols import Symbols
 
-ARCS = 40
+ARCS = 40  # how many arcs a drawing shows by default
+MAX_BACKGROUND_ARCS = 20  # shown in addition to the arcs of two paths that are compared
 MAX_LABEL_LENGTH = 60
+
+# Arcs back to the start state lead to this copy of it. Otherwise a transducer's loops pile up.
+START_COPY = "again"
+
 FONT = {"fontname": "Helvetica", "fontsize": "11"}
 PLAIN = {"color": "#8a929b", "fontcolor": "#3b434b"}
-MARKED = {"color": "#0b62c4", "fontcolor": "#0b62c4", "penwidth": "2.2"}
-# By whether an arc is on the old path, and on the new.
-COMPARED = {
+HIGHLIGHT = {"color": "#0b62c4", "fontcolor": "#0b62c4", "penwidth": "2.2"}
+ORANGE = {"color": "#c2500a", "fontcolor": "#c2500a"}
+BLACK = {"color": "#1b2127", "fontcolor": "#1b2127"}
+# An arc's style, by whether it is on the old path and whether it is on the new path.
+COMPARISON_STYLES = {
     (False, False): {},
-    (False, True): MARKED | {"class": "new"},
-    (True, False): MARKED
-    | {"color": "#c2500a", "fontcolor": "#c2500a", "style": "dashed", "class": "old"},
-    (True, True): MARKED | {"color": "#1b2127", "fontcolor": "#1b2127", "class": "both"},
+    (False, True): HIGHLIGHT | {"class": "new"},
+    (True, False): HIGHLIGHT | ORANGE | {"style": "dashed", "class": "old"},
+    (True, True): HIGHLIGHT | BLACK | {"class": "both"},
 }
 
-OTHER_ARCS = 20  # beside two paths that are compared
 
+def render(lattice: Graph, format: str, max_arcs: int = ARCS) -> bytes:
+    """Draw a lattice, pruned to `max_arcs` arcs, with its best path highlighted.
 
-def render(lattice: Graph, format: str, arcs: int = ARCS) -> bytes:
-    graph, caption = _empty_graph(), f"{lattice.key}: no path"
+    `format` is a Graphviz output format, such as `svg`, or `dot` for the graph's source text.
+    """
+    graph = _empty_graph()
     if lattice.arcs:
         best = best_path(lattice)
-        kept = within_size(lattice, arcs, [best])
+        kept = within_size(lattice, max_arcs, [best])
         shown = lattice.take(*kept)
-        _add(graph, shown, [MARKED if on else {} for on in np.isin(kept.arcs, best)])
+        styles = [HIGHLIGHT if is_best else {} for is_best in np.isin(kept.arcs, best)]
+        _add_arcs(graph, shown, styles)
         caption = _caption(lattice, shown)
-    graph.attr(label=_text(caption), labelloc="t", labeljust="l")
-    return _laid_out(graph, format)
+    else:
+        caption = f"{lattice.key}: no path"
+    graph.attr(label=_escape(caption), labelloc="t", labeljust="l")
+    return _lay_out(graph, format)
 
 
 def render_change(lattice: Graph, old: Ints, new: Ints) -> str:
-    """As SVG: two paths, given as their arcs, among the best others."""
-    kept = within_size(lattice, len(np.union1d(old, new)) + OTHER_ARCS, [old, new])
-    graph, marks = (
-        _empty_graph(),
-        zip(np.isin(kept.arcs, old), np.isin(kept.arcs, new), strict=True),
-    )
-    _add(graph, lattice.take(*kept), [COMPARED[mark] for mark in marks])
-    return _laid_out(graph, "svg").decode()
+    """Draw an old and a new path, each given as its arcs, among the best other arcs, as SVG."""
+    max_arcs = len(np.union1d(old, new)) + MAX_BACKGROUND_ARCS
+    kept = within_size(lattice, max_arcs, [old, new])
+    on_old = np.isin(kept.arcs, old)
+    on_new = np.isin(kept.arcs, new)
+    styles = [COMPARISON_STYLES[on_paths] for on_paths in zip(on_old, on_new, strict=True)]
+    graph = _empty_graph()
+    _add_arcs(graph, lattice.take(*kept), styles)
+    return _lay_out(graph, "svg").decode()
 
 
-def _laid_out(graph: graphviz.Digraph, format: str) -> bytes:
+def _lay_out(graph: graphviz.Digraph, format: str) -> bytes:
+    """Return the content of the graph's image file, or its source text if `format` is `dot`."""
     if format == "dot":
         return graph.source.encode()
-    with silenced_stderr():  # its Fontconfig warns about newer systems' settings
+    with silenced_stderr():  # PyGraphviz's Fontconfig warns about newer systems' settings
         return pygraphviz.AGraph(string=graph.source).draw(format=format, prog="dot")
 
 
@@ -67,43 +81,64 @@ def _empty_graph() -> graphviz.Digraph:
     )
 
 
-def _add(graph: graphviz.Digraph, lattice: Graph, styles: Sequence[Mapping[str, str]]) -> None:
-    # Arcs back to the start lead to a second drawing of it, or a transducer's loops would pile up.
-    for name in ["0", "again"] if (lattice.target == 0).any() else ["0"]:
-        graph.node(name, style="filled", fillcolor=MARKED["color"], **MARKED)
-    for arc, (weighed, style) in enumerate(zip(lattice.weighted_costs(), styles, strict=True)):
-        source, target = str(lattice.source[arc]), str(lattice.target[arc] or "again")
-        cost = f"{weighed:.2f}" if round(weighed, 2) else ""
-        outline = {name: value for name, value in style.items() if name in MARKED}
+def _add_arcs(graph: graphviz.Digraph, lattice: Graph, styles: Sequence[Mapping[str, str]]) -> None:
+    """Add a lattice's states and arcs to a graph, with one style for each arc.
+
+    A closing arc is drawn as a double circle around its source, labelled with the final cost.
+    """
+    start_nodes = ["0", START_COPY] if _returns_to_start(lattice) else ["0"]
+    for node in start_nodes:
+        graph.node(node, style="filled", fillcolor=HIGHLIGHT["color"], **HIGHLIGHT)
+    for arc, (cost, style) in enumerate(zip(lattice.weighted_costs(), styles, strict=True)):
+        source = str(lattice.source[arc])
+        target = str(lattice.target[arc] or START_COPY)
+        cost_text = f"{cost:.2f}" if round(cost, 2) else ""
+        node_style = {name: value for name, value in style.items() if name in HIGHLIGHT}
         if lattice.target[arc] == lattice.end:
-            graph.node(source, shape="doublecircle", xlabel=cost, **outline)
+            graph.node(source, shape="doublecircle", xlabel=cost_text, **node_style)
             continue
-        label = " / ".join(filter(None, (_symbols(lattice, arc), cost)))
-        graph.edge(source, target, _text(label), weight="4" if style else "1", **style)
+        label = " / ".join(part for part in (_arc_symbols(lattice, arc), cost_text) if part)
+        graph.edge(source, target, _escape(label), weight="4" if style else "1", **style)
         if style:
-            graph.node(target, **outline)
+            graph.node(target, **node_style)
 
 
-def _symbols(lattice: Graph, arc: int) -> str:
-    """An arc's word; for a transducer its input and its output."""
-    sides = [(lattice.labels, lattice.symbols)]
-    if lattice.tape:
-        sides.insert(lattice.is_subword, (lattice.tape.labels, lattice.tape.symbols))
-    names = [name_of(int(labels[arc]), table) if labels[arc] else "ε" for labels, table in sides]
-    return " : ".join(
-        n if len(n) <= MAX_LABEL_LENGTH else n[:MAX_LABEL_LENGTH] + "…" for n in names
-    )
+def _returns_to_start(lattice: Graph) -> bool:
+    return bool((lattice.target == 0).any())
 
 
-def _caption(whole: Graph, shown: Graph) -> str:
-    kept, every = (np.count_nonzero(each.target != each.end) for each in (shown, whole))
-    size = f"{every} arcs" if kept == every else f"{kept} of {every} arcs"
+def _arc_symbols(lattice: Graph, arc: int) -> str:
+    """Return an arc's word, or `input : output` for a transducer."""
+    word = _symbol_text(int(lattice.labels[arc]), lattice.symbols)
+    if lattice.tape is None:
+        return word
+    other = _symbol_text(int(lattice.tape.labels[arc]), lattice.tape.symbols)
+    return f"{word} : {other}" if lattice.is_subword else f"{other} : {word}"
+
+
+def _symbol_text(label: int, symbols: Symbols | None) -> str:
+    """Return a label's symbol, truncated if it is long."""
+    symbol = name_of(label, symbols) if label else "ε"
+    if len(symbol) > MAX_LABEL_LENGTH:
+        return symbol[:MAX_LABEL_LENGTH] + "…"
+    return symbol
+
+
+def _caption(lattice: Graph, shown: Graph) -> str:
+    """Return a line with the lattice's key, how much of it is shown, and its best cost."""
+    shown_arcs = np.count_nonzero(shown.target != shown.end)
+    all_arcs = np.count_nonzero(lattice.target != lattice.end)
+    size = f"{all_arcs} arcs" if shown_arcs == all_arcs else f"{shown_arcs} of {all_arcs} arcs"
     cost = shown.weighted_costs()[best_path(shown)].sum()
-    again = "; the filled states are one state" if (shown.target == 0).any() else ""
-    return f"{whole.key}: {size}; the best path, in blue, costs {cost:.2f}{again}"
+    caption = f"{lattice.key}: {size}; the best path, in blue, costs {cost:.2f}"
+    if _returns_to_start(shown):
+        caption += "; the filled states are one state"
+    return caption
 
 
-def _text(text: str) -> str:
-    """Graphviz would read backslashes, entities and `<...>` as markup."""
-    visible = "".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in text)
-    return graphviz.escape(visible.replace("&", "&amp;"))
+def _escape(text: str) -> str:
+    """Escape text so that Graphviz does not read backslashes, entities or `<...>` as markup."""
+    printable = "".join(
+        char if char.isprintable() else "\N{REPLACEMENT CHARACTER}" for char in text
+    )
+    return graphviz.escape(printable.replace("&", "&amp;"))

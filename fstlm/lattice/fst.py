@@ -1,6 +1,6 @@
-"""Between Lattices and OpenFst's machines, by way of a table of arcs.
+"""Conversion between Lattices and OpenFst's FSTs, by way of a table of arcs.
 
-Arcs cross as the bytes of a const FST, which is ten times as fast as one at a time.
+The arcs are copied as the bytes of a const FST, which is ten times as fast as one arc at a time.
 """
 
 import struct
@@ -16,16 +16,37 @@ from fstlm.lattice.assembly import FINAL, AnyGraph, assemble_graph, choose_sides
 from fstlm.lattice.graph import FIRST_PASS, Graph, Tape, Weights
 from fstlm.lattice.symbols import Symbols, fingerprint_in, units_table_name
 
+# A const FST's bytes are a prefix, a header, any symbol tables, the states and the arcs.
 FST_MAGIC = struct.pack("<i", 2125659606)
-ARC = np.dtype([("input", "<i4"), ("output", "<i4"), ("weight", "<f4"), ("target", "<i4")])
-CONST_STATE = np.dtype([("final", "<f4"), ("first", "<u4"), ("arcs", "<u4"), ("empty", "<u4", 2)])
 CONST_PREFIX = FST_MAGIC + struct.pack("<i5si8s", 5, b"const", 8, b"standard")
 HEADER = struct.Struct("<iiQqqq")  # version, flags, properties, start, states, arcs
+CONST_STATE = np.dtype(
+    [("final", "<f4"), ("first_arc", "<u4"), ("arcs", "<u4"), ("epsilons", "<u4", 2)]
+)
+ARC = np.dtype([("input", "<i4"), ("output", "<i4"), ("weight", "<f4"), ("target", "<i4")])
+
+CONST_VERSION = 2
+NO_FLAGS = 0
+EXPANDED_PROPERTY = 1  # OpenFst's kExpanded
+NO_STATE = -1
 
 
 @dataclass(frozen=True, eq=False)
 class ArcTable:
-    """An FST as OpenFst has it: any start (-1 for none), and a final cost for each state."""
+    """An FST in arrays, with OpenFst's conventions rather than the invariants of a Lattice.
+
+    Attributes:
+        start: the start state, or `NO_STATE`.
+        finals: [states], each state's final cost; infinity if the state is not final.
+        source: [arcs], the state that each arc leaves.
+        target: [arcs], the state that each arc enters.
+        inputs: [arcs], the input labels.
+        outputs: [arcs], the output labels.
+        costs: [arcs], the tropical weights.
+        input_symbols: the input symbol table, if there is one.
+        output_symbols: the output symbol table, if there is one.
+        output_name: the output symbol table's name, which may hold an encoding's fingerprint.
+    """
 
     start: int
     finals: Floats
@@ -40,85 +61,109 @@ class ArcTable:
 
     @classmethod
     def from_fst(cls, fst: pynini.Fst) -> "ArcTable":
+        """Copy an FST, converting its weights to the tropical semiring if need be."""
         if fst.arc_type() != "standard":
             fst = pywrapfst.arcmap(fst, map_type="to_std")
         data = pywrapfst.convert(fst, "const").write_to_string()
-        *_, start, count, arc_count = HEADER.unpack_from(data, len(CONST_PREFIX))
-        arcs_at = len(data) - arc_count * ARC.itemsize
-        states = np.frombuffer(data, CONST_STATE, count, arcs_at - count * CONST_STATE.itemsize)
-        arcs = np.frombuffer(data, ARC, arc_count, arcs_at)
-        target, inputs, outputs = (arcs[n].astype(np.int64) for n in ("target", "input", "output"))
+        *_, start, state_count, arc_count = HEADER.unpack_from(data, len(CONST_PREFIX))
+        arcs_offset = len(data) - arc_count * ARC.itemsize
+        states_offset = arcs_offset - state_count * CONST_STATE.itemsize
+        states = np.frombuffer(data, CONST_STATE, state_count, states_offset)
+        arcs = np.frombuffer(data, ARC, arc_count, arcs_offset)
         output_table = fst.output_symbols()
         return cls(
-            start,
-            states["final"].astype(np.float64),
-            np.repeat(np.arange(count), states["arcs"]),
-            target,
-            inputs,
-            outputs,
-            arcs["weight"].astype(np.float64),
-            _from_symbol_table(fst.input_symbols()),
-            _from_symbol_table(output_table),
-            "" if output_table is None else output_table.name(),
+            start=start,
+            finals=states["final"].astype(np.float64),
+            source=np.repeat(np.arange(state_count), states["arcs"]),
+            target=arcs["target"].astype(np.int64),
+            inputs=arcs["input"].astype(np.int64),
+            outputs=arcs["output"].astype(np.int64),
+            costs=arcs["weight"].astype(np.float64),
+            input_symbols=_from_symbol_table(fst.input_symbols()),
+            output_symbols=_from_symbol_table(output_table),
+            output_name="" if output_table is None else output_table.name(),
         )
 
     @classmethod
     def from_lattice(cls, lattice: Graph, weights: Weights | None = None) -> "ArcTable":
-        costs, closing = lattice.weighted_costs(weights), lattice.target == lattice.end
+        """Copy a lattice with its weighted costs. Its closing arcs become final costs."""
+        costs = lattice.weighted_costs(weights)
+        is_closing = lattice.target == lattice.end
         finals = np.full(lattice.end, np.inf)
-        np.minimum.at(finals, lattice.source[closing], costs[closing])
+        np.minimum.at(finals, lattice.source[is_closing], costs[is_closing])
+
         words = Tape(lattice.labels, lattice.symbols)
-        other = lattice.tape or words
-        inputs, outputs = (words, other) if other.fingerprint else (other, words)
-        arcs = (lattice.source, lattice.target, inputs.labels, outputs.labels)
-        source, target, input_labels, output_labels = (column[~closing] for column in arcs)
+        other_side = lattice.tape or words
+        if other_side.fingerprint:
+            inputs, outputs = words, other_side
+            output_name = units_table_name(other_side.fingerprint)
+        else:
+            inputs, outputs = other_side, words
+            output_name = "words"
+
+        is_inner = ~is_closing
         return cls(
-            0 if lattice.arcs else -1,
-            finals,
-            source,
-            target,
-            input_labels,
-            output_labels,
-            costs[~closing],
-            inputs.symbols,
-            outputs.symbols,
-            units_table_name(other.fingerprint) if other.fingerprint else "words",
+            start=0 if lattice.arcs else NO_STATE,
+            finals=finals,
+            source=lattice.source[is_inner],
+            target=lattice.target[is_inner],
+            inputs=inputs.labels[is_inner],
+            outputs=outputs.labels[is_inner],
+            costs=costs[is_inner],
+            input_symbols=inputs.symbols,
+            output_symbols=outputs.symbols,
+            output_name=output_name,
         )
 
     def to_const_fst(self) -> pywrapfst.Fst:
-        """Without symbols. The arcs must be sorted by source."""
-        count = len(self.finals)
+        """Build an immutable FST with no symbol tables. The arcs must be sorted by source."""
         arcs = np.empty(len(self.source), ARC)
-        arcs["input"], arcs["output"] = self.inputs, self.outputs
-        arcs["weight"], arcs["target"] = self.costs, self.target
-        states = np.empty(count, CONST_STATE)
-        states["final"], states["arcs"] = self.finals, np.bincount(self.source, minlength=count)
-        states["first"] = offsets(states["arcs"])[:-1]
+        arcs["input"] = self.inputs
+        arcs["output"] = self.outputs
+        arcs["weight"] = self.costs
+        arcs["target"] = self.target
+
+        state_count = len(self.finals)
+        states = np.empty(state_count, CONST_STATE)
+        states["final"] = self.finals
+        states["arcs"] = np.bincount(self.source, minlength=state_count)
+        states["first_arc"] = offsets(states["arcs"])[:-1]
         for side, labels in enumerate((self.inputs, self.outputs)):
-            states["empty"][:, side] = np.bincount(self.source[labels == 0], minlength=count)
-        header = CONST_PREFIX + HEADER.pack(2, 0, 1, self.start, count, len(arcs))
+            epsilon_sources = self.source[labels == 0]
+            states["epsilons"][:, side] = np.bincount(epsilon_sources, minlength=state_count)
+
+        header = CONST_PREFIX + HEADER.pack(
+            CONST_VERSION, NO_FLAGS, EXPANDED_PROPERTY, self.start, state_count, len(arcs)
+        )
         return pywrapfst.Fst.read_from_string(header + states.tobytes() + arcs.tobytes())
 
     def to_fst(self) -> pynini.Fst:
+        """Build a mutable FST with its symbol tables. The arcs must be sorted by source."""
         fst = pynini.Fst.from_pywrapfst(self.to_const_fst())
         fst.set_input_symbols(to_symbol_table(self.input_symbols, "words"))
-        return fst.set_output_symbols(to_symbol_table(self.output_symbols, self.output_name))
+        fst.set_output_symbols(to_symbol_table(self.output_symbols, self.output_name))
+        return fst
 
-    def to_graph(self, kind: type[AnyGraph], key: str, symbols: Symbols | None = None) -> AnyGraph:
-        final = np.flatnonzero(self.finals != np.inf)
-        inputs, outputs = (np.append(side, 0 * final) for side in (self.inputs, self.outputs))
-        words, tape = choose_sides(
-            Tape(inputs, self.input_symbols),
-            Tape(outputs, self.output_symbols, fingerprint_in(self.output_name)),
-            symbols,
-        )
-        source = np.append(self.source, final)
-        target = np.append(self.target, np.full_like(final, FINAL))
-        costs = {FIRST_PASS: np.append(self.costs, self.finals[final])}
-        return assemble_graph(kind, key, self.start, source, target, words, costs, tape=tape)
+    def to_graph(
+        self, graph_class: type[AnyGraph], key: str, symbols: Symbols | None = None
+    ) -> AnyGraph:
+        """Build a trimmed, sorted lattice. `symbols` names the words if the FST has no table."""
+        # Each final state gets a closing arc, with epsilon on both sides.
+        final_states = np.flatnonzero(self.finals != np.inf)
+        epsilons = np.zeros_like(final_states)
+        source = np.append(self.source, final_states)
+        target = np.append(self.target, np.full_like(final_states, FINAL))
+        costs = {FIRST_PASS: np.append(self.costs, self.finals[final_states])}
+
+        fingerprint = fingerprint_in(self.output_name)
+        inputs = Tape(np.append(self.inputs, epsilons), self.input_symbols)
+        outputs = Tape(np.append(self.outputs, epsilons), self.output_symbols, fingerprint)
+        words, tape = choose_sides(inputs, outputs, symbols)
+        return assemble_graph(graph_class, key, self.start, source, target, words, costs, tape=tape)
 
 
 def to_symbol_table(symbols: Symbols | None, name: str) -> pynini.SymbolTable | None:
+    """Convert a mapping from labels to symbols into an OpenFst symbol table. None stays None."""
     if symbols is None:
         return None
     table = pynini.SymbolTable(name)
@@ -128,6 +173,7 @@ def to_symbol_table(symbols: Symbols | None, name: str) -> pynini.SymbolTable | 
 
 
 def _from_symbol_table(table: pynini.SymbolTable | None) -> Symbols | None:
+    """Convert an OpenFst symbol table into a mapping from labels to NFC-normalised symbols."""
     if table is None:
         return None
     return {label: unicodedata.normalize("NFC", symbol) for label, symbol in table}

@@ -1,4 +1,4 @@
-"""A word graph in arrays, with named costs on its arcs: the data under a Lattice."""
+"""The data of a Lattice: a word graph in arrays, with named costs on its arcs."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,19 +15,23 @@ from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.lattice.order import arrange
 from fstlm.lattice.symbols import EPSILON, NON_WORDS, Symbols
 
-Weights = Mapping[str, float]
+Weights = Mapping[str, float]  # by score name
 
-FIRST_PASS = "lattice"  # the name of a file's one cost
-WORDS = "words"  # the name of the number of words, whose weight is the word penalty
+FIRST_PASS = "lattice"  # the score's name when a file has only one cost per arc
+WORDS = "words"  # the name of the word count, whose weight is the word insertion penalty
 
 
 @dataclass(frozen=True, eq=False)
 class Tape:
-    """The side of a transducer that does not hold its words.
+    """One side of a transducer: its labels and their symbol table.
+
+    A graph's `tape` is the side that does not hold its words.
 
     Attributes:
-        fingerprint: of the encoding, if these are units on the output side of a subword lattice.
-            With none they are the input side.
+        labels: [arcs], each arc's label on this side.
+        symbols: the symbol table, or None if the file gave only numbers.
+        fingerprint: the encoding's fingerprint, if the labels are the units on the output side
+            of a subword lattice. A graph's `tape` with no fingerprint is its input side.
     """
 
     labels: Ints
@@ -37,19 +41,26 @@ class Tape:
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """Kaldi's transition ids, one a frame. Arc `a` has `length[a]` from `ids[first[a]]` on."""
+    """Kaldi's transition IDs for each arc, one per frame.
+
+    The IDs of arc `a` are `ids[first[a] : first[a] + length[a]]`.
+    """
 
     ids: NDArray[Any]
     first: Ints
     length: Ints
 
     def take(self, arcs: Ints) -> "Alignment":
+        """Return the alignment of the given arcs, in that order."""
         return Alignment(self.ids, self.first[arcs], self.length[arcs])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """The arrays of a `Graph`, which describes them. The algorithms take this class."""
+    """The base class of `Lattice`, which documents the fields and their invariants.
+
+    The algorithms of this package take a Graph, so that `Lattice` can import them.
+    """
 
     key: str
     source: Ints
@@ -67,20 +78,22 @@ class Graph:
 
     @property
     def arcs(self) -> int:
+        """The number of arcs, including the closing arcs."""
         return len(self.source)
 
     @property
     def states(self) -> int:
+        """The number of states, including the end state."""
         return self.end + 1 if self.arcs else 0
 
     @property
     def end(self) -> int:
-        """The last state."""
+        """The end state: the highest-numbered state, in which every path ends."""
         return int(self.source[-1]) + 1 if self.arcs else 0
 
     @property
     def has_symbols(self) -> bool:
-        """Whether its labels have words."""
+        """Whether the words are known: there is a symbol table, or every label is epsilon."""
         return self.symbols is not None or not self.labels.any()
 
     @property
@@ -90,110 +103,152 @@ class Graph:
 
     @cached_property
     def first_arc(self) -> Ints:
-        """[states + 1], where each state's arcs start."""
+        """Arc offsets, [states + 1]: state `s` has arcs `first_arc[s]` up to `first_arc[s + 1]`."""
         return np.searchsorted(self.source, np.arange(self.states + 1))
 
     @cached_property
     def vocabulary(self) -> tuple[list[str], Ints]:
-        """The words, after an empty string for no word; and each arc's place in that list."""
-        used = distinct(self.labels)
-        places = np.searchsorted(used, self.labels)
-        symbols = [name_of(label, self.symbols) for label in used.tolist()]
-        are_words = np.array([symbol not in NON_WORDS for symbol in symbols], np.bool_)
+        """The list of distinct words, and each arc's index into that list.
+
+        Index 0 is the empty string. It stands for epsilon and for non-words such as `<s>`.
+        """
+        used_labels = distinct(self.labels)
+        symbols = [name_of(label, self.symbols) for label in used_labels.tolist()]
         words = [symbol for symbol in symbols if symbol not in NON_WORDS]
-        return ["", *words], np.where(are_words, np.cumsum(are_words), 0)[places]
+        is_word = np.array([symbol not in NON_WORDS for symbol in symbols], np.bool_)
+        word_ids = np.where(is_word, np.cumsum(is_word), 0)
+        return ["", *words], word_ids[np.searchsorted(used_labels, self.labels)]
 
     @property
     def has_word(self) -> Flags:
-        """[arcs]"""
-        return self.vocabulary[1] > 0
+        """A mask, [arcs], of the arcs that carry a word rather than epsilon or a non-word."""
+        _, word_ids = self.vocabulary
+        return word_ids > 0
 
     @cached_property
     def scores(self) -> dict[str, Floats]:
-        """[arcs] by name: the costs, and the number of words."""
+        """The unweighted scores, [arcs] for each name: the costs, and the word count `words`."""
         return {**self.costs, WORDS: self.has_word.astype(np.float64)}
 
     def weights(self, changes: Weights | None = None) -> dict[str, float]:
-        """A weight for each score: 1, and 0 for words, unless the file or `changes` say more."""
-        weights = dict.fromkeys(self.costs, 1.0) | {WORDS: 0.0} | dict(self.default_weights)
+        """Return the weight of each of the lattice's scores.
+
+        A cost has weight 1 and the word count, `words`, has weight 0, unless the lattice's file
+        or `with_weights` set other defaults.
+
+        Args:
+            changes: weights that override the defaults in the result, by score name.
+
+        Returns:
+            A new dictionary from score name to weight, such as `{"lattice": 1.0, "words": 0.0}`.
+
+        Raises:
+            InputError: if `changes` names a score that the lattice does not have. Numbered
+                features are sparse, so `f2` is accepted for a lattice that has only `f1`.
+        """
+        weights = dict.fromkeys(self.costs, 1.0)
+        weights[WORDS] = 0.0
+        weights.update(self.default_weights)
         for name in changes or ():
-            if name not in weights and not _is_sibling(name, weights):
+            if name not in weights and not _is_sparse_feature(name, weights):
                 raise InputError(f"there is no score {name!r} to weigh, only {', '.join(weights)}")
-        return weights | dict(changes or {})
+        weights.update(changes or {})
+        return weights
 
     def check_weights(self, weights: Weights) -> None:
-        """Refuse a weight for a score that there is not."""
+        """Raise InputError if `weights` names a score that the lattice does not have."""
         self.weights(weights)
 
     def weighted_costs(self, weights: Weights | None = None) -> Floats:
-        """[arcs], the weighted sum of the scores."""
-        chosen = self.weights(weights)
-        return sum((chosen[name] * s for name, s in self.scores.items()), np.zeros(self.arcs))
+        """Return each arc's weighted sum of scores, [arcs]. `weights` override the defaults."""
+        all_weights = self.weights(weights)
+        total = np.zeros(self.arcs)
+        for name, score in self.scores.items():
+            total = total + all_weights[name] * score
+        return total
 
     def words_on(self, path: Ints) -> tuple[str, ...]:
-        words, places = self.vocabulary
-        return tuple(words[place] for place in places[path].tolist() if place)
+        """Return the words on a path, which is given as its arcs."""
+        words, word_ids = self.vocabulary
+        return tuple(words[word_id] for word_id in word_ids[path].tolist() if word_id)
 
     def hypothesis(self, path: Ints, weights: Weights | None = None) -> Hypothesis:
-        """What a path, given as its arcs, says and costs."""
-        said = self.words_on(path)
+        """Return the words, scores, total cost and times of a path, which is given as its arcs."""
+        words = self.words_on(path)
         scores = {name: float(cost[path].sum()) for name, cost in self.costs.items()}
-        scores[WORDS] = len(said)
-        chosen = self.weights(weights)
-        cost = sum(chosen[name] * score for name, score in scores.items())
+        scores[WORDS] = len(words)
+        all_weights = self.weights(weights)
+        cost = sum(all_weights[name] * score for name, score in scores.items())
         if self.times is None:
-            return Hypothesis(said, cost, scores)
-        spans = self.times[path[self.vocabulary[1][path] > 0]].tolist()
-        return Hypothesis(said, cost, scores, tuple((start, end) for start, end in spans))
+            return Hypothesis(words, cost, scores)
+        _, word_ids = self.vocabulary
+        word_arcs = path[word_ids[path] > 0]
+        times = tuple((start, end) for start, end in self.times[word_arcs].tolist())
+        return Hypothesis(words, cost, scores, times)
 
     def take(self, arcs: Ints, source: Ints, target: Ints, acyclic: bool = True) -> Self:
-        """Copies of some arcs between other states, which must be in a lattice's order."""
+        """Return a graph made of copies of the given arcs, between new states.
+
+        The arguments are the fields of a `Subgraph`. They must meet the invariants of a Lattice.
+        """
+        tape = self.tape and replace(self.tape, labels=self.tape.labels[arcs])
         return type(self)(
-            self.key,
-            source,
-            target,
-            self.labels[arcs],
-            {name: cost[arcs] for name, cost in self.costs.items()},
-            self.symbols,
-            self.tape and replace(self.tape, labels=self.tape.labels[arcs]),
-            acyclic,
-            self.default_weights,
-            None if self.times is None else self.times[arcs],
-            self.alignment and self.alignment.take(arcs),
-            self.error,
+            key=self.key,
+            source=source,
+            target=target,
+            labels=self.labels[arcs],
+            costs={name: cost[arcs] for name, cost in self.costs.items()},
+            symbols=self.symbols,
+            tape=tape,
+            acyclic=acyclic,
+            default_weights=self.default_weights,
+            times=None if self.times is None else self.times[arcs],
+            alignment=self.alignment and self.alignment.take(arcs),
+            error=self.error,
             inputs=self.inputs,
         )
 
     def connect(self, arcs: Ints, start: int, end: int) -> Self:
-        """The lattice of the paths over `arcs`; they need not be trimmed or in order."""
+        """Return the trimmed, sorted graph of all paths from `start` to `end` over `arcs`."""
         kept, source, target, acyclic = arrange(self.source[arcs], self.target[arcs], start, end)
         return self.take(arcs[kept], source, target, acyclic)
 
     def to_last_state(self) -> tuple[int, int]:
-        """For formats with one final state and no final costs: how many arcs to write, and it.
+        """Return how many arcs to write, and the final state, in a format such as SLF or PLF.
 
-        That leaves out the last arc, if it is the only closing arc and costs nothing.
+        These formats have one final state and no final costs. The last arc is left out if it is
+        the only closing arc and has no cost.
         """
-        closing = np.flatnonzero(self.target == self.end)
-        alone = closing.tolist() == [self.arcs - 1] and self.acyclic and self.end > 1
-        if alone and not any(cost[-1] for cost in self.costs.values()):
+        last_arc = self.arcs - 1
+        closing_arcs = np.flatnonzero(self.target == self.end).tolist()
+        can_drop = closing_arcs == [last_arc] and self.acyclic and self.end > 1
+        if can_drop and not any(cost[last_arc] for cost in self.costs.values()):
             return self.arcs - 1, self.end - 1
         return self.arcs, self.end
 
     def with_weights(self, weights: Weights) -> Self:
-        """With other default weights. Those for scores that it lacks are left out."""
-        own = {name: weights.get(name, weight) for name, weight in self.weights().items()}
-        return replace(self, default_weights=own)
+        """Return a copy of the lattice with other default weights.
+
+        Args:
+            weights: the new weights, by score name. A score that is not named keeps its weight.
+                A name that is not one of the lattice's scores is ignored, so weights that were
+                tuned for a rescorer can be applied to a first-pass lattice.
+
+        Returns:
+            A lattice with the same arcs, whose methods use the new weights.
+        """
+        defaults = {name: weights.get(name, weight) for name, weight in self.weights().items()}
+        return replace(self, default_weights=defaults)
 
 
-def _is_sibling(name: str, others: Iterable[str]) -> bool:
-    """Numbered features are sparse, so a lattice with `f1` may well lack `f2`."""
-    stems = {other.rstrip(digits) for other in others if other[-1:].isdigit()}
+def _is_sparse_feature(name: str, known_names: Iterable[str]) -> bool:
+    """Return whether `name` differs from a known name only in its number, as `f2` from `f1`."""
+    stems = {known.rstrip(digits) for known in known_names if known[-1:].isdigit()}
     return name[-1:].isdigit() and name.rstrip(digits) in stems
 
 
 def name_of(label: int, symbols: Symbols | None) -> str:
-    """A label's symbol, or its number where there is no table."""
+    """Return a label's symbol, or its number as text if there is no symbol table."""
     if label == 0:
         return EPSILON
     return str(label) if symbols is None else symbols[label]

@@ -1,4 +1,4 @@
-"""What is read off a lattice."""
+"""What a lattice yields: hypotheses, n-best results and word posteriors."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,11 +6,17 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """A word string with its unweighted `scores`, and their weighted sum as `cost`.
+    """A word string from a lattice, with its scores: one entry of an n-best list.
 
     Attributes:
-        times: each word's start and end in seconds, if the lattice has times.
-        confidences: how likely each word is to be right, if that was asked for.
+        words: the words, exactly as the lattice has them, without epsilons or non-words such as
+            `<s>` and `<sil>`.
+        cost: the weighted sum of `scores`. Lower is better.
+        scores: the unweighted scores, by name. `words` is the word count. The others are costs
+            (negative natural logarithms) from the first pass and from any rescoring model.
+        times: each word's start and end in seconds, or None if the lattice has no times.
+        confidences: each word's probability of being correct, or None unless confidences were
+            requested.
     """
 
     words: tuple[str, ...]
@@ -21,16 +27,22 @@ class Hypothesis:
 
     @property
     def text(self) -> str:
+        """The words, joined by single spaces."""
         return " ".join(self.words)
 
 
 @dataclass(frozen=True)
 class Result:
-    """The answer for one lattice.
+    """The n-best list for one utterance, from rescoring or decoding.
+
+    An utterance that fails still has a Result, so that results stay aligned with the input.
+    Check `error` to tell a failure from an empty lattice.
 
     Attributes:
-        hypotheses: the best first; none if the lattice has no path, or has an `error`.
-        error: why the lattice could not be read or was refused.
+        key: the utterance ID, which is the lattice's `key`.
+        hypotheses: the hypotheses, best first. There are none if the lattice has no path or there
+            is an `error`.
+        error: why the lattice could not be read or was rejected, or None if all went well.
     """
 
     key: str
@@ -39,17 +51,26 @@ class Result:
 
     @property
     def best(self) -> Hypothesis | None:
+        """The 1-best hypothesis, or None if there are no hypotheses."""
         return self.hypotheses[0] if self.hypotheses else None
 
     @property
     def text(self) -> str:
-        """The best hypothesis's words; empty if there is none."""
+        """The text of the 1-best hypothesis, or an empty string if there are no hypotheses."""
         return self.best.text if self.best else ""
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """A word's arc, and the share of the lattice's probability that passes through it."""
+    """The posterior probability of one word arc of a lattice.
+
+    Attributes:
+        source: the state that the arc leaves.
+        target: the state that the arc enters.
+        word: the arc's word.
+        probability: the share of the lattice's total probability that passes through the arc.
+        times: the word's start and end in seconds, or None if the lattice has no times.
+    """
 
     source: int
     target: int

@@ -1,6 +1,7 @@
 """Kernels: functions over arrays that Numba compiles, once there is enough work to repay that.
 
-Numba learns a container's type from its items, so a kernel writes an empty list as `[0][:0]`.
+A kernel must run both compiled and as plain Python. Numba infers a container's type from its
+items, so a kernel writes an empty list of integers as `[0][:0]`.
 """
 
 import math
@@ -14,44 +15,55 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 
 class Kernel:
-    """Starting Numba takes most of a second, so a small job runs as plain Python.
+    """A function that runs as plain Python for small jobs, and compiled by Numba after that.
+
+    Starting Numba takes most of a second, which a small job would not repay.
 
     Attributes:
-        patience: how many more array elements all kernels together may be given as plain Python.
+        interpreted_budget: how many more array elements may be processed in plain Python. All
+            kernels share the budget, and all run compiled once it is spent.
     """
 
     interpreted_budget: ClassVar[float] = 100_000
 
-    def __init__(self, function: Callable[..., object], **options: Any) -> None:
-        self._function, self._options = function, options
+    def __init__(self, function: Callable[..., object], **numba_options: Any) -> None:
+        self._function = function
+        self._numba_options = numba_options
 
     def __call__(self, *arguments: Any) -> Any:
         if Kernel.interpreted_budget > 0:
-            Kernel.interpreted_budget -= sum(map(_work, arguments))
-        return (self._function if Kernel.interpreted_budget > 0 else self._compiled)(*arguments)
+            Kernel.interpreted_budget -= sum(map(_estimate_work, arguments))
+        if Kernel.interpreted_budget > 0:
+            return self._function(*arguments)
+        return self._compiled(*arguments)
 
     @cached_property
     def _compiled(self) -> Any:
         import numba
 
-        return numba.njit(cache=True, nogil=True, **self._options)(self._function)
+        return numba.njit(cache=True, nogil=True, **self._numba_options)(self._function)
 
     @property
     def _numba_type_(self) -> Any:
-        """Lets one compiled kernel call another."""
+        """The type that Numba looks up when one compiled kernel calls another."""
         return self._compiled._numba_type_
 
 
-def _work(argument: object) -> float:
+def _estimate_work(argument: object) -> float:
+    """Estimate the work that a kernel's argument implies, in array elements."""
     if isinstance(argument, np.ndarray):
-        return math.inf if argument.dtype.names else argument.size  # only Numba has `record.field`
-    return 10 * abs(argument) if isinstance(argument, int) else 0
+        # A structured array forces compilation, because only Numba supports `record.field`.
+        return math.inf if argument.dtype.names else argument.size
+    if isinstance(argument, int):
+        return 10 * abs(argument)
+    return 0
 
 
 def kernel(function: Function) -> Function:
+    """Make a function a `Kernel`. It must then be called with positional arguments only."""
     return cast(Function, Kernel(function))
 
 
 def fastmath_kernel(function: Function) -> Function:
-    """A kernel that may add in any order, and so several numbers at once."""
+    """Make a function a `Kernel` whose floating-point sums may be reordered, to allow SIMD."""
     return cast(Function, Kernel(function, fastmath={"reassoc", "contract"}))

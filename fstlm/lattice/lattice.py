@@ -14,29 +14,57 @@ from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
 from fstlm.lattice.oracle import oracle_path
 from fstlm.lattice.paths import best_path
 from fstlm.lattice.posteriors import word_posteriors
-from fstlm.lattice.prune import check_beam, within_beam
+from fstlm.lattice.prune import check_beam, prune_to_beam
 from fstlm.lattice.symbols import Symbols
 
 if TYPE_CHECKING:
     import pynini
 
-CONTEXT, SOURCE = "context", "source"  # names of inputs
+# The keys in `Lattice.inputs` that `with_context` and `with_source` set.
+CONTEXT = "context"
+SOURCE = "source"
 
 
 class Lattice(Graph):
-    """A word graph. Get one from `fstlm.read_lattices` or `Lattice.from_fst`.
+    """A word lattice: the hypotheses of an ASR or MT system for one utterance, as a graph.
 
-    Every path leads from state 0 to the last state, and ends with a *closing arc* that has no
-    label and holds a final state's costs. Every arc is on a path. Arcs are sorted by source and,
-    unless there is a cycle, lead to higher states. A lattice with no path has no arcs.
+    Get one from `fstlm.read_lattices` or `Lattice.from_fst`. A lattice is immutable, so `prune`
+    and the `with_` methods return copies. In a notebook, it displays itself as a graph.
+
+    Each arc has a word and one or more named *costs*, such as Kaldi's graph and acoustic costs.
+    A cost is a negative natural logarithm, so lower is better. The costs and the word count,
+    `words`, are the lattice's *scores*. Paths are ranked by the weighted sum of their scores;
+    `weights` returns the weights and `with_weights` changes them.
+
+    The arcs are stored in parallel arrays, with these invariants:
+
+    - Every path leads from state 0 to the last state. It ends with a *closing arc*, which has no
+      label and holds the costs that OpenFst would store as a final weight.
+    - Every arc is on a path, so a lattice with no path has no arcs.
+    - Arcs are sorted by source state. Unless there is a cycle, each leads to a higher state.
+
+    Examples:
+        ```python
+        for lattice in fstlm.read_lattices("test.far", "words.syms"):
+            for hypothesis in lattice.nbest(5, {"words": 0.5}):
+                print(lattice.key, hypothesis.cost, hypothesis.text)
+        ```
 
     Attributes:
-        source, target, labels: [arcs]. Label 0 is epsilon.
-        costs: [arcs] by name. They are natural logarithms, and lower is better.
-        symbols: the word of each label in use; None if the file gave only numbers.
-        times: [arcs, 2], the start and end of each in seconds, if the file has them.
-        error: why the lattice could not be read, if this one only stands in its place.
-        inputs: what goes with the utterance, by name. See `with_inputs`.
+        key: the utterance ID.
+        error: why the lattice could not be read, or None. A lattice with an error has no arcs. It
+            is a placeholder that keeps the output aligned with the input.
+        source: [arcs], the state that each arc leaves.
+        target: [arcs], the state that each arc enters.
+        labels: [arcs], each arc's word label. Label 0 is epsilon.
+        costs: [arcs] for each score name, the unweighted costs.
+        symbols: the word for each label in use, or None if the file gave only numbers.
+        tape: the other side of a transducer, or None for an acceptor.
+        acyclic: whether the lattice has no cycle.
+        default_weights: the weights that the file or `with_weights` set, by score name.
+        times: [arcs, 2], each arc's start and end in seconds, or None if the file has no times.
+        alignment: Kaldi's transition IDs, or None if the file has none.
+        inputs: what models may read about the utterance, by name. See `with_inputs`.
     """
 
     def __init__(
@@ -58,97 +86,230 @@ class Lattice(Graph):
         *,
         inputs: Mapping[str, Any] = {},
     ) -> None:
-        """`context` and `origin` set the same inputs as `with_context` and `with_source`."""
-        named = dict(inputs)
+        """Wrap arrays that already meet the invariants, which are not checked.
+
+        Each argument sets the attribute of the same name. `context` and `origin` set the inputs
+        that `with_context` and `with_source` set.
+        """
+        all_inputs = dict(inputs)
         if context:
-            named[CONTEXT] = context
+            all_inputs[CONTEXT] = context
         if origin is not None:
-            named[SOURCE] = origin
-        arcs = source, target, labels, costs
+            all_inputs[SOURCE] = origin
         super().__init__(
-            key, *arcs, symbols, tape, acyclic, default_weights, times, alignment, error, named
+            key,
+            source,
+            target,
+            labels,
+            costs,
+            symbols,
+            tape,
+            acyclic,
+            default_weights,
+            times,
+            alignment,
+            error,
+            all_inputs,
         )
 
     @classmethod
     def from_fst(
         cls, fst: "pynini.Fst", key: str = "", symbols: Symbols | None = None
     ) -> "Lattice":
-        """The lattice of an FST's output side. `symbols` serves if the FST has no table."""
+        """Convert a Pynini FST to a lattice, which is trimmed and topologically sorted.
+
+        Args:
+            fst: an acceptor, or a transducer with the words on its output side. A subword lattice
+                from `fstlm compose` is recognised, and has its words on the input side.
+            key: the utterance ID.
+            symbols: the word for each label, used if the FST has no symbol table.
+
+        Returns:
+            A lattice with one cost, named `lattice`, that holds the FST's weights.
+
+        Raises:
+            InputError: if a weight is NaN or minus infinity, or a label is negative or missing
+                from the symbol table.
+        """
         from fstlm.lattice.fst import ArcTable
 
         return ArcTable.from_fst(fst).to_graph(cls, key, symbols)
 
     @classmethod
     def unreadable(cls, key: str, error: str) -> "Lattice":
-        none = np.zeros(0, np.int64)
-        return cls(key, none, none, none, {}, {}, error=error)
+        """Return an empty placeholder for a lattice that could not be read, with the reason."""
+        no_arcs = np.zeros(0, np.int64)
+        return cls(key, no_arcs, no_arcs, no_arcs, {}, {}, error=error)
 
     def to_fst(self, weights: Weights | None = None) -> "pynini.Fst":
-        """A tropical FST with its symbols, whose one weight is the weighted sum of the costs."""
+        """Convert the lattice to a Pynini FST in the tropical semiring.
+
+        Args:
+            weights: weights that override the lattice's defaults, by score name.
+
+        Returns:
+            An FST with the lattice's symbol tables. Each arc's weight is the weighted sum of its
+            scores, so the separate scores are lost, as are the times.
+
+        Raises:
+            InputError: if `weights` names a score that the lattice does not have.
+        """
         from fstlm.lattice.fst import ArcTable
 
         return ArcTable.from_lattice(self, weights).to_fst()
 
     def best(self, weights: Weights | None = None) -> Hypothesis | None:
-        """The cheapest path, if there is a path. `weights` override the lattice's defaults."""
-        return self.hypothesis(best_path(self, weights), weights) if self.arcs else None
+        """Find the 1-best hypothesis: the path with the lowest weighted cost.
+
+        Args:
+            weights: weights that override the lattice's defaults, by score name.
+
+        Returns:
+            The best hypothesis, or None if the lattice has no path.
+
+        Raises:
+            InputError: if `weights` names a score that the lattice does not have, or the lattice
+                has a cycle of negative cost.
+        """
+        if not self.arcs:
+            return None
+        return self.hypothesis(best_path(self, weights), weights)
 
     def nbest(self, n: int, weights: Weights | None = None) -> list[Hypothesis]:
-        """The `n` cheapest distinct word strings, the cheapest first."""
-        return tree_hypotheses(self.take(*nbest_tree(self, n, weights)), weights)
+        """Find the `n` distinct word strings with the lowest weighted costs.
+
+        Args:
+            n: the maximum number of hypotheses.
+            weights: weights that override the lattice's defaults, by score name.
+
+        Returns:
+            The hypotheses, best first; fewer than `n` if the lattice has fewer word strings. A
+            string that is on several paths has the scores and times of the best one.
+
+        Raises:
+            InputError: if `n` is less than 1, `weights` names a score that the lattice does not
+                have, or the lattice has a cycle of negative cost.
+        """
+        tree = self.take(*nbest_tree(self, n, weights))
+        return tree_hypotheses(tree, weights)
 
     def prune(self, beam: float) -> "Lattice":
-        """With only the arcs of paths that cost at most `beam` more than the best."""
+        """Prune the lattice: keep the arcs of the paths within a beam of the best path.
+
+        Costs are weighted by the lattice's default weights; see `with_weights`.
+
+        Args:
+            beam: how much more than the best path a path may cost. A beam of 0 keeps the best
+                path and any that tie with it.
+
+        Returns:
+            The pruned lattice. The arcs that remain may also combine into paths outside the beam.
+
+        Raises:
+            InputError: if `beam` is negative or NaN, or the lattice has a cycle of negative cost.
+        """
         check_beam(beam, "--beam")
-        return self.take(*within_beam(self, beam)) if self.arcs else self
+        if not self.arcs:
+            return self
+        return self.take(*prune_to_beam(self, beam))
 
     def posteriors(self) -> list[Posterior]:
-        """Each arc that has a word, with the probability of the paths through it."""
-        return word_posteriors(self) if self.arcs else []
+        """Compute the posterior probability of each word arc, by the forward-backward algorithm.
+
+        A path's probability is proportional to `exp(-cost)` under the lattice's default weights.
+        To apply an acoustic scale or flatten the distribution, call `with_weights` first.
+
+        Returns:
+            An entry for each arc that has a word, in topological order. Each has the arc's
+            `source` and `target` states, its `word`, its `probability` and its `times`.
+
+        Raises:
+            InputError: if the lattice has a cycle.
+        """
+        if not self.arcs:
+            return []
+        return word_posteriors(self)
 
     def oracle(self, reference: str) -> Hypothesis | None:
-        """The path with the fewest word errors against a sentence; of several, the cheapest."""
-        return self.hypothesis(oracle_path(self, reference.split())) if self.arcs else None
+        """Find the oracle hypothesis: the path with the fewest word errors against a reference.
+
+        Args:
+            reference: the correct sentence. It is split at white space, and its words are
+                compared exactly, including case.
+
+        Returns:
+            The hypothesis with the lowest edit distance, or None if the lattice has no path. A tie
+            goes to the path with the lowest weighted cost.
+
+        Raises:
+            InputError: if the lattice has a cycle, or its number of states times the length of
+                the reference exceeds 200 million.
+        """
+        if not self.arcs:
+            return None
+        return self.hypothesis(oracle_path(self, reference.split()))
 
     def __repr__(self) -> str:
         return f"<Lattice {self.key!r}: {self.states} states, {self.arcs} arcs>"
 
     def _repr_svg_(self) -> str:
+        """Draw the lattice for a Jupyter notebook."""
         from fstlm.lattice.dot import render
 
         return render(self, "svg").decode()
 
     def with_inputs(self, **inputs: Any) -> "Lattice":
-        """Return a copy with further named inputs. Each model reads the one that it `reads`.
+        """Attach named inputs, for models that are conditioned on more than the hypothesis.
+
+        Each model receives the input that its `reads` attribute names.
 
         Args:
-            inputs: `text` is the tokenised sentence that the lattice translates, and `audio` the
-                path of its recording. A Scorer of your own may read any other name.
+            **inputs: the inputs to add or replace. `text` is the tokenised source sentence, for an
+                MT model, and `audio` is the path of the recording, for an ASR model. A Scorer of
+                your own may read any other name.
+
+        Returns:
+            A copy of the lattice with these inputs, and any others that it had.
         """
         return replace(self, inputs={**self.inputs, **inputs})
 
     def with_context(self, *sentences: str) -> "Lattice":
-        """Return a copy with the tokenised sentences that come before it, such as a prompt."""
+        """Attach the text that precedes the utterance, such as earlier sentences or a prompt.
+
+        Args:
+            *sentences: tokenised sentences, in order. A language model reads them before it scores
+                the lattice.
+
+        Returns:
+            A copy of the lattice with this context in place of any that it had.
+        """
         return self.with_inputs(**{CONTEXT: sentences})
 
     def with_source(self, source: PathLike) -> "Lattice":
-        """Return a copy with a source for any model that finds no input of its own name.
+        """Attach the source sentence or recording that an MT or ASR model is conditioned on.
+
+        A model uses the source unless the lattice has the named input that the model reads. To
+        give different models different inputs, use `with_inputs`.
 
         Args:
-            source: the tokenised sentence that it translates, or the path of its recording.
+            source: the tokenised sentence that the lattice translates, or the path of the
+                recording that it transcribes.
+
+        Returns:
+            A copy of the lattice with this source.
         """
         return self.with_inputs(**{SOURCE: source})
 
     @property
     def context(self) -> tuple[str, ...]:
-        """The sentences that a language model reads before this lattice's."""
+        """The preceding sentences that `with_context` attached, if any."""
         return self.inputs.get(CONTEXT, ())
 
     @property
     def origin(self) -> object:
-        """What `with_source` was given, or None."""
+        """The source sentence or recording that `with_source` attached, or None."""
         return self.inputs.get(SOURCE)
 
     def source_for(self, name: str) -> Any:
-        """Return the input of this name; failing that, what `with_source` was given, or None."""
+        """Return the input called `name`, else the source from `with_source`, else None."""
         return self.inputs.get(name, self.origin)

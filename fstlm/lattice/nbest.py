@@ -1,4 +1,4 @@
-"""The N best distinct word strings of a lattice, as a tree of its arcs."""
+"""The n-best distinct word strings of a lattice, as a prefix tree of its arcs."""
 
 import heapq
 
@@ -10,21 +10,26 @@ from fstlm.lattice.graph import Graph, Weights
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.lattice.kernel import kernel
 from fstlm.lattice.order import Subgraph, arrange
-from fstlm.lattice.paths import follow, to_end
+from fstlm.lattice.paths import follow_arcs, to_end
+
+MAX_N = 2**62  # a larger `n` might not fit the kernel's 64-bit integers
 
 
 def nbest_tree(lattice: Graph, n: int, weights: Weights | None = None) -> Subgraph:
-    """The cheapest path of each of the `n` best strings. Paths share their common beginnings."""
+    """Return the best path of each of the `n` best word strings, as a prefix tree."""
     if n < 1:
         raise InputError(f"an n-best list needs at least 1 entry, not {n}")
     if not lattice.arcs:
-        return Subgraph(lattice.source, lattice.source, lattice.target, True)
+        no_arcs = lattice.source
+        return Subgraph(no_arcs, no_arcs, no_arcs, acyclic=True)
     costs = lattice.weighted_costs(weights)
     distance, best_arc = to_end(lattice, costs)
-    detour = np.maximum(costs + distance[lattice.target] - distance[lattice.source], 0)
+    detour_costs = np.maximum(costs + distance[lattice.target] - distance[lattice.source], 0)
+    _, word_ids = lattice.vocabulary
     arcs, parents = _grow_tree(
-        lattice.first_arc, lattice.target, lattice.vocabulary[1], detour, best_arc, min(n, 2**62)
+        lattice.first_arc, lattice.target, word_ids, detour_costs, best_arc, min(n, MAX_N)
     )
+    # The tree's leaves are merged into one end state.
     end = len(arcs) + 1
     nodes = np.where(lattice.target[arcs] == lattice.end, end, np.arange(1, end))
     tree = arrange(parents, nodes, 0, end)
@@ -32,45 +37,57 @@ def nbest_tree(lattice: Graph, n: int, weights: Weights | None = None) -> Subgra
 
 
 def tree_paths(tree: Graph) -> list[Ints]:
-    """The arcs of every path of a lattice whose paths part and meet only at its end."""
-    into = np.full(tree.states, -1)
-    into[tree.target] = np.arange(tree.arcs)
+    """Return the arcs of each path of a prefix tree: a lattice whose paths meet only at its end."""
+    incoming_arc = np.full(tree.states, -1)
+    incoming_arc[tree.target] = np.arange(tree.arcs)
     paths = []
-    for closing in np.flatnonzero(tree.target == tree.end):
-        into[tree.end] = closing
-        paths.append(follow(into, tree.source, tree.end)[::-1].copy())
+    for closing_arc in np.flatnonzero(tree.target == tree.end):
+        incoming_arc[tree.end] = closing_arc
+        reversed_path = follow_arcs(incoming_arc, tree.source, tree.end)
+        paths.append(reversed_path[::-1].copy())
     return paths
 
 
 def tree_hypotheses(tree: Graph, weights: Weights | None = None) -> list[Hypothesis]:
-    """What those paths say, the cheapest first."""
+    """Return a hypothesis for each path of a prefix tree, best first."""
     hypotheses = [tree.hypothesis(path, weights) for path in tree_paths(tree)]
     return sorted(hypotheses, key=lambda hypothesis: hypothesis.cost)
 
 
 @kernel
 def _grow_tree(
-    first_arc: Ints, target: Ints, words: Ints, detour: Floats, best_arc: Ints, n: int
+    first_arc: Ints, target: Ints, word_ids: Ints, detour_costs: Floats, best_arc: Ints, n: int
 ) -> tuple[Ints, Ints]:
-    """Take the cheapest detour from the paths found so far, then the best way to the end.
+    """Grow a tree of paths, best first, until `n` of them reach the end state.
 
-    A path stops where a cheaper one has been with the same words, so strings are distinct with no
-    determinisation. Returns each node's arc and parent; the root, node 0, is not listed.
+    Each new path takes the lowest-cost detour from the paths found so far, and then follows
+    `best_arc` to the end. It is abandoned at a state that a better path has reached with the same
+    words, so the strings are distinct without determinisation.
+
+    Args:
+        word_ids: [arcs], each arc's word, or 0 for none.
+        detour_costs: [arcs], how much more a path costs if it takes this arc, not the best one.
+        best_arc: [states], the first arc of the best path to the end; -1 at the end.
+
+    Returns:
+        The lattice arc and the parent node of tree nodes 1, 2, and so on. Node 0 is the root.
     """
-    arcs, parents = [0][:0], [0][:0]
-    prefixes = {(-1, -1): 0}  # (prefix, word) → prefix
-    visited = {(0, 0): True}  # (state, prefix)
-    queue = [(0.0, -1, 0, 0)]  # (extra cost, arc to take, node to leave, its prefix)
+    arcs = [0][:0]
+    parents = [0][:0]
+    prefix_ids = {(-1, -1): 0}  # (prefix, word) → the longer prefix; 0 is the empty prefix
+    visited = {(0, 0): True}  # a set of (state, prefix)
+    queue = [(0.0, -1, 0, 0)]  # (cost above the best path, arc to take, node to leave, its prefix)
     while queue and n:
-        extra, arc, node, prefix = heapq.heappop(queue)
+        extra_cost, arc, node, prefix = heapq.heappop(queue)
         state = 0
         while True:
-            if arc >= 0:
+            if arc >= 0:  # only the first path starts with no arc
                 state = target[arc]
-                if words[arc]:
-                    if (prefix, words[arc]) not in prefixes:
-                        prefixes[prefix, words[arc]] = len(prefixes)
-                    prefix = prefixes[prefix, words[arc]]
+                word = word_ids[arc]
+                if word:
+                    if (prefix, word) not in prefix_ids:
+                        prefix_ids[prefix, word] = len(prefix_ids)
+                    prefix = prefix_ids[prefix, word]
                 if (state, prefix) in visited:
                     break
                 visited[state, prefix] = True
@@ -81,7 +98,7 @@ def _grow_tree(
             if arc < 0:
                 n -= 1
                 break
-            for other in range(first_arc[state], first_arc[state + 1]):
-                if other != arc:
-                    heapq.heappush(queue, (extra + detour[other], other, node, prefix))
+            for detour in range(first_arc[state], first_arc[state + 1]):
+                if detour != arc:
+                    heapq.heappush(queue, (extra_cost + detour_costs[detour], detour, node, prefix))
     return np.array(arcs, np.int64), np.array(parents, np.int64)

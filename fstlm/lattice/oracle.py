@@ -1,4 +1,4 @@
-"""The path of a lattice that is nearest to a reference."""
+"""The oracle path: the path of a lattice with the fewest word errors against a reference."""
 
 from collections.abc import Sequence
 
@@ -9,59 +9,82 @@ from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.graph import Graph
 from fstlm.lattice.kernel import kernel
 
-MAX_CELLS = 200_000_000  # states × reference words; each takes 20 bytes
-DELETION = -1
+MAX_CELLS = 200_000_000  # states × reference words; each cell takes 20 bytes
+UNREACHED = 2**30  # a cell's initial error count
+DELETION = -1  # the backpointer of a cell that is reached by skipping a reference word
+NOT_IN_LATTICE = -1  # the ID of a reference word that no arc has
 
 
 def oracle_path(lattice: Graph, reference: Sequence[str], lowercase: bool = False) -> Ints:
-    """The arcs of the cheapest path among those with the least edit distance."""
+    """Return the arcs of the path with the lowest edit distance to the reference.
+
+    A tie goes to the path with the lowest cost. With `lowercase`, case is ignored.
+    """
     if not lattice.acyclic:
-        raise InputError("has a cycle, so no oracle path is sought")
+        raise InputError("has a cycle; an oracle path needs an acyclic lattice")
     if lattice.states * (len(reference) + 1) > MAX_CELLS:
-        raise InputError(f"its states times its reference's words are more than {MAX_CELLS:,}")
-    words, places = lattice.vocabulary
-    said, meant = ([w.lower() if lowercase else w for w in each] for each in (words, reference))
-    numbers = {word: number for number, word in enumerate(said)}
-    spoken = np.array([numbers[word] for word in said])[places]
-    wanted = np.array([numbers.get(word, -1) for word in meant], np.int64)
-    return _align(
-        lattice.first_arc, lattice.source, lattice.target, spoken, lattice.weighted_costs(), wanted
-    )
+        raise InputError(
+            f"is too large for an oracle path: states × reference words exceeds {MAX_CELLS:,}; "
+            "prune it first"
+        )
+    words, word_ids = lattice.vocabulary
+    if lowercase:
+        words = [word.lower() for word in words]
+        reference = [word.lower() for word in reference]
+    ids = {word: index for index, word in enumerate(words)}  # merges words that lowercase alike
+    arc_ids = np.array([ids[word] for word in words])[word_ids]
+    reference_ids = np.array([ids.get(word, NOT_IN_LATTICE) for word in reference], np.int64)
+    costs = lattice.weighted_costs()
+    return _align(lattice.first_arc, lattice.source, lattice.target, arc_ids, costs, reference_ids)
 
 
 @kernel
 def _align(
     first_arc: Ints, source: Ints, target: Ints, words: Ints, costs: Floats, reference: Ints
 ) -> Ints:
-    """A cell is a state and a number of reference words passed. Word 0 is no word.
+    """Align a lattice with a reference by Levenshtein's algorithm, and return the best path's arcs.
 
-    A cell's move is `DELETION`, or twice its last arc, plus 1 if that arc passed a word.
+    Word 0 is epsilon. A cell of the table is a state and a position in the reference. Its
+    backpointer is `DELETION`, or `2 * arc` for an arc that consumes no reference word, or
+    `2 * arc + 1` for an arc that consumes one.
     """
-    shape = len(first_arc) - 1, len(reference) + 1
-    errors, totals = np.full(shape, 2**30, np.int32), np.zeros(shape)
-    moves = np.empty(shape, np.int64)
-    errors[0, 0] = 0
+    states = len(first_arc) - 1
+    shape = states, len(reference) + 1
+    best_errors = np.full(shape, UNREACHED, np.int32)
+    best_costs = np.zeros(shape)
+    backpointers = np.empty(shape, np.int64)
+    best_errors[0, 0] = 0
 
-    def offer(state: int, passed: int, wrong: int, total: float, move: int) -> None:
-        if (wrong, total) < (np.int64(errors[state, passed]), totals[state, passed]):
-            errors[state, passed], totals[state, passed], moves[state, passed] = wrong, total, move
+    def update(state: int, position: int, errors: int, cost: float, backpointer: int) -> None:
+        if (errors, cost) < (np.int64(best_errors[state, position]), best_costs[state, position]):
+            best_errors[state, position] = errors
+            best_costs[state, position] = cost
+            backpointers[state, position] = backpointer
 
-    for state in range(shape[0]):
-        for passed in range(shape[1]):
-            wrong, total = int(errors[state, passed]), totals[state, passed]
-            if passed < len(reference):
-                offer(state, passed + 1, wrong + 1, total, DELETION)
+    for state in range(states):
+        for position in range(len(reference) + 1):
+            errors = int(best_errors[state, position])
+            cost = best_costs[state, position]
+            if position < len(reference):
+                update(state, position + 1, errors + 1, cost, DELETION)
             for arc in range(first_arc[state], first_arc[state + 1]):
-                offer(target[arc], passed, wrong + (words[arc] > 0), total + costs[arc], 2 * arc)
-                if words[arc] and passed < len(reference):
-                    differs = words[arc] != reference[passed]
-                    offer(target[arc], passed + 1, wrong + differs, total + costs[arc], 2 * arc + 1)
+                next_cost = cost + costs[arc]
+                insertions = words[arc] > 0
+                update(target[arc], position, errors + insertions, next_cost, 2 * arc)
+                if words[arc] and position < len(reference):
+                    mismatch = words[arc] != reference[position]
+                    update(target[arc], position + 1, errors + mismatch, next_cost, 2 * arc + 1)
 
-    path, state, passed = [0][:0], shape[0] - 1, len(reference)
+    reversed_path = [0][:0]
+    state = states - 1
+    position = len(reference)
     while state:
-        move = moves[state, passed]
-        passed -= move % 2
-        if move != DELETION:
-            path.append(move // 2)
-            state = source[move // 2]
-    return np.array(path[::-1])
+        backpointer = backpointers[state, position]
+        if backpointer == DELETION:
+            position -= 1
+        else:
+            arc = backpointer // 2
+            position -= backpointer % 2
+            reversed_path.append(arc)
+            state = source[arc]
+    return np.array(reversed_path[::-1])

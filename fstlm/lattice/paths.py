@@ -9,57 +9,83 @@ from fstlm.lattice.kernel import kernel
 
 
 def from_start(lattice: Graph, costs: Floats) -> tuple[Floats, Ints]:
-    """[states]: the least cost from the start, and the last arc on that way (-1 at the start)."""
-    return _distances(lattice, np.arange(lattice.arcs), lattice.source, lattice.target, costs, 0)
+    """Compute the shortest distance from the start to each state, given each arc's cost.
+
+    Returns:
+        The distances, [states], and the last arc of each state's best path (-1 at the start).
+    """
+    order = np.arange(lattice.arcs)
+    return _shortest_distances(lattice, order, lattice.source, lattice.target, costs, 0)
 
 
 def to_end(lattice: Graph, costs: Floats) -> tuple[Floats, Ints]:
-    """[states]: the least cost to the end, and the first arc on that way (-1 at the end)."""
+    """Compute the shortest distance from each state to the end, given each arc's cost.
+
+    Returns:
+        The distances, [states], and the first arc of each state's best path (-1 at the end).
+    """
     order = np.arange(lattice.arcs - 1, -1, -1)
-    return _distances(lattice, order, lattice.target, lattice.source, costs, lattice.end)
+    return _shortest_distances(lattice, order, lattice.target, lattice.source, costs, lattice.end)
 
 
 def best_path(lattice: Graph, weights: Weights | None = None) -> Ints:
-    """The arcs of the cheapest path of a lattice that has a path."""
-    return follow(to_end(lattice, lattice.weighted_costs(weights))[1], lattice.target, 0)
+    """Return the arcs of the lowest-cost path. The lattice must have a path."""
+    _, best_arc = to_end(lattice, lattice.weighted_costs(weights))
+    return follow_arcs(best_arc, lattice.target, 0)
 
 
-def _distances(
-    lattice: Graph, order: Ints, near: Ints, far: Ints, costs: Floats, origin: int
+def _shortest_distances(
+    lattice: Graph, order: Ints, from_state: Ints, to_state: Ints, costs: Floats, origin: int
 ) -> tuple[Floats, Ints]:
-    distance, arc = np.full(lattice.states, np.inf), np.full(lattice.states, -1)
+    """Run Bellman-Ford from `origin`, and return each state's distance and backpointer.
+
+    For an acyclic lattice, one sweep over the arcs in `order` is enough.
+    """
+    distance = np.full(lattice.states, np.inf)
     distance[origin] = 0
-    for _ in range(lattice.states):  # Bellman and Ford's; one sweep is enough with no cycle
-        if not relax(order, near, far, costs, distance, arc) or lattice.acyclic:
-            return distance, arc
+    best_arc = np.full(lattice.states, -1)
+    for _ in range(lattice.states):
+        improved = relax(order, from_state, to_state, costs, distance, best_arc)
+        if lattice.acyclic or not improved:
+            return distance, best_arc
     raise InputError("has a cycle of negative cost, so no path is the best")
 
 
 @kernel
-def relax(order: Ints, near: Ints, far: Ints, costs: Floats, distance: Floats, via: Ints) -> bool:
-    """Lower the distance of each arc's far state through its near one; say if any fell."""
-    fell = False
+def relax(
+    order: Ints, from_state: Ints, to_state: Ints, costs: Floats, distance: Floats, best_arc: Ints
+) -> bool:
+    """Relax the arcs in `order` once, and return whether any distance improved.
+
+    `distance` and `best_arc`, both [states], are updated in place. For distances to the end, pass
+    the arcs' targets as `from_state` and their sources as `to_state`.
+    """
+    improved = False
     for arc in order:
-        through = distance[near[arc]] + costs[arc]
-        if through < distance[far[arc]]:
-            distance[far[arc]], via[far[arc]], fell = through, arc, True
-    return fell
+        candidate = distance[from_state[arc]] + costs[arc]
+        if candidate < distance[to_state[arc]]:
+            distance[to_state[arc]] = candidate
+            best_arc[to_state[arc]] = arc
+            improved = True
+    return improved
 
 
 @kernel
-def follow(arc_at: Ints, leads_to: Ints, state: int) -> Ints:
-    """The arcs met by taking each state's arc, up to a state that has -1."""
-    path, length = np.empty(len(arc_at), np.int64), 0
-    while arc_at[state] >= 0:
-        path[length] = arc_at[state]
-        state = leads_to[arc_at[state]]
+def follow_arcs(arc_of_state: Ints, next_state: Ints, state: int) -> Ints:
+    """Follow one arc per state, from `state` until a state whose arc is -1, and return the arcs."""
+    path = np.empty(len(arc_of_state), np.int64)
+    length = 0
+    while arc_of_state[state] >= 0:
+        arc = arc_of_state[state]
+        path[length] = arc
         length += 1
+        state = next_state[arc]
     return path[:length]
 
 
 @kernel
 def count_paths(source: Ints, target: Ints, states: int) -> Floats:
-    """[states], the number of paths from the start of an acyclic lattice."""
+    """Return the number of paths from the start to each state of an acyclic lattice."""
     paths = np.zeros(states)
     paths[0] = 1
     for arc in range(len(source)):

@@ -1,4 +1,4 @@
-"""Cutting a lattice down to its best arcs."""
+"""Lattice pruning, to a beam or to a number of arcs."""
 
 from collections.abc import Sequence
 
@@ -8,55 +8,65 @@ from fstlm.errors import InputError
 from fstlm.lattice.arrays import Flags, Ints
 from fstlm.lattice.graph import Graph
 from fstlm.lattice.order import Subgraph, arrange
-from fstlm.lattice.paths import best_path, follow, from_start, to_end
+from fstlm.lattice.paths import best_path, follow_arcs, from_start, to_end
 
-ROUNDING = 1e-6
+ROUNDING = 1e-6  # path costs that differ by no more than this are taken to be equal
 
 
 def check_beam(beam: float, flag: str) -> None:
+    """Raise an InputError that names the option `flag` if a beam is negative or NaN."""
     if not beam >= 0:
         raise InputError(f"{flag} must be 0 or more, not {beam}")
 
 
-def within_beam(lattice: Graph, beam: float) -> Subgraph:
-    """The arcs of the paths that cost at most `beam` more than the best, which there must be."""
-    costs = lattice.weighted_costs()
-    before, after = from_start(lattice, costs)[0], to_end(lattice, costs)[0]
-    through = before[lattice.source] + costs + after[lattice.target]
-    near = through <= after[0] + beam + ROUNDING
-    near[best_path(lattice)] = True  # whatever the rounding
-    return _arranged(lattice, near)
+def prune_to_beam(lattice: Graph, beam: float) -> Subgraph:
+    """Select the arcs of the paths that cost at most `beam` more than the best path.
 
-
-def within_size(lattice: Graph, arcs: int, paths: Sequence[Ints]) -> Subgraph:
-    """These paths, and the best others while they fit in `arcs` arcs, closing arcs aside.
-
-    Arcs that tie are taken in a fixed random order, so that those shown are a fair sample.
+    The lattice must have a path.
     """
-    inner = lattice.target != lattice.end
-    if inner.sum() <= arcs:
+    costs = lattice.weighted_costs()
+    forward, _ = from_start(lattice, costs)
+    backward, _ = to_end(lattice, costs)
+    best_cost_through = forward[lattice.source] + costs + backward[lattice.target]
+    keep = best_cost_through <= backward[0] + beam + ROUNDING
+    keep[best_path(lattice)] = True  # even if rounding errors exceed the tolerance
+    return _select_arcs(lattice, keep)
+
+
+def within_size(lattice: Graph, max_arcs: int, paths: Sequence[Ints]) -> Subgraph:
+    """Select the given paths, and then the best other paths while the total fits in `max_arcs`.
+
+    Closing arcs are not counted. Arcs that tie are taken in a fixed random order, so that those
+    selected are a fair sample.
+    """
+    is_inner = lattice.target != lattice.end
+    if is_inner.sum() <= max_arcs:
         return Subgraph(np.arange(lattice.arcs), lattice.source, lattice.target, lattice.acyclic)
     costs = lattice.weighted_costs()
-    (before, arc_into), (after, arc_from) = from_start(lattice, costs), to_end(lattice, costs)
-    through = before[lattice.source] + costs + after[lattice.target]
+    forward, best_incoming = from_start(lattice, costs)
+    backward, best_outgoing = to_end(lattice, costs)
+    best_cost_through = forward[lattice.source] + costs + backward[lattice.target]
     shuffled = np.random.default_rng(0).permutation(lattice.arcs)
+    best_first = shuffled[np.argsort(best_cost_through[shuffled], kind="stable")]
 
-    kept = np.zeros(lattice.arcs, np.bool_)
-    kept[np.concatenate(paths)] = True
-    room = arcs - (kept & inner).sum()
-    for arc in shuffled[np.argsort(through[shuffled], kind="stable")]:
-        if kept[arc]:
+    keep = np.zeros(lattice.arcs, np.bool_)
+    keep[np.concatenate(paths)] = True
+    budget = max_arcs - (keep & is_inner).sum()
+    for arc in best_first:
+        if keep[arc]:
             continue
-        way_in = follow(arc_into, lattice.source, lattice.source[arc])
-        path = np.union1d([arc, *way_in], follow(arc_from, lattice.target, lattice.target[arc]))
-        room -= (inner[path] & ~kept[path]).sum()
-        if room < 0:
+        before = follow_arcs(best_incoming, lattice.source, lattice.source[arc])
+        after = follow_arcs(best_outgoing, lattice.target, lattice.target[arc])
+        path = np.union1d([arc, *before], after)
+        budget -= (is_inner[path] & ~keep[path]).sum()
+        if budget < 0:
             break
-        kept[path] = True
-    return _arranged(lattice, kept)
+        keep[path] = True
+    return _select_arcs(lattice, keep)
 
 
-def _arranged(lattice: Graph, chosen: Flags) -> Subgraph:
-    arcs = np.flatnonzero(chosen)
-    kept = arrange(lattice.source[arcs], lattice.target[arcs], 0, lattice.end)
-    return kept._replace(arcs=arcs[kept.arcs])
+def _select_arcs(lattice: Graph, keep: Flags) -> Subgraph:
+    """Return the trimmed, sorted subgraph of the arcs in a mask."""
+    arcs = np.flatnonzero(keep)
+    trimmed = arrange(lattice.source[arcs], lattice.target[arcs], 0, lattice.end)
+    return trimmed._replace(arcs=arcs[trimmed.arcs])

@@ -1,4 +1,4 @@
-"""Symbols: what the labels on arcs stand for."""
+"""Symbol tables, which map the integer labels on arcs to words or units."""
 
 from collections.abc import Mapping
 
@@ -12,25 +12,27 @@ Symbols = Mapping[int, str]
 EPSILON = "<eps>"
 EPSILONS = frozenset({EPSILON, "<epsilon>"})
 
-# Marks that decoders put on arcs. They are not scored, counted or printed.
+# Markers that decoders put on arcs. They are not scored, counted or printed.
 NON_WORDS = EPSILONS.union(
     {"<s>", "</s>", "<sil>", "!NULL", "!SENT_START", "!SENT_END", "!ENTER", "!EXIT"}
 )
 
-# HiFST's labels for a deleted and an unknown source word, which its word maps do not list.
+# HiFST's labels for a deleted and an OOV source word, which its word maps do not list.
 HIFST_LABELS = {999_999_999: EPSILON, 999_999_998: "<unk>"}
 
-# The output table of a subword lattice or mapping transducer is named
+# The output symbol table of a subword lattice or mapping transducer is named
 # "fstlm-units <version> <fingerprint of the encoding>".
-UNITS_TABLE, UNITS_VERSION = "fstlm-units", "1"
+UNITS_TABLE = "fstlm-units"
+UNITS_VERSION = "1"
 
 
 def units_table_name(fingerprint: str) -> str:
+    """Return the name for the symbol table of the units of the encoding with this fingerprint."""
     return f"{UNITS_TABLE} {UNITS_VERSION} {fingerprint}"
 
 
 def fingerprint_in(table_name: str) -> str | None:
-    """Of the encoding whose units a table of this name lists, if it lists units."""
+    """Return the encoding's fingerprint from the name of a units table; None for other names."""
     match table_name.split():
         case [name, version, fingerprint] if name == UNITS_TABLE:
             if version != UNITS_VERSION:
@@ -40,18 +42,28 @@ def fingerprint_in(table_name: str) -> str | None:
 
 
 def symbols_in_use(labels: Ints, table: Symbols) -> tuple[Ints, Symbols]:
-    """The part of a table that `labels` use, and the labels with one number for each symbol."""
-    used = distinct(labels)
-    numbers = {EPSILON: 0}
-    try:
-        shared = [
-            numbers.setdefault(table[n] if n in table else HIFST_LABELS[n], n) if n else 0
-            for n in used.tolist()
-        ]
-    except KeyError as error:
-        raise InputError(
-            f"label {error} is not in the symbol table; is it the right one?"
-        ) from None
-    if len(numbers) - 1 < np.count_nonzero(used):
-        labels = np.array(shared, np.int64)[np.searchsorted(used, labels)]
-    return labels, {n: symbol for symbol, n in numbers.items()}
+    """Reduce a symbol table to the labels in use, with one label for each symbol.
+
+    Returns:
+        The labels, in which those that share a symbol are merged into the lowest, and their table.
+
+    Raises:
+        InputError: if a label is not in the table.
+    """
+    used_labels = distinct(labels)
+    label_of_symbol = {EPSILON: 0}
+    merged_labels = []
+    for label in used_labels.tolist():
+        if label == 0:
+            symbol = EPSILON
+        elif label in table:
+            symbol = table[label]
+        elif label in HIFST_LABELS:
+            symbol = HIFST_LABELS[label]
+        else:
+            raise InputError(f"label {label} is not in the symbol table; is it the right one?")
+        merged_labels.append(label_of_symbol.setdefault(symbol, label))
+    has_duplicates = len(label_of_symbol) - 1 < np.count_nonzero(used_labels)
+    if has_duplicates:
+        labels = np.array(merged_labels, np.int64)[np.searchsorted(used_labels, labels)]
+    return labels, {label: symbol for symbol, label in label_of_symbol.items()}
