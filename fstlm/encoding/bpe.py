@@ -1,4 +1,7 @@
-"""Byte-pair encoding with `</w>` as its own symbol. Characters are BPE with no merges."""
+"""Byte-pair encoding (BPE), in which `</w>` starts as a symbol of its own.
+
+The character encoding is BPE with no merges.
+"""
 
 import heapq
 import math
@@ -9,135 +12,171 @@ from functools import cache
 from itertools import pairwise
 
 from fstlm.encoding.table import SpellingTable, by_frequency
-from fstlm.encoding.units import END_OF_WORD, characters_in, literal
+from fstlm.encoding.units import END_OF_WORD, count_characters, escape
 
 Pair = tuple[str, str]
-MEAN_LENGTH = 3  # of a unit in characters, under either prior
+MEAN_LENGTH = 3  # the mean length of a unit in characters, under either length prior
 
 
 class Merges:
-    """Spells a token by merging its lowest-ranked pair wherever it stands, again and again.
+    """A BPE speller, which repeatedly merges every occurrence of a token's lowest-ranked pair.
 
     Attributes:
-        whole: the tokens that are one unit each, whatever the merges.
+        ranks: each merge's position in the order in which they were learned.
+        whole: the tokens that stay whole, whatever the merges, and the unit for each.
     """
 
     def __init__(self, pairs: Iterable[Pair], whole: Iterable[str] = ()) -> None:
         self.ranks = {pair: rank for rank, pair in enumerate(dict.fromkeys(pairs))}
-        self.whole = {token: literal(token) + END_OF_WORD for token in whole}
+        self.whole = {token: escape(token) + END_OF_WORD for token in whole}
 
     @classmethod
     def from_rows(cls, rows: Iterable[Sequence[str]]) -> "Merges":
-        listed = list(rows)
-        pairs = ((left, right) for left, right in (row for row in listed if len(row) > 1))
-        return cls(pairs, (row[0] for row in listed if len(row) == 1))
+        """Load the rows that `rows` returns."""
+        pairs = []
+        whole = []
+        for row in rows:
+            if len(row) == 1:
+                whole.append(row[0])
+            else:
+                left, right = row
+                pairs.append((left, right))
+        return cls(pairs, whole)
 
     def rows(self) -> list[Sequence[str]]:
+        """Return a two-column row for each merge, then a one-column row for each whole token."""
         return [*self.ranks, *((token,) for token in self.whole)]
 
     def spell(self, token: str) -> list[str]:
-        return [self.whole[token]] if token in self.whole else self.apply(_characters(token))
+        """Return the names of a token's units."""
+        if token in self.whole:
+            return [self.whole[token]]
+        return self.apply(_initial_symbols(token))
 
     def apply(self, symbols: list[str]) -> list[str]:
-        while known := [pair for pair in pairwise(symbols) if pair in self.ranks]:
-            _merge(symbols, *min(known, key=self.ranks.__getitem__))
+        """Apply the merges to a list of symbols in place, and return that list."""
+        while mergeable := [pair for pair in pairwise(symbols) if pair in self.ranks]:
+            left, right = min(mergeable, key=self.ranks.__getitem__)
+            _merge(symbols, left, right)
         return symbols
 
     def units(self, tokens: Iterable[str]) -> list[str]:
-        """The characters of `tokens`, what each merge makes, and the whole tokens."""
-        alphabet = map(literal, sorted(set("".join(tokens))))
-        made = map("".join, self.ranks)
-        return list(dict.fromkeys([END_OF_WORD, *alphabet, *made, *self.whole.values()]))
+        """Return `</w>`, the characters of `tokens`, each merge's result, and the whole tokens."""
+        alphabet = map(escape, sorted(set("".join(tokens))))
+        merged = (left + right for left, right in self.ranks)
+        return list(dict.fromkeys([END_OF_WORD, *alphabet, *merged, *self.whole.values()]))
 
 
 def poisson(length: int) -> float:
+    """Return the probability of a unit's length under a Poisson prior."""
     return math.exp(length * math.log(MEAN_LENGTH) - MEAN_LENGTH - math.lgamma(length + 1))
 
 
 def geometric(length: int) -> float:
+    """Return the probability of a unit's length under a geometric prior."""
     return (1 - 1 / MEAN_LENGTH) ** (length - 1) / MEAN_LENGTH
 
 
 def learn_bpe(
     counts: Counter[str], size: int, keep: int = 0, prior: Callable[[int], float] | None = None
 ) -> Merges:
-    """Merge the most frequent pair `size` times, or until none occurs twice.
+    """Learn BPE: merge the most frequent pair `size` times, or until no pair occurs twice.
 
     A tie goes to the lexicographically largest pair, as in subword-nmt. A merge visits only the
-    words that hold its pair.
+    words that contain its pair.
 
     Args:
-        keep: how many frequent tokens stay whole, and have no say in the merges.
-        prior: the chance of a unit of so many characters, by which a pair's count is multiplied.
+        counts: how often each token occurs.
+        size: the maximum number of merges.
+        keep: how many of the most frequent tokens stay whole. They do not affect the merges.
+        prior: the probability of a unit of a given length in characters, which multiplies the
+            count of the pair that would form that unit.
     """
     tokens = by_frequency(counts) if keep else list(counts)
-    words = [_characters(token) for token in tokens[keep:]]
+    words = [_initial_symbols(token) for token in tokens[keep:]]
     frequencies = [counts[token] for token in tokens[keep:]]
-    pair_counts: defaultdict[Pair, int] = defaultdict(int)
-    holders: defaultdict[Pair, list[int]] = defaultdict(list)  # may list a word that lost the pair
-    for word, symbols in enumerate(words):
-        for pair in pairwise(symbols):
-            pair_counts[pair] += frequencies[word]
-            holders[pair].append(word)
+    pair_counts, words_with_pair = _count_pairs(words, frequencies)
 
     @cache
-    def descending(symbol: str) -> tuple[int, ...]:
+    def descending_key(symbol: str) -> tuple[int, ...]:
+        """Return a sort key that reverses lexicographic order. The 1 puts a prefix last."""
         return (*(-ord(character) for character in symbol), 1)
 
-    def merit(pair: Pair) -> float:
+    def score(pair: Pair) -> float:
         count = pair_counts[pair] if pair_counts[pair] > 1 else 0
-        return count * prior(characters_in("".join(pair))) if prior else count
+        return count * prior(count_characters("".join(pair))) if prior else count
 
-    def entry(pair: Pair) -> tuple[float, tuple[int, ...], tuple[int, ...], Pair]:
-        return -merit(pair), descending(pair[0]), descending(pair[1]), pair
+    def heap_entry(pair: Pair) -> tuple[float, tuple[int, ...], tuple[int, ...], Pair]:
+        return -score(pair), descending_key(pair[0]), descending_key(pair[1]), pair
 
-    queue = sorted(
-        map(entry, pair_counts)
-    )  # a pair's entry may overstate its merit, never understate it
+    # The heap is updated lazily: a pair's entry may overstate its score, but never understates it.
+    heap = sorted(map(heap_entry, pair_counts))
     merges: list[Pair] = []
-    while queue and len(merges) < size:
-        stated, _, _, best = heapq.heappop(queue)
-        if -stated != merit(best):
-            heapq.heappush(queue, entry(best))
+    while heap and len(merges) < size:
+        negated_score, _, _, best = heapq.heappop(heap)
+        if -negated_score != score(best):
+            heapq.heappush(heap, heap_entry(best))
             continue
-        if not stated:
+        if negated_score == 0:
             break
         merges.append(best)
-        grown = set()
-        for word in set(holders.pop(best)):
-            for old, new in _merge(words[word], *best):
-                pair_counts[old] -= frequencies[word]
-                pair_counts[new] += frequencies[word]
-                holders[new].append(word)
-                grown.add(new)
+        new_pairs = set()
+        for index in set(words_with_pair.pop(best)):
+            for old, new in _merge(words[index], *best):
+                pair_counts[old] -= frequencies[index]
+                pair_counts[new] += frequencies[index]
+                words_with_pair[new].append(index)
+                new_pairs.add(new)
         pair_counts[best] = 0
-        for pair in grown:
-            heapq.heappush(queue, entry(pair))
+        for pair in new_pairs:
+            heapq.heappush(heap, heap_entry(pair))
     return Merges(merges, tokens[:keep])
 
 
 def learn_bpe_unk(counts: Counter[str], size: int, keep: int) -> SpellingTable:
-    """Split the `keep` most frequent tokens by the merges of the whole text, and no others."""
+    """Learn BPE on all tokens, but spell only the `keep` most frequent. The rest are `<unk>`."""
     merges = learn_bpe(counts, size)
     return SpellingTable({token: merges.spell(token) for token in by_frequency(counts)[:keep]})
 
 
-def _characters(token: str) -> list[str]:
-    return [*map(literal, token), END_OF_WORD]
+def _initial_symbols(token: str) -> list[str]:
+    """Return a token's symbols before any merge: its characters and `</w>`."""
+    return [*map(escape, token), END_OF_WORD]
+
+
+def _count_pairs(
+    words: Sequence[Sequence[str]], frequencies: Sequence[int]
+) -> tuple[defaultdict[Pair, int], defaultdict[Pair, list[int]]]:
+    """Return each pair's count, and the indices of the words that contain it.
+
+    A word stays listed under a pair after a merge has removed that pair from it.
+    """
+    pair_counts: defaultdict[Pair, int] = defaultdict(int)
+    words_with_pair: defaultdict[Pair, list[int]] = defaultdict(list)
+    for index, symbols in enumerate(words):
+        for pair in pairwise(symbols):
+            pair_counts[pair] += frequencies[index]
+            words_with_pair[pair].append(index)
+    return pair_counts, words_with_pair
 
 
 def _merge(symbols: list[str], left: str, right: str) -> list[tuple[Pair, Pair]]:
-    """Join each `left right` in place, from the left and without overlap.
+    """Merge each occurrence of `left right` in place, from the left and without overlap.
 
-    Returns each neighbouring pair that this ends, with the pair that takes its place.
+    Returns:
+        Each neighbouring pair that a merge removed, with the pair that replaced it.
     """
-    changes, at, joined = [], -1, sys.intern(left + right)
-    while left in symbols[at + 1 : -1]:
-        at = symbols.index(left, at + 1)
-        if symbols[at + 1] == right:
-            symbols[at : at + 2] = (joined,)
-            if at:
-                changes.append(((symbols[at - 1], left), (symbols[at - 1], joined)))
-            if at + 1 < len(symbols):
-                changes.append(((right, symbols[at + 1]), (joined, symbols[at + 1])))
+    merged = sys.intern(left + right)
+    changes = []
+    index = -1
+    while left in symbols[index + 1 : -1]:
+        index = symbols.index(left, index + 1)
+        if symbols[index + 1] == right:
+            symbols[index : index + 2] = (merged,)
+            if index > 0:
+                previous = symbols[index - 1]
+                changes.append(((previous, left), (previous, merged)))
+            if index + 1 < len(symbols):
+                following = symbols[index + 1]
+                changes.append(((right, following), (merged, following)))
     return changes

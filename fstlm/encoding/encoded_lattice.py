@@ -1,4 +1,4 @@
-"""A word lattice with the units of each arc, which is what the search reads, and the dictionary."""
+"""The input of the search: a word lattice with the units of each arc, and the word dictionary."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ import numpy as np
 from fstlm.encoding.encoding import EncodingStats
 from fstlm.encoding.tokeniser import AnyEncoding, Tokeniser
 from fstlm.encoding.units import UNKNOWN
-from fstlm.lattice.arrays import Flags, Floats, Ints, offsets
+from fstlm.lattice.arrays import Flags, Floats, Ints, offsets, ranges
 from fstlm.lattice.graph import Weights
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.order import Subgraph
@@ -18,99 +18,135 @@ from fstlm.lattice.paths import best_path
 
 
 class Spelling(NamedTuple):
-    """Arc `a` is spelled by the `length[a]` units from `units[first[a]]` on.
+    """The units of every arc of a lattice: arc `a` has `units[first[a] : first[a] + length[a]]`.
 
     Attributes:
-        owners: if some arcs have several spellings, `a` numbers those, and this is each one's arc.
+        units: unit IDs, stored end to end. Arcs with the same word may share a range.
+        first: [arcs], where each arc's units start.
+        length: [arcs], each arc's number of units.
+        original_arcs: None if every arc has one spelling. Otherwise `first` and `length` have an
+            entry for each spelling of each arc, and this gives each entry's arc.
     """
 
     units: Ints
     first: Ints
     length: Ints
-    owners: Ints | None = None
+    original_arcs: Ints | None = None
 
     def take(self, arcs: Ints) -> "Spelling":
+        """Return the spelling of the given arcs, in that order."""
         return Spelling(self.units, self.first[arcs], self.length[arcs])
 
     def on(self, path: Ints) -> list[int]:
-        """The units of these arcs, in a row."""
-        spans = zip(self.first[path].tolist(), self.length[path].tolist(), strict=True)
-        return [unit for at, length in spans for unit in self.units[at : at + length].tolist()]
+        """Return the unit IDs along a path, which is given as its arcs."""
+        units = []
+        for first, length in zip(
+            self.first[path].tolist(), self.length[path].tolist(), strict=True
+        ):
+            units += self.units[first : first + length].tolist()
+        return units
 
     def has_unknown(self) -> Flags:
-        """[arcs]"""
-        unknown_before = offsets(self.units == UNKNOWN)
-        return unknown_before[self.first + self.length] > unknown_before[self.first]
+        """Return a mask, [arcs], of the arcs whose units include `<unk>`."""
+        unknowns_before = offsets(self.units == UNKNOWN)
+        return unknowns_before[self.first + self.length] > unknowns_before[self.first]
 
     def fit(self, lattice: Lattice) -> EncodingStats:
-        """How well the encoding suits the words on the arcs."""
-        unknown = int(self.has_unknown().sum())
-        words = lattice.has_word if self.owners is None else lattice.has_word[self.owners]
-        return EncodingStats(int(words.sum()), int(self.length.sum()), unknown)
+        """Count the words, units and OOV words on the arcs of the lattice that this spells."""
+        has_word = lattice.has_word
+        if self.original_arcs is not None:
+            has_word = has_word[self.original_arcs]
+        return EncodingStats(
+            words=int(has_word.sum()),
+            units=int(self.length.sum()),
+            unknown_words=int(self.has_unknown().sum()),
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class EncodedLattice:
-    """A lattice, and its spelling for each model, by the name of that model's score."""
+    """A word lattice together with its spelling in each model's units.
+
+    Attributes:
+        lattice: the word lattice.
+        spellings: each model's spelling of the arcs, by the name of that model's score.
+    """
 
     lattice: Lattice
     spellings: Mapping[str, Spelling]
 
-    def take(self, arrangement: Subgraph) -> "EncodedLattice":
-        spellings = {name: each.take(arrangement.arcs) for name, each in self.spellings.items()}
-        return EncodedLattice(self.lattice.take(*arrangement), spellings)
+    def take(self, subgraph: Subgraph) -> "EncodedLattice":
+        """Return a subgraph of the lattice, with the spellings of its arcs."""
+        spellings = {
+            name: spelling.take(subgraph.arcs) for name, spelling in self.spellings.items()
+        }
+        return EncodedLattice(self.lattice.take(*subgraph), spellings)
 
     def with_spelling(self, name: str, spelling: Spelling) -> "EncodedLattice":
-        """With one more. An arc is copied for each of its spellings, and the search chooses."""
-        known, lattice, arcs = self, self.lattice, spelling.owners
+        """Return a copy with one more spelling.
+
+        An arc with several spellings becomes as many parallel arcs, among which the search chooses.
+        """
+        expanded = self
+        arcs = spelling.original_arcs
         if arcs is not None:
-            known = self.take(Subgraph(arcs, lattice.source[arcs], lattice.target[arcs], True))
-        return EncodedLattice(
-            known.lattice, {**known.spellings, name: spelling._replace(owners=None)}
-        )
+            source = self.lattice.source[arcs]
+            target = self.lattice.target[arcs]
+            expanded = self.take(Subgraph(arcs, source, target, acyclic=True))
+        spellings = {**expanded.spellings, name: spelling._replace(original_arcs=None)}
+        return EncodedLattice(expanded.lattice, spellings)
 
     def with_costs(self, costs: Mapping[str, Floats]) -> "EncodedLattice":
-        return replace(self, lattice=replace(self.lattice, costs={**self.lattice.costs, **costs}))
+        """Return a copy with these named arc costs added, or replacing those of the same name."""
+        lattice = replace(self.lattice, costs={**self.lattice.costs, **costs})
+        return replace(self, lattice=lattice)
 
     def with_weights(self, weights: Weights) -> "EncodedLattice":
+        """Return a copy whose lattice has these default weights."""
         return replace(self, lattice=self.lattice.with_weights(weights))
 
     def best_path(self) -> "EncodedLattice":
+        """Return the lowest-cost path as a linear lattice, with its spellings."""
         return self.take(Subgraph.of_path(best_path(self.lattice)))
 
 
 class Dictionary:
-    """Online encoding: each word is looked up, and spelled when it is first met."""
+    """A cache of word spellings for online encoding. A word is spelled when it is first seen."""
 
     def __init__(self, encoding: AnyEncoding) -> None:
         self.encoding = encoding
         self._variants: dict[str, list[list[int]]] = {}
 
     def variants(self, words: Sequence[str]) -> list[list[list[int]]]:
-        new = list({word for word in words if word not in self._variants})
-        self._variants.update(zip(new, self.encoding.variants(new), strict=True))
+        """Return all spellings of each word, as lists of unit IDs, the usual one first."""
+        new_words = list({word for word in words if word not in self._variants})
+        self._variants.update(zip(new_words, self.encoding.variants(new_words), strict=True))
         return [self._variants[word] for word in words]
 
     def look_up(self, words: Sequence[str]) -> list[list[int]]:
-        """Each word's usual spelling."""
+        """Return the unit IDs of each word's usual spelling."""
         return [variants[0] for variants in self.variants(words)]
 
     def spell(self, lattice: Lattice) -> Spelling:
-        words, places = lattice.vocabulary
-        variants, owners = self.variants(words), None
+        """Return the units of every arc of a lattice, with all spellings of each word."""
+        words, word_ids = lattice.vocabulary
+        variants = self.variants(words)
         spellings = list(chain.from_iterable(variants))
         if len(spellings) > len(words):
-            counts = np.array([len(own) for own in variants])
-            owners = np.repeat(np.arange(lattice.arcs), counts[places])
-            shifts = offsets(counts)[places] - offsets(counts[places])[:-1]
-            places = shifts[owners] + np.arange(len(owners))
+            variant_counts = np.array([len(word_variants) for word_variants in variants])
+            arc_counts = variant_counts[word_ids]
+            original_arcs = np.repeat(np.arange(lattice.arcs), arc_counts)
+            spelling_ids = ranges(offsets(variant_counts)[word_ids], arc_counts)
+        else:
+            original_arcs = None
+            spelling_ids = word_ids
         lengths = np.array([len(units) for units in spellings])
         units = np.fromiter(chain.from_iterable(spellings), np.int64)
-        return Spelling(units, offsets(lengths)[places], lengths[places], owners)
+        return Spelling(units, offsets(lengths)[spelling_ids], lengths[spelling_ids], original_arcs)
 
     def sentences(self, sentences: Sequence[Sequence[str]]) -> list[list[int]]:
-        """The units of each."""
+        """Return the unit IDs of each sentence, using each word's usual spelling."""
         if isinstance(self.encoding, Tokeniser):
             return self.encoding.encode_sentences(sentences)
-        self.variants(list(chain.from_iterable(sentences)))
+        self.variants(list(chain.from_iterable(sentences)))  # spells all new words in one batch
         return [[unit for word in words for unit in self._variants[word][0]] for words in sentences]

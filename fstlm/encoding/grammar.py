@@ -1,4 +1,4 @@
-"""A user's own transducer as an encoding."""
+"""The `transducer` encoding, in which a user's own FST rewrites tokens as units."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -7,91 +7,147 @@ from functools import cached_property
 import numpy as np
 import pynini
 
-from fstlm.encoding.units import MAX_VARIANTS, UNKNOWN_NAME, Variants, usable
+from fstlm.encoding.units import MAX_VARIANTS, UNKNOWN_NAME, VariantSpeller, valid_unit_names
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Ints
 from fstlm.lattice.fst import ArcTable
+from fstlm.lattice.symbols import Symbols
 
-SIDES = ("input", "output")
 
+class Grammar(VariantSpeller):
+    """A speller whose spellings of a token are a transducer's outputs for it, lowest cost first.
 
-class Grammar(Variants):
-    """Spells a token in each way that the transducer rewrites it, the cheapest first.
-
-    A side with no symbol table is UTF-8 bytes, and then spaces part the units. With a table, a
-    token is one input symbol if it is listed, and else a symbol for each character.
+    A side with no symbol table holds UTF-8 bytes; on the output side, spaces then separate the
+    units. With an input table, a token is one symbol if the table lists it, and otherwise one
+    symbol per character.
     """
 
     def __init__(self, table: ArcTable) -> None:
-        self._table, self._tables = table, (table.input_symbols, table.output_symbols)
-        sides = zip(SIDES, (table.inputs, table.outputs), self._tables, strict=True)
-        for side, labels, symbols in sides:
-            if symbols is None and not _could_be_utf8(labels):
-                raise InputError(f"has {side} labels that are not bytes of UTF-8, and no table")
-            if spaced := [s for n, s in (symbols or {}).items() if n and s.split() != [s]]:
-                raise InputError(f"has white space in the {side} symbol {spaced[0]!r}")
-        self._labels = {symbol: n for n, symbol in (table.input_symbols or {}).items() if n}
+        _check_side("input", table.inputs, table.input_symbols)
+        _check_side("output", table.outputs, table.output_symbols)
+        self._table = table
+        self._input_labels = {
+            symbol: label for label, symbol in (table.input_symbols or {}).items() if label
+        }
 
     @classmethod
     def from_rows(cls, rows: Iterable[Sequence[str]]) -> "Grammar":
-        kinds: dict[str, list[list[str]]] = {kind: [] for kind in ("state", "arc", *SIDES)}
-        for kind, *fields in rows:
-            kinds[kind].append(fields)
-        finals, arcs = np.array(kinds["state"], float)[:, 0], np.array(kinds["arc"], float)
+        """Load the rows that `rows` returns."""
+        by_tag: dict[str, list[list[str]]] = {"state": [], "arc": [], "input": [], "output": []}
+        for tag, *fields in rows:
+            by_tag[tag].append(fields)
+        finals = np.array(by_tag["state"], float)[:, 0]
+        arcs = np.array(by_tag["arc"], float)
         source, target, inputs, outputs = arcs[:, :4].astype(np.int64).T
         if not (arcs[:, :4].min() >= 0 and arcs[:, :2].max() < len(finals)):
-            raise ValueError("an arc has no such state")
-        takes, gives = ({int(n): symbol for n, symbol in kinds[side]} or None for side in SIDES)
-        return cls(ArcTable(0, finals, source, target, inputs, outputs, arcs[:, 4], takes, gives))
+            raise ValueError("an arc has a state or label that is out of range")
+        input_symbols = {int(label): symbol for label, symbol in by_tag["input"]}
+        output_symbols = {int(label): symbol for label, symbol in by_tag["output"]}
+        table = ArcTable(
+            start=0,
+            finals=finals,
+            source=source,
+            target=target,
+            inputs=inputs,
+            outputs=outputs,
+            costs=arcs[:, 4],
+            input_symbols=input_symbols or None,
+            output_symbols=output_symbols or None,
+        )
+        return cls(table)
 
     def rows(self) -> list[Sequence[str]]:
+        """Return the transducer as tagged rows.
+
+        They are `state FINAL_COST`, `arc SOURCE TARGET INPUT OUTPUT COST`, `input LABEL SYMBOL` and
+        `output LABEL SYMBOL`.
+        """
         table = self._table
         arcs = zip(
             table.source, table.target, table.inputs, table.outputs, table.costs, strict=True
         )
-        rows = [*(("state", cost) for cost in table.finals), *(("arc", *arc) for arc in arcs)]
-        for side, symbols in zip(SIDES, self._tables, strict=True):
-            rows += [(side, n, symbol) for n, symbol in sorted((symbols or {}).items()) if n]
-        return [list(map(str, row)) for row in rows]
+        rows: list[Sequence[str]] = [["state", str(cost)] for cost in table.finals]
+        rows += [["arc", *map(str, arc)] for arc in arcs]
+        for side, symbols in ("input", table.input_symbols), ("output", table.output_symbols):
+            rows += [[side, str(label), symbol] for label, symbol in _sorted_symbols(symbols)]
+        return rows
 
     @cached_property
     def _fst(self) -> pynini.Fst:
         return pynini.Fst.from_pywrapfst(self._table.to_const_fst()).arcsort()
 
     def variants(self, token: str) -> Sequence[Sequence[str]]:
-        outputs = self._acceptor(token) @ self._fst
+        """Return the transducer's best distinct outputs for a token, or `<unk>` if it has none."""
+        outputs = self._token_acceptor(token) @ self._fst
         if outputs.properties(pynini.CYCLIC, True) == pynini.CYCLIC:
-            raise InputError(f"the encoding's transducer spells {token!r} in endless ways")
+            raise InputError(
+                f"the encoding's transducer spells {token!r} in endless ways; "
+                "remove its cycle that reads no input"
+            )
         outputs.project("output").rmepsilon()
         paths = pynini.shortestpath(outputs, nshortest=MAX_VARIANTS, unique=True).paths()
-        found = []
+        spellings = []
         while not paths.done():
-            found.append((float(paths.weight()), self._names([n for n in paths.olabels() if n])))
+            labels = [label for label in paths.olabels() if label]
+            spellings.append((float(paths.weight()), self._unit_names(labels)))
             paths.next()
-        return [names for _, names in sorted(found)] or [[UNKNOWN_NAME]]
+        if not spellings:
+            return [[UNKNOWN_NAME]]
+        return [names for _, names in sorted(spellings)]
 
     def units(self, tokens: Iterable[str]) -> list[str]:
-        """Its output symbols; with no table, those that it gives for `tokens`."""
-        if symbols := self._table.output_symbols:
-            return usable(symbol for n, symbol in sorted(symbols.items()) if n)
-        return usable(name for token in tokens for each in self.variants(token) for name in each)
+        """Return the output symbols or, with no output table, the units that spell `tokens`."""
+        if self._table.output_symbols:
+            symbols = _sorted_symbols(self._table.output_symbols)
+            return valid_unit_names(symbol for _, symbol in symbols)
+        spellings = (spelling for token in tokens for spelling in self.variants(token))
+        return valid_unit_names(name for spelling in spellings for name in spelling)
 
-    def _acceptor(self, token: str) -> pynini.Fst:
-        if not self._labels:
+    def _token_acceptor(self, token: str) -> pynini.Fst:
+        """Return an acceptor of a token, over the transducer's input labels."""
+        if not self._input_labels:
+            # The transducer may have been written with composed or decomposed accents.
             forms = {token, unicodedata.normalize("NFD", token)}
             return pynini.union(*map(pynini.escape, sorted(forms)))
-        symbols = [token] if token in self._labels else token
-        if not self._labels.keys() >= set(symbols):
+        symbols = [token] if token in self._input_labels else list(token)
+        if any(symbol not in self._input_labels for symbol in symbols):
             return pynini.Fst()
-        return pynini.accep("".join(f"[{self._labels[symbol]}]" for symbol in symbols))
+        # Pynini reads `[n]` as the label n.
+        return pynini.accep("".join(f"[{self._input_labels[symbol]}]" for symbol in symbols))
 
-    def _names(self, labels: list[int]) -> list[str]:
+    def _unit_names(self, labels: list[int]) -> list[str]:
+        """Convert the output labels of a path to the names of units."""
         if symbols := self._table.output_symbols:
             return [symbols.get(label, UNKNOWN_NAME) for label in labels]
-        return unicodedata.normalize("NFC", bytes(labels).decode(errors="replace")).split()
+        text = bytes(labels).decode(errors="replace")
+        return unicodedata.normalize("NFC", text).split()
+
+
+def _sorted_symbols(symbols: Symbols | None) -> list[tuple[int, str]]:
+    """Return a table's labels and symbols in label order, without epsilon."""
+    return [(label, symbol) for label, symbol in sorted((symbols or {}).items()) if label]
+
+
+def _check_side(side: str, labels: Ints, symbols: Symbols | None) -> None:
+    """Raise InputError unless a side holds UTF-8 bytes, or has symbols with no white space."""
+    if symbols is None:
+        if not _could_be_utf8(labels):
+            raise InputError(
+                f"has {side} labels that are not bytes of UTF-8; attach an {side} symbol table"
+            )
+        return
+    for label, symbol in symbols.items():
+        if label and symbol.split() != [symbol]:
+            raise InputError(f"has white space in the {side} symbol {symbol!r}")
 
 
 def _could_be_utf8(labels: Ints) -> bool:
-    """Code points are not: a byte that starts a longer character needs one that goes on with it."""
+    """Return whether labels look like UTF-8 bytes rather than Unicode code points.
+
+    Any UTF-8 text beyond ASCII has continuation bytes, whose top two bits are 10.
+    """
     highest = labels.max(initial=0)
-    return bool(highest < 0x80 or (highest <= 0xFF and (labels >> 6 == 0b10).any()))
+    if highest < 0x80:
+        return True
+    is_continuation = labels >> 6 == 0b10
+    return bool(highest <= 0xFF and is_continuation.any())

@@ -1,4 +1,7 @@
-"""Aligning a lexicon's letters with its phones. A *graphone* is a letter and up to two phones."""
+"""Letter-to-phone alignment of a lexicon, for training a G2P model.
+
+A *graphone* is one letter paired with a *chunk* of zero, one or two phones.
+"""
 
 from collections.abc import Sequence
 
@@ -7,88 +10,131 @@ import numpy as np
 from fstlm.lattice.arrays import Floats, Ints, offsets
 from fstlm.lattice.kernel import kernel
 
-MAX_PHONES = 2
-ROUNDS = 10
+MAX_PHONES = 2  # in one chunk
+EM_ITERATIONS = 10
 
-Entry = tuple[str, Sequence[str]]
+Entry = tuple[str, Sequence[str]]  # a word and its phones
 Graphone = tuple[str, tuple[str, ...]]
 
 
 def align(entries: Sequence[Entry]) -> list[list[Graphone]]:
-    """Each entry's likeliest graphones, by EM on P(phones | letter).
+    """Split each entry into its most likely graphones, after estimating P(chunk | letter) by EM.
 
-    An entry with too many phones for its letters is left out.
+    An entry with more than `MAX_PHONES` phones per letter is left out.
     """
-    entries = [(word, p) for word, p in entries if len(p) <= MAX_PHONES * len(word)]
-    alphabet, runs = dict[str, int](), dict[tuple[str, ...], int]()
-    letters = np.array([alphabet.setdefault(c, len(alphabet)) for word, _ in entries for c in word])
-    # For each place in a pronunciation, the runs of 0, 1 and 2 phones that end there.
-    endings = np.array(
-        [
-            runs.setdefault(tuple(phones[max(place - length, 0) : place]), len(runs))
-            for _, phones in entries
-            for place in range(len(phones) + 1)
-            for length in range(MAX_PHONES + 1)
-        ]
-    ).reshape(-1, MAX_PHONES + 1)
-    words = offsets(np.array([len(word) for word, _ in entries], np.int64))
-    sounds = offsets(np.array([len(phones) + 1 for _, phones in entries], np.int64))
+    entries = [(word, phones) for word, phones in entries if len(phones) <= MAX_PHONES * len(word)]
+    letter_ids: dict[str, int] = {}
+    all_letters = "".join(word for word, _ in entries)
+    letters = np.array([letter_ids.setdefault(letter, len(letter_ids)) for letter in all_letters])
+    letter_offsets = offsets(np.array([len(word) for word, _ in entries], np.int64))
+    chunk_phones, chunks = _index_chunks(entries)
+    chunk_offsets = offsets(np.array([len(phones) + 1 for _, phones in entries], np.int64))
+    lexicon = letters, letter_offsets, chunks, chunk_offsets
 
-    chances = np.ones((len(alphabet), len(runs)))
-    for _ in range(ROUNDS):
-        counts = _expected_counts(letters, words, endings, sounds, chances) + 1e-9
-        chances = counts / counts.sum(axis=1, keepdims=True)
-    # Whole numbers add exactly, so that a tie, as in `ll`, always goes the same way.
-    chosen = _best_runs(letters, words, endings, sounds, np.round(1024 * np.log(chances)))
-    said = map(list(runs).__getitem__, chosen.tolist())
-    return [[(letter, next(said)) for letter in word] for word, _ in entries]
+    probabilities = np.ones((len(letter_ids), len(chunk_phones)))
+    for _ in range(EM_ITERATIONS):
+        counts = _expected_counts(*lexicon, probabilities) + 1e-9
+        probabilities = counts / counts.sum(axis=1, keepdims=True)
+
+    # Whole numbers add exactly, so a tie, as between the letters of `ll`, always goes the same way.
+    log_probabilities = np.round(1024 * np.log(probabilities))
+    best_chunks = iter(_best_chunks(*lexicon, log_probabilities).tolist())
+    return [[(letter, chunk_phones[next(best_chunks)]) for letter in word] for word, _ in entries]
+
+
+def _index_chunks(entries: Sequence[Entry]) -> tuple[list[tuple[str, ...]], Ints]:
+    """Give an ID to every chunk of phones in a lexicon.
+
+    Returns:
+        The phones of each chunk ID, and a table, [positions, MAX_PHONES + 1], of the chunk of each
+        length that ends at each position. A pronunciation of n phones has n + 1 positions.
+    """
+    chunk_ids: dict[tuple[str, ...], int] = {}
+    table = []
+    for _, phones in entries:
+        for position in range(len(phones) + 1):
+            for length in range(MAX_PHONES + 1):
+                chunk = tuple(phones[max(position - length, 0) : position])
+                table.append(chunk_ids.setdefault(chunk, len(chunk_ids)))
+    return list(chunk_ids), np.array(table).reshape(-1, MAX_PHONES + 1)
 
 
 @kernel
 def _expected_counts(
-    letters: Ints, words: Ints, endings: Ints, sounds: Ints, chances: Floats
+    letters: Ints, letter_offsets: Ints, chunks: Ints, chunk_offsets: Ints, probabilities: Floats
 ) -> Floats:
-    """[letters, runs], by the forward-backward algorithm on each entry's grid."""
-    counts = np.zeros_like(chances)
-    for entry in range(len(words) - 1):
-        word = letters[words[entry] : words[entry + 1]]
-        runs = endings[sounds[entry] : sounds[entry + 1]]
-        forward, backward = np.zeros((2, len(word) + 1, len(runs)))
+    """Run the E-step, by forward-backward on each entry's grid of letters and phone positions.
+
+    Args:
+        letters: the letter IDs of all words, end to end.
+        letter_offsets: [entries + 1], where each word starts in `letters`.
+        chunks: the table from `_index_chunks`.
+        chunk_offsets: [entries + 1], where each pronunciation starts in `chunks`.
+        probabilities: [letter IDs, chunk IDs], P(chunk | letter).
+
+    Returns:
+        The expected count of each graphone, [letter IDs, chunk IDs].
+    """
+    counts = np.zeros_like(probabilities)
+    for entry in range(len(letter_offsets) - 1):
+        word = letters[letter_offsets[entry] : letter_offsets[entry + 1]]
+        chunk_at = chunks[chunk_offsets[entry] : chunk_offsets[entry + 1]]
+        positions = len(chunk_at)
+        forward, backward = np.zeros((2, len(word) + 1, positions))
+
         forward[0, 0] = 1
-        for at, letter in enumerate(word):
-            for place in range(len(runs)):
-                for length in range(min(place, MAX_PHONES) + 1):
-                    chance = chances[letter, runs[place, length]]
-                    forward[at + 1, place] += forward[at, place - length] * chance
+        for index, letter in enumerate(word):
+            for position in range(positions):
+                for length in range(min(position, MAX_PHONES) + 1):
+                    probability = probabilities[letter, chunk_at[position, length]]
+                    forward[index + 1, position] += forward[index, position - length] * probability
+
+        # Starting from 1 / P(entry) makes each product of forward and backward a posterior.
         backward[-1, -1] = 1 / max(forward[-1, -1], 1e-200)
-        for at in range(len(word) - 1, -1, -1):
-            for place in range(len(runs)):
-                for length in range(min(place, MAX_PHONES) + 1):
-                    run = runs[place, length]
-                    onward = chances[word[at], run] * backward[at + 1, place]
-                    backward[at, place - length] += onward
-                    counts[word[at], run] += forward[at, place - length] * onward
+        for index in range(len(word) - 1, -1, -1):
+            letter = word[index]
+            for position in range(positions):
+                for length in range(min(position, MAX_PHONES) + 1):
+                    chunk = chunk_at[position, length]
+                    remainder = probabilities[letter, chunk] * backward[index + 1, position]
+                    backward[index, position - length] += remainder
+                    counts[letter, chunk] += forward[index, position - length] * remainder
     return counts
 
 
 @kernel
-def _best_runs(letters: Ints, words: Ints, endings: Ints, sounds: Ints, logs: Floats) -> Ints:
-    """Each letter's run of phones, by Viterbi's algorithm."""
-    chosen = np.zeros_like(letters)
-    for entry in range(len(words) - 1):
-        word = letters[words[entry] : words[entry + 1]]
-        runs = endings[sounds[entry] : sounds[entry + 1]]
-        best = np.full((len(word) + 1, len(runs)), -np.inf)
-        lengths = np.zeros(best.shape, np.int64)
-        best[0, 0] = 0
-        for at, letter in enumerate(word):
-            for place in range(len(runs)):
-                for length in range(min(place, MAX_PHONES) + 1):
-                    total = best[at, place - length] + logs[letter, runs[place, length]]
-                    if total > best[at + 1, place]:
-                        best[at + 1, place], lengths[at + 1, place] = total, length
-        place = len(runs) - 1
-        for at in range(len(word), 0, -1):
-            chosen[words[entry] + at - 1] = runs[place, lengths[at, place]]
-            place -= lengths[at, place]
-    return chosen
+def _best_chunks(
+    letters: Ints,
+    letter_offsets: Ints,
+    chunks: Ints,
+    chunk_offsets: Ints,
+    log_probabilities: Floats,
+) -> Ints:
+    """Return each letter's chunk ID in the Viterbi alignment.
+
+    `_expected_counts` describes the arguments.
+    """
+    best_chunks = np.zeros_like(letters)
+    for entry in range(len(letter_offsets) - 1):
+        word = letters[letter_offsets[entry] : letter_offsets[entry + 1]]
+        chunk_at = chunks[chunk_offsets[entry] : chunk_offsets[entry + 1]]
+        positions = len(chunk_at)
+        best_scores = np.full((len(word) + 1, positions), -np.inf)
+        best_lengths = np.zeros(best_scores.shape, np.int64)
+
+        best_scores[0, 0] = 0
+        for index, letter in enumerate(word):
+            for position in range(positions):
+                for length in range(min(position, MAX_PHONES) + 1):
+                    chunk = chunk_at[position, length]
+                    score = best_scores[index, position - length] + log_probabilities[letter, chunk]
+                    if score > best_scores[index + 1, position]:
+                        best_scores[index + 1, position] = score
+                        best_lengths[index + 1, position] = length
+
+        position = positions - 1
+        for index in range(len(word) - 1, -1, -1):
+            length = best_lengths[index + 1, position]
+            best_chunks[letter_offsets[entry] + index] = chunk_at[position, length]
+            position -= length
+    return best_chunks

@@ -8,51 +8,60 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fstlm.encoding.table import Code, SpellingTable, coded_table, pseudo_word, split_rare
-from fstlm.encoding.units import literal
+from fstlm.encoding.units import escape
 
 
 def learn_repeat_symbol(counts: Counter[str], size: int, keep: int) -> SpellingTable:
-    """Pseudo-words from one pool, in every position."""
-    kept, rare = split_rare(counts, size, keep)
-    return coded_table(kept, rare, huffman_codes([counts[token] for token in rare], size))
+    """Learn the Repeat-Symbol scheme: every position of a code uses the same pseudo-words."""
+    frequent, rare = split_rare(counts, size, keep)
+    codes = huffman_codes([counts[token] for token in rare], size)
+    return coded_table(frequent, rare, codes)
 
 
 def learn_no_repeats(counts: Counter[str], size: int, keep: int) -> SpellingTable:
-    """Pseudo-words from a pool of that size for each position."""
-    kept, rare = split_rare(counts, size, keep)
+    """Learn the No-Repeats scheme: each position of a code has `size` pseudo-words of its own."""
+    frequent, rare = split_rare(counts, size, keep)
     codes = huffman_codes([counts[token] for token in rare], size)
-    return coded_table(kept, rare, codes, lambda place, digit: pseudo_word(place * size + digit))
+
+    def unit_name(position: int, digit: int) -> str:
+        return pseudo_word(position * size + digit)
+
+    return coded_table(frequent, rare, codes, unit_name)
 
 
 def learn_repeat_all(counts: Counter[str], size: int, keep: int) -> SpellingTable:
-    """A pseudo-word, and then any units, kept tokens among them."""
-    kept, rare = split_rare(counts, size, keep)
-    names = [*map(pseudo_word, range(size)), *map(literal, kept)]
-    codes = huffman_codes([counts[token] for token in rare], len(names), size)
-    return coded_table(kept, rare, codes, lambda place, digit: names[digit])
+    """Learn the Repeat-All scheme: a code is a pseudo-word and then any units, whole words too."""
+    frequent, rare = split_rare(counts, size, keep)
+    names = [*map(pseudo_word, range(size)), *map(escape, frequent)]
+    codes = huffman_codes([counts[token] for token in rare], len(names), root_radix=size)
+    return coded_table(frequent, rare, codes, lambda position, digit: names[digit])
 
 
-def huffman_codes(counts: Sequence[int], radix: int, first: int | None = None) -> list[Code]:
-    """For each count a string of digits: prefix-free, and of the least total length.
+def huffman_codes(counts: Sequence[int], radix: int, root_radix: int | None = None) -> list[Code]:
+    """Return a prefix-free code for each count, such that the mean length is minimal.
 
     Args:
-        first: the radix of the first digit, if it differs.
+        counts: how often each symbol occurs.
+        radix: the number of values that a digit can take.
+        root_radix: the number of values that the first digit can take, if it differs.
     """
-    first = first or radix
+    root_radix = root_radix or radix
+    leaves = len(counts)
     heap = [(count, node) for node, count in enumerate(counts)]
     heapq.heapify(heap)
-    families: list[list[int]] = []  # the children of node len(counts) + i, the commonest first
-    # The first join takes just so many nodes that every later one, the root too, is full.
-    take = 2 + (len(counts) - first - 1) % (radix - 1)
-    while len(heap) > first:
-        children = [heapq.heappop(heap) for _ in range(take)]
-        heapq.heappush(heap, (sum(count for count, _ in children), len(counts) + len(families)))
-        families.append([node for _, node in reversed(children)])
-        take = radix
-    families.append([node for _, node in sorted(heap, reverse=True)])
+    children: list[list[int]] = []  # entry i has the children of node leaves + i, commonest first
+    # The first merge takes just enough nodes that every later node, including the root, is full.
+    merge_size = 2 + (leaves - root_radix - 1) % (radix - 1)
+    while len(heap) > root_radix:
+        rarest = [heapq.heappop(heap) for _ in range(merge_size)]
+        total_count = sum(count for count, _ in rarest)
+        heapq.heappush(heap, (total_count, leaves + len(children)))
+        children.append([node for _, node in reversed(rarest)])
+        merge_size = radix
+    children.append([node for _, node in sorted(heap, reverse=True)])  # the root's
 
-    codes: list[Code] = [()] * (len(counts) + len(families))
-    for parent in reversed(range(len(counts), len(codes))):
-        for digit, child in enumerate(families[parent - len(counts)]):
+    codes: list[Code] = [()] * (leaves + len(children))
+    for parent in reversed(range(leaves, len(codes))):
+        for digit, child in enumerate(children[parent - leaves]):
             codes[child] = (*codes[parent], digit)
-    return codes[: len(counts)]
+    return codes[:leaves]

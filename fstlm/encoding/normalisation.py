@@ -1,6 +1,6 @@
-"""Normalisation: a word becomes the tokens that an encoding spells, by a Pynini grammar.
+"""Text normalisation: a Pynini grammar turns each word into the tokens that an encoding spells.
 
-The grammar rewrites UTF-8 bytes, so it passes on any character that its tables do not name.
+The grammar rewrites UTF-8 bytes, and any character that its tables do not list passes unchanged.
 """
 
 import unicodedata
@@ -16,13 +16,14 @@ from pynini.lib import byte, utf8
 from fstlm.errors import InputError
 from fstlm.files import read_lines
 
-# Each normalisation's rules, in the order in which they apply, and the table that each reads.
+# Each normalisation's rules, in the order in which they apply.
 RULES = {
     "none": (),
     "fold": ("case", "digits"),
     "thesis": ("case", "ascii", "digits", "numbers", "punctuation"),
 }
-COLUMNS = {"case": 2, "ascii": 2, "digits": 2, "punctuation": 1}
+# The rules that read a table, RULE.tsv, and the number of columns in each table.
+TABLE_COLUMNS = {"case": 2, "ascii": 2, "digits": 2, "punctuation": 1}
 WORDS_PER_COMPOSITION = 2000
 ANY_TEXT = pynini.closure(byte.BYTE).optimize()
 
@@ -31,22 +32,31 @@ Table = Sequence[Sequence[str]]
 
 @dataclass(frozen=True)
 class Normaliser:
-    """A named normalisation with its tables, which an encoding keeps a copy of."""
+    """A normalisation and its tables, of which an encoding stores its own copy.
+
+    Attributes:
+        name: a key of `RULES`.
+        tables: the rows of each rule's table, by rule name.
+    """
 
     name: str
     tables: Mapping[str, Table]
 
     @classmethod
     def load(cls, name: str, folder: Path | None = None) -> "Normaliser":
-        """Read a normalisation's tables from `folder`, by default from `grammars/`."""
+        """Read a normalisation's tables from `folder`, by default the package's `grammars/`."""
         if name not in RULES:
             raise InputError(f"no normalisation is called {name!r}; choose {', '.join(RULES)}")
         folder = folder or Path(str(resources.files("fstlm.grammars")))
-        rules = [rule for rule in RULES[name] if rule in COLUMNS]
-        return cls(name, {r: _read_table(folder / f"{r}.tsv", COLUMNS[r]) for r in rules})
+        tables = {
+            rule: _read_table(folder / f"{rule}.tsv", TABLE_COLUMNS[rule])
+            for rule in RULES[name]
+            if rule in TABLE_COLUMNS
+        }
+        return cls(name, tables)
 
     def files(self) -> dict[str, Table]:
-        """The tables, by file name."""
+        """Return the rows of each table, by file name."""
         return {f"{rule}.tsv": table for rule, table in self.tables.items()}
 
     @cached_property
@@ -54,38 +64,59 @@ class Normaliser:
         """The transducer from any text to its normal form, with spaces between tokens."""
         grammar = ANY_TEXT
         for rule in RULES[self.name]:
-            grammar @= self._rewrite(rule)
+            grammar @= self._compile_rule(rule)
         return grammar.arcsort("ilabel")
 
-    def _rewrite(self, rule: str) -> pynini.Fst:
-        if rule == "numbers":  # a digit after a digit goes, with any point or comma between them
-            further_digit = pynini.union(".", ",").ques + "0"
-            return pynini.cdrewrite(pynini.cross(further_digit, ""), "0", "", ANY_TEXT)
+    def _compile_rule(self, rule: str) -> pynini.Fst:
+        """Return the transducer that applies one rule throughout a text."""
+        if rule == "numbers":
+            return _collapse_numbers()
         rows = self.tables[rule]
-        pairs = [(mark, f" {mark} ") for (mark,) in rows] if rule == "punctuation" else rows
-        change = pynini.string_map([tuple(map(pynini.escape, pair)) for pair in pairs])
-        named = pynini.string_map([pynini.escape(row[0]) for row in rows]).optimize()
-        return pynini.union(change, utf8.VALID_UTF8_CHAR - named).optimize().closure().optimize()
+        if rule == "punctuation":
+            rows = [(mark, f" {mark} ") for (mark,) in rows]
+        return _replace_characters(rows)
 
     def tokens(self, words: Sequence[str]) -> list[list[str]]:
-        """Each word's tokens. Many words at once cost far less than each alone."""
-        lines = [" ".join(word.split()) for word in words]
-        normal: list[str] = []
+        """Return each word's normalised tokens. One call for many words is far faster than many."""
+        lines = [" ".join(word.split()) for word in words]  # a word must not contain a line break
+        normalised: list[str] = []
         for first in range(0, len(lines), WORDS_PER_COMPOSITION):
-            chunk = lines[first : first + WORDS_PER_COMPOSITION]
-            text = pynini.accep(pynini.escape("\n".join(chunk)))
-            normal += pynini.shortestpath(text @ self.grammar).string().split("\n")
-        return [unicodedata.normalize("NFC", line).split() for line in normal]
+            batch = lines[first : first + WORDS_PER_COMPOSITION]
+            text = pynini.accep(pynini.escape("\n".join(batch)))
+            output = pynini.shortestpath(text @ self.grammar).string()
+            normalised += output.split("\n")
+        return [unicodedata.normalize("NFC", line).split() for line in normalised]
+
+
+def _collapse_numbers() -> pynini.Fst:
+    """Return a transducer that shortens a number, whose digits are already all 0, to a single 0.
+
+    It deletes each digit that follows a digit, along with any point or comma between them.
+    """
+    further_digit = pynini.union(".", ",").ques + "0"
+    return pynini.cdrewrite(pynini.cross(further_digit, ""), "0", "", ANY_TEXT)
+
+
+def _replace_characters(pairs: Table) -> pynini.Fst:
+    """Return a transducer that applies (character, replacement) pairs and copies all else."""
+    escaped = [(pynini.escape(character), pynini.escape(text)) for character, text in pairs]
+    replacements = pynini.string_map(escaped)
+    replaced = pynini.string_map([character for character, _ in escaped]).optimize()
+    one_character = pynini.union(replacements, utf8.VALID_UTF8_CHAR - replaced).optimize()
+    return one_character.closure().optimize()
 
 
 def _read_table(path: Path, columns: int) -> Table:
+    """Read a table whose first column is one character, skipping blank lines and comments."""
     rows = []
     for number, line in enumerate(read_lines(path), 1):
         row = line.split()
-        if not row or (row[0] == "#" and len(row) > columns):
+        if not row:
+            continue
+        if row[0] == "#" and len(row) > columns:  # a shorter line is a rule for `#` itself
             continue
         if len(row) != columns or len(row[0]) != 1:
-            expected = "one character" + " and what it becomes" * (columns - 1)
+            expected = "one character" if columns == 1 else "one character and what it becomes"
             raise InputError(f"{path}: line {number}: expected {expected}, not {line!r}")
         rows.append(row)
     return rows

@@ -1,34 +1,49 @@
-"""From units back to words, for the encodings whose units are pieces of text."""
+"""The surface forms of units, which turn a decoder's output back into words."""
 
-from fstlm.encoding.external import JOINER
+from fstlm.encoding.external import CONTINUATION
 from fstlm.encoding.tokeniser import AnyEncoding, Tokeniser
-from fstlm.encoding.units import END_OF_WORD, SPECIAL_UNITS, UNKNOWN_NAME, text_of
+from fstlm.encoding.units import END_OF_WORD, SPECIAL_UNITS, UNKNOWN_NAME, unescape
 from fstlm.errors import InputError
 
-PIECES = "bpe", "bpe-poisson", "bpe-geometric", "bpe-unk", "char"
-SPACE = "\N{LOWER ONE EIGHTH BLOCK}"  # SentencePiece's
+BPE_KINDS = ("bpe", "bpe-poisson", "bpe-geometric", "bpe-unk", "char")
+SENTENCEPIECE_SPACE = "\N{LOWER ONE EIGHTH BLOCK}"
 
 
 def surfaces(encoding: AnyEncoding) -> list[str]:
-    """Each unit's text, with a space where a word ends. Joined and split, they give the tokens."""
+    """Return the text of each unit, by ID, with a space at any word boundary.
+
+    Concatenating the texts of a unit sequence and splitting at spaces gives its tokens.
+
+    Raises:
+        InputError: if the units are not pieces of text, as with phonemes or word codes.
+    """
     names = encoding.units[len(SPECIAL_UNITS) :]
     kind = "a pretrained tokeniser" if isinstance(encoding, Tokeniser) else encoding.kind
-    if kind in PIECES:
-        texts = [text_of(_closed(name)) for name in names]
+    if kind in BPE_KINDS:
+        texts = [_bpe_surface(name) for name in names]
     elif kind == "unk":
-        texts = [f"{text_of(name)} " for name in names]
+        texts = [f"{unescape(name)} " for name in names]
     elif kind == "codes":
-        texts = [n.removesuffix(JOINER) if n.endswith(JOINER) else f"{n} " for n in names]
+        texts = [_codes_surface(name) for name in names]
     elif kind == "sentencepiece":
-        texts = [name.replace(SPACE, " ") for name in names]
+        texts = [name.replace(SENTENCEPIECE_SPACE, " ") for name in names]
     else:
         raise InputError(
             f"the units of {kind} are not pieces of words, so this model can only rescore lattices"
         )
-    return ["", " ", UNKNOWN_NAME + " " * kind.endswith("unk"), *texts]
+    unknown_is_whole_word = kind in ("unk", "bpe-unk")
+    unknown = f"{UNKNOWN_NAME} " if unknown_is_whole_word else UNKNOWN_NAME
+    return ["", " ", unknown, *texts]  # the first two are for `<s>` and `</s>`
 
 
-def _closed(name: str) -> str:
+def _bpe_surface(name: str) -> str:
+    """Return the text of a unit of fstlm's BPE. A final `</w>` is a space, unless it is escaped."""
     stem = name.removesuffix(END_OF_WORD)
-    is_escaped = (len(stem) - len(stem.rstrip("\\"))) % 2
-    return name if stem == name or is_escaped else f"{stem} "
+    trailing_backslashes = len(stem) - len(stem.rstrip("\\"))
+    ends_word = stem != name and trailing_backslashes % 2 == 0
+    return unescape(f"{stem} " if ends_word else name)
+
+
+def _codes_surface(name: str) -> str:
+    """Return the text of a unit of subword-nmt or fastBPE, which ends a word unless it has `@@`."""
+    return name.removesuffix(CONTINUATION) if name.endswith(CONTINUATION) else f"{name} "

@@ -1,4 +1,4 @@
-"""Text as sentences of words."""
+"""Tokenised text, read as sentences of words."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -8,13 +8,12 @@ from fstlm.lattice.symbols import NON_WORDS
 
 
 def split_words(sentence: str) -> list[str]:
-    """The words between white space, with composed accents, less marks such as `<s>`."""
-    return [
-        word for word in unicodedata.normalize("NFC", sentence).split() if word not in NON_WORDS
-    ]
+    """Split a sentence at white space into NFC-normalised words, dropping markers such as `<s>`."""
+    words = unicodedata.normalize("NFC", sentence).split()
+    return [word for word in words if word not in NON_WORDS]
 
 
 def read_sentences(texts: Paths) -> Iterator[list[str]]:
-    """The words of each line of each file."""
+    """Yield the words of each line of one or more text files."""
     for path in as_list(texts):
         yield from map(split_words, read_lines(path))

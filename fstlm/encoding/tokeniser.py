@@ -1,4 +1,4 @@
-"""A pretrained model's tokeniser as an encoding."""
+"""A pretrained model's tokeniser, adapted to serve as an encoding."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,17 +10,25 @@ from fstlm.encoding.encoding import Encoding, EncodingStats
 from fstlm.encoding.running_text import ATTACHED, SPACED, is_upper_case, running_text
 from fstlm.lattice.lattice import Lattice
 
-ANCHOR = "a"  # a piece is tokenised after this or its line break, which it will not merge with
+# A piece from inside a sentence is tokenised after a dummy prefix, whose units are then removed.
+# The prefix is this word, or a line break: text that the piece will not merge with.
+DUMMY_WORD = "a"
 
 
 @dataclass(frozen=True, eq=False)
 class Tokeniser:
-    """Spells running text. A sentence's units may differ from its pieces', where tokens merge.
+    """An encoding that spells running text with a pretrained model's own tokeniser.
+
+    A lattice is spelled in pieces, which `fstlm.encoding.running_text` describes. Where the
+    tokeniser merges across pieces, a whole sentence's units differ from those of its pieces.
 
     Attributes:
-        tokenise: gives each text's units.
-        lowers: whether text that is mostly in capitals is read in lower case.
-        lead: what the model expects before a sentence's first word.
+        fingerprint: a string that identifies the tokeniser and its settings.
+        units: the name of each unit, indexed by its ID.
+        tokenise: a function from a list of texts to the unit IDs of each.
+        lowers: whether text that is mostly in capitals is lowercased first.
+        lead: the text that the model expects before a sentence's first word.
+        fit: empty counts, as the tokeniser's training text is not known.
     """
 
     fingerprint: str
@@ -32,45 +40,66 @@ class Tokeniser:
     has_variants = False
 
     def encode(self, pieces: Sequence[str]) -> list[list[int]]:
-        """The units of each piece."""
-        pieces = [self._led(piece) for piece in pieces]
-        before = {SPACED: ANCHOR + SPACED, ATTACHED: self._joint}
-        texts = [before.get(piece[:1], piece[:1]) + piece[1:] for piece in pieces]
-        word, joint, *spellings = self.tokenise([ANCHOR, self._joint, *texts])
-        anchors = {SPACED: word, ATTACHED: joint}
+        """Return the unit IDs of each piece, as it would be tokenised inside a sentence."""
+        pieces = [self._mark_sentence_start(piece) for piece in pieces]
+        texts = [self._with_dummy_prefix(piece) for piece in pieces]
+        before_spaced, before_attached, *spellings = self.tokenise(
+            [DUMMY_WORD, self._prefix_for_attached, *texts]
+        )
+        prefix_units = {SPACED: before_spaced, ATTACHED: before_attached}
         return [
-            _less_prefix(units, anchors.get(piece[:1], []))
+            _remove_prefix(units, prefix_units.get(piece[:1], []))
             for piece, units in zip(pieces, spellings, strict=True)
         ]
 
+    def _with_dummy_prefix(self, piece: str) -> str:
+        """Return the text to tokenise for a piece. A sentence's first piece needs no prefix."""
+        if piece.startswith(SPACED):
+            return DUMMY_WORD + piece
+        if piece.startswith(ATTACHED):
+            return self._prefix_for_attached + piece.removeprefix(ATTACHED)
+        return piece
+
     @cached_property
-    def _joint(self) -> str:
-        """What an attached piece is tokenised after. To T5 a line break is a space."""
-        broken, spaced = self.tokenise([f"{ANCHOR}{joint}." for joint in (ATTACHED, SPACED)])
-        return ANCHOR if broken == spaced else ATTACHED
+    def _prefix_for_attached(self) -> str:
+        """An attached piece's dummy prefix: a line break, unless that acts as a space, as in T5."""
+        with_break, with_space = self.tokenise([f"{DUMMY_WORD}\n.", f"{DUMMY_WORD} ."])
+        return DUMMY_WORD if with_break == with_space else "\n"
 
     def variants(self, pieces: Sequence[str]) -> list[list[list[int]]]:
+        """Return each piece's only spelling, in the form that `Encoding.variants` returns."""
         return [[units] for units in self.encode(pieces)]
 
     def encode_sentences(self, sentences: Sequence[Sequence[str]]) -> list[list[int]]:
-        """The model's own units for each sentence."""
-        texts = [self._led(self._case(words)(running_text(words))) for words in sentences]
+        """Detokenise each sentence, and return the unit IDs that the tokeniser gives it whole."""
+        texts = []
+        for words in sentences:
+            text = running_text(words)
+            if self._should_lowercase(words):
+                text = text.lower()
+            texts.append(self._mark_sentence_start(text))
         return self.tokenise(texts) if texts else []
 
     def relabelled(self, lattice: Lattice, pieces: Sequence[str]) -> Lattice:
-        """The lattice with each arc's piece for its word."""
-        case, numbers = self._case(lattice.vocabulary[0]), {"": 0}
-        labels = np.array([numbers.setdefault(case(piece), len(numbers)) for piece in pieces])
-        return replace(lattice, labels=labels, symbols=dict(enumerate(numbers)))
+        """Return a copy of the lattice in which each arc's word is replaced by its piece."""
+        words, _ = lattice.vocabulary
+        if self._should_lowercase(words):
+            pieces = [piece.lower() for piece in pieces]
+        piece_labels = {"": 0}
+        labels = np.array([piece_labels.setdefault(piece, len(piece_labels)) for piece in pieces])
+        return replace(lattice, labels=labels, symbols=dict(enumerate(piece_labels)))
 
-    def _led(self, text: str) -> str:
-        return text if text[:1] in ("", SPACED, ATTACHED) else self.lead + text
+    def _mark_sentence_start(self, text: str) -> str:
+        """Return the text, with `lead` prepended if it starts a sentence."""
+        starts_sentence = text and not text.startswith((SPACED, ATTACHED))
+        return self.lead + text if starts_sentence else text
 
-    def _case(self, words: Sequence[str]) -> Callable[[str], str]:
-        return str.lower if self.lowers and is_upper_case(words) else str
+    def _should_lowercase(self, words: Sequence[str]) -> bool:
+        return self.lowers and is_upper_case(words)
 
 
-def _less_prefix(units: list[int], prefix: list[int]) -> list[int]:
+def _remove_prefix(units: list[int], prefix: list[int]) -> list[int]:
+    """Return the units without `prefix` if they start with it, and otherwise unchanged."""
     return units[len(prefix) :] if units[: len(prefix)] == prefix else units
 
 

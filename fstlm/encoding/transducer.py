@@ -1,4 +1,4 @@
-"""The mapping transducer M, from words to units. A unit's label is its number plus one."""
+"""The mapping transducer M, from words to units. A unit's label is its ID plus one."""
 
 from collections.abc import Sequence
 
@@ -13,16 +13,21 @@ from fstlm.lattice.fst import ArcTable, to_symbol_table
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import EPSILON, NON_WORDS, Symbols, units_table_name
 
-ROOT = 0
-ALIAS = "\N{INVISIBLE SEPARATOR}"
-FREE = pynini.Weight.one("tropical")
+ROOT = 0  # the start state, and the only final state
+NO_COST = pynini.Weight.one("tropical")
 
 
 class Transducer:
-    """Each spelling is a loop through the root, with the word on the arc of its first unit.
+    """The mapping transducer, which covers the words seen so far and grows as new ones arrive.
 
-    Words that end alike share their last states. M covers the words met so far, and grows when a
-    lattice brings new ones.
+    Each spelling is a loop through the root state, with the word on the arc of its first unit.
+    Spellings with a common suffix share its states.
+
+    Attributes:
+        encoding: the encoding that spells the words.
+        fst: the transducer, with no symbol tables and with its arcs sorted by input label.
+        labels: the input label of each word.
+        unit_symbols: the unit name for each output label.
     """
 
     def __init__(self, encoding: AnyEncoding) -> None:
@@ -33,25 +38,20 @@ class Transducer:
         self.labels = {"": 0}
         self.unit_symbols = dict(enumerate([EPSILON, *encoding.units]))
         self._last_label = 0
-        self._endings: dict[tuple[int, int], int] = {}  # (unit's label, next state) → state
+        self._suffix_states: dict[tuple[int, int], int] = {}  # (unit label, next state) → state
 
     @classmethod
     def from_lattice(cls, stored: Lattice, encoding: Encoding, table: Symbols) -> "Transducer":
-        """A stored M, which must have been compiled from this encoding and this symbol table."""
+        """Load an M that was read from a file as a lattice.
+
+        Raises:
+            InputError: if it was not compiled from this encoding and this symbol table.
+        """
         check_encoding(stored, encoding)
-        if stored.symbols is None or set(stored.source[stored.labels > 0].tolist()) - {ROOT}:
+        word_sources = stored.source[stored.labels > 0]
+        if stored.symbols is None or (word_sources != ROOT).any():
             raise InputError("is not a mapping transducer; `fstlm compile` makes one")
-        for label, word in table.items():
-            if (
-                word not in NON_WORDS
-                and label
-                and stored.symbols.get(label) not in (word, f"{word}{ALIAS}{label}")
-            ):
-                found = repr(stored.symbols[label]) if label in stored.symbols else "missing"
-                raise InputError(
-                    f"was compiled for another symbol table: label {label} is {found} in the "
-                    f"transducer and {word!r} in the table"
-                )
+        _check_symbol_table(stored.symbols, table)
         transducer = cls(encoding)
         transducer.fst = ArcTable.from_lattice(stored).to_fst().arcsort("ilabel")
         transducer.fst.set_input_symbols(None).set_output_symbols(None)
@@ -60,46 +60,54 @@ class Transducer:
         return transducer
 
     def add(self, symbols: Symbols) -> None:
-        """Add words under labels above those in use, which keeps the arcs sorted."""
+        """Add a symbol table's words. Their labels must exceed all in use, so arcs stay sorted."""
         labels = sorted(label for label in symbols if label)
         words = ["" if symbols[label] in NON_WORDS else symbols[label] for label in labels]
         for label, variants in zip(labels, self.encoding.variants(words), strict=True):
             for units in variants:
-                first, *rest = [unit + 1 for unit in units] or [0]
-                self.fst.add_arc(ROOT, pynini.Arc(label, first, FREE, self._ending(rest)))
-            self.labels[symbols[label]] = self._last_label = label
+                unit_labels = [unit + 1 for unit in units] or [0]  # no units make an epsilon
+                next_state = self._suffix_state(unit_labels[1:])
+                self.fst.add_arc(ROOT, pynini.Arc(label, unit_labels[0], NO_COST, next_state))
+            self.labels[symbols[label]] = label
+            self._last_label = label
 
     def cover(self, words: Sequence[str]) -> Ints:
-        """The label of each word, after adding those that are new."""
-        new = [word for word in words if word not in self.labels]
-        self.add(dict(enumerate(new, self._last_label + 1)))
+        """Add those of the words that are new, and return the input label of every word."""
+        new_words = [word for word in words if word not in self.labels]
+        self.add(dict(enumerate(new_words, self._last_label + 1)))
         return np.array([self.labels[word] for word in words])
 
-    def _ending(self, unit_labels: Sequence[int]) -> int:
-        """The state from which these units lead to the root."""
+    def _suffix_state(self, unit_labels: Sequence[int]) -> int:
+        """Return the state from which these units lead to the root, adding states as needed."""
         state = ROOT
         for label in reversed(unit_labels):
-            if (label, state) not in self._endings:
-                self._endings[label, state] = earlier = self.fst.add_state()
-                self.fst.add_arc(earlier, pynini.Arc(0, label, FREE, state))
-            state = self._endings[label, state]
+            if (label, state) not in self._suffix_states:
+                new_state = self.fst.add_state()
+                self.fst.add_arc(new_state, pynini.Arc(0, label, NO_COST, state))
+                self._suffix_states[label, state] = new_state
+            state = self._suffix_states[label, state]
         return state
 
 
 def compile_transducer(encoding: Encoding, symbols: Symbols) -> pynini.Fst:
-    """M for the words of a symbol table, under the table's labels and with both tables."""
+    """Build M for the words of a symbol table, keeping its labels, and attach both tables."""
     transducer = Transducer(encoding)
     transducer.add(symbols)
-    # OpenFst's tables hold a symbol once, so a word's further labels get names of their own.
-    first = {word: label for label, word in sorted(symbols.items(), reverse=True)} | {EPSILON: 0}
-    names = {n: w if first[w] == n else f"{w}{ALIAS}{n}" for n, w in symbols.items()}
-    units = to_symbol_table(transducer.unit_symbols, units_table_name(encoding.fingerprint))
-    transducer.fst.set_input_symbols(to_symbol_table({0: EPSILON, **names}, "words"))
-    return transducer.fst.set_output_symbols(units)
+
+    lowest_label = {word: label for label, word in sorted(symbols.items(), reverse=True)}
+    lowest_label[EPSILON] = 0
+    input_symbols = {0: EPSILON}
+    for label, word in symbols.items():
+        input_symbols[label] = word if label == lowest_label[word] else _alias(word, label)
+
+    units_name = units_table_name(encoding.fingerprint)
+    transducer.fst.set_input_symbols(to_symbol_table(input_symbols, "words"))
+    transducer.fst.set_output_symbols(to_symbol_table(transducer.unit_symbols, units_name))
+    return transducer.fst
 
 
 def check_encoding(stored: Lattice, encoding: AnyEncoding) -> None:
-    """Refuse a subword lattice or transducer whose units are not this encoding's."""
+    """Raise InputError unless a subword lattice or transducer was made with this encoding."""
     tape = stored.tape
     if tape is None or tape.fingerprint is None:
         raise InputError("does not map words to units; `fstlm compile` makes such a transducer")
@@ -108,3 +116,25 @@ def check_encoding(stored: Lattice, encoding: AnyEncoding) -> None:
             f"was made with the encoding {tape.fingerprint}, which is not the one in use, "
             f"{encoding.fingerprint}; make it again with this encoding"
         )
+
+
+def _alias(word: str, label: int) -> str:
+    """Return a distinct symbol for a word's second or later label.
+
+    An OpenFst symbol table can hold each symbol only once.
+    """
+    return f"{word}\N{INVISIBLE SEPARATOR}{label}"
+
+
+def _check_symbol_table(stored_symbols: Symbols, table: Symbols) -> None:
+    """Raise InputError unless a stored M has every word of `table` under the same label."""
+    for label, word in table.items():
+        if label == 0 or word in NON_WORDS:
+            continue
+        stored_word = stored_symbols.get(label)
+        if stored_word != word and stored_word != _alias(word, label):
+            found = "missing" if stored_word is None else repr(stored_word)
+            raise InputError(
+                f"was compiled for another symbol table: label {label} is {found} in the "
+                f"transducer and {word!r} in the table"
+            )

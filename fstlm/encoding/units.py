@@ -1,4 +1,4 @@
-"""The names of units, and what every encoding must be able to do."""
+"""The names of units, and the Speller protocol that every kind of encoding implements."""
 
 import re
 import unicodedata
@@ -6,33 +6,39 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+# The IDs and names of the first three units of every encoding.
 START, END, UNKNOWN = range(3)
 SPECIAL_UNITS = ("<s>", "</s>", "<unk>")
 UNKNOWN_NAME = SPECIAL_UNITS[UNKNOWN]
+
 END_OF_WORD = "</w>"
-MAX_VARIANTS = 16  # spellings of one word
+MAX_VARIANTS = 16  # the most spellings that one word can have
 
 
-def literal(text: str) -> str:
-    """The name of the unit that stands for `text`.
+def escape(text: str) -> str:
+    """Return the name of the unit that stands for `text`, with `<` and backslashes escaped.
 
-    Only fstlm's own units have a bare `<`, so no word can be mistaken for one of them.
+    Only fstlm's own units, such as `</w>`, have a bare `<`, so no word can be mistaken for one.
     """
     return text.replace("\\", "\\\\").replace("<", "\\<")
 
 
-def text_of(unit: str) -> str:
-    """The text that a unit stands for, with any `</w>`."""
+def unescape(unit: str) -> str:
+    """Return the text that a unit stands for: the inverse of `escape`. Any `</w>` is kept."""
     return re.sub(r"\\(.)", r"\1", unit)
 
 
-def characters_in(unit: str) -> int:
-    """How many characters of a token a unit stands for."""
-    return sum(not piece.startswith("<") for piece in re.findall(r"\\.|<[^>]*>|.", unit))
+def count_characters(unit: str) -> int:
+    """Count the characters of text in a unit. Markers such as `</w>` are not counted."""
+    parts = re.findall(r"\\.|<[^>]*>|.", unit)  # an escaped character, a marker or a character
+    return sum(not part.startswith("<") for part in parts)
 
 
-def usable(names: Iterable[str]) -> list[str]:
-    """Each once, without those that no word can be spelled with."""
+def valid_unit_names(names: Iterable[str]) -> list[str]:
+    """Return the names in order, without duplicates or those that could not occur in a spelling.
+
+    A valid name is in NFC, is not empty, has no white space and is not a special unit's.
+    """
     return [
         name
         for name in dict.fromkeys(names)
@@ -43,24 +49,25 @@ def usable(names: Iterable[str]) -> list[str]:
 
 
 class Speller(Protocol):
-    """Turns normalised tokens into units."""
+    """The part of an encoding that turns normalised tokens into units."""
 
     def spell(self, token: str) -> Sequence[str]:
-        """The names of a token's units. A name that the encoding lacks becomes `<unk>`."""
+        """Return the names of a token's units. A name that the encoding lacks becomes `<unk>`."""
 
     def rows(self) -> Sequence[Sequence[str]]:
-        """What was learned, as the rows of a table."""
+        """Return what was learned, as the rows of the encoding's `spelling.tsv`."""
 
     def units(self, tokens: Iterable[str]) -> list[str]:
-        """The names of its units, given the tokens that it was learned from."""
+        """Return the names of all units, given the tokens of the training text."""
 
 
-class Variants(ABC):
-    """A speller with which a token can have several spellings."""
+class VariantSpeller(ABC):
+    """A speller that can give a token several spellings, like pronunciation variants."""
 
     @abstractmethod
     def variants(self, token: str) -> Sequence[Sequence[str]]:
-        """At least one, the usual one first."""
+        """Return a token's spellings. There is at least one, and the usual one is first."""
 
     def spell(self, token: str) -> Sequence[str]:
+        """Return a token's usual spelling."""
         return self.variants(token)[0]
