@@ -1,1 +1,1 @@
-"""The Keras networks. Importing a module from here imports TensorFlow, which takes seconds."""
+"""The Keras networks. Every module here but `shape` imports TensorFlow, which takes seconds."""

@@ -11,7 +11,8 @@ __all__ = ["keras", "ops", "scan", "tf"]
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 _quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
-with silenced_stderr() if _quiet else nullcontext():  # some come before that level is read
+# TensorFlow prints some messages before it reads its log level.
+with silenced_stderr() if _quiet else nullcontext():
     import keras
     import tensorflow as tf
     from keras import ops
@@ -19,6 +20,9 @@ with silenced_stderr() if _quiet else nullcontext():  # some come before that le
     tf.config.list_physical_devices()
 
 
-def scan(move: Callable[[Any, Any], Any], first: Any, given: Any) -> Any:
-    """Every state of a recurrence, stacked. `ops.scan` needs to know the number of steps."""
-    return tf.scan(move, given, first, parallel_iterations=1)
+def scan(step: Callable[[Any, Any], Any], initial_state: Any, inputs: Any) -> Any:
+    """Apply `step(state, input)` along the first axis of `inputs`, and stack the states.
+
+    Unlike `ops.scan`, this works when the number of steps is unknown as the graph is built.
+    """
+    return tf.scan(step, inputs, initial_state, parallel_iterations=1)

@@ -1,4 +1,4 @@
-"""The network for each kind of shape."""
+"""The network class for each kind of model."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,4 +14,5 @@ NETWORKS = {"lstm": LSTMNetwork, "translation": TranslationNetwork, "speech": Sp
 
 
 def network_of(shape: Shape, parameters: Mapping[str, NDArray[Any]]) -> Any:
+    """Build the kind of network that `shape` describes, with these parameter values."""
     return NETWORKS[shape.kind](shape, parameters)

@@ -1,4 +1,4 @@
-"""The LSTM language model: over a window of units for training, and one step for searching."""
+"""The LSTM language model: run over a window of units in training, and step by step in search."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -7,74 +7,103 @@ from numpy.typing import NDArray
 
 from fstlm.networks.backend import ops
 from fstlm.networks.cells import lstm
-from fstlm.networks.network import Drop, Network, Reading, Tensor
+from fstlm.networks.network import Dropout, Network, NetworkOutput, Tensor
 from fstlm.networks.shape import END, START, LSTMShape
 
 
 class LSTMLayers:
-    """The recurrent part, whose parameters are a network's. Their names may have a prefix.
+    """An embedding and a stack of LSTM layers, whose parameters belong to a network.
 
-    Its memory is [batch, 2 × layers × cells]: each layer's output, then its cell.
+    The memory is [batch, 2 × layers × cells]: each layer's output, then its cell state.
+
+    Args:
+        network: the owner of the parameters.
+        shape: the sizes of the layers.
+        prefix: what the parameters' names start with in `network`.
     """
 
     def __init__(self, network: Network, shape: LSTMShape, prefix: str = "") -> None:
-        self._layers, self._product = shape.layers, network.product
-        self._own = {name: network.named.get(prefix + name) for name in shape.arrays()}
+        self._layers = shape.layers
+        self._matmul = network.matmul
+        self._weights = {name: network.named[prefix + name] for name in shape.recurrent_shapes()}
         self.memory_size = 2 * shape.layers * shape.cells
 
-    def read(self, memory: Tensor, units: Tensor, drop: Drop) -> tuple[Tensor, Tensor]:
-        """The last memory, and the top layer's outputs, [steps × batch, cells].
+    def run_window(self, memory: Tensor, units: Tensor, dropout: Dropout) -> tuple[Tensor, Tensor]:
+        """Run the layers over `units`, [steps, batch].
 
-        `<s>` clears the memory. `</s>` is read as `<s>`, with the memory kept.
+        `<s>` clears the memory. `</s>` is read as `<s>`, but keeps the memory.
+
+        Returns:
+            The memory after the last step, and the top layer's outputs, [steps × batch, cells].
         """
         state = ops.split(memory, 2 * self._layers, axis=1)
-        carries = ops.unstack(ops.expand_dims(ops.cast(units != START, "float32"), 2))
+        keeps_memory = ops.cast(units != START, "float32")
+        step_masks = ops.unstack(ops.expand_dims(keeps_memory, 2))
         units = ops.reshape(ops.where(units == END, START, units), [-1])
-        flow = ops.take(self._own["embedding"], units, axis=0)
+        hidden = ops.take(self._weights["embedding"], units, axis=0)
         for layer in range(self._layers):
-            output, cell = state[2 * layer : 2 * layer + 2]
-            steps = ops.split(self._input_gates(layer, drop(flow)), len(carries))
+            layer_slice = slice(2 * layer, 2 * layer + 2)
+            output, cell = state[layer_slice]
+            input_terms = ops.split(self._input_term(layer, dropout(hidden)), len(step_masks))
             outputs = []
-            for gates, kept in zip(steps, carries, strict=True):
-                output, cell = self._cell(layer, gates, output * kept, cell * kept)
+            for input_term, mask in zip(input_terms, step_masks, strict=True):
+                output, cell = self._step_layer(layer, input_term, output * mask, cell * mask)
                 outputs.append(output)
-            state[2 * layer : 2 * layer + 2] = output, cell
-            flow = ops.concatenate(outputs)
-        return ops.concatenate(state, axis=1), flow
+            state[layer_slice] = output, cell
+            hidden = ops.concatenate(outputs)
+        return ops.concatenate(state, axis=1), hidden
 
     def stepper(self) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
-        """The same for one unit in each row, with the parameters as they are now."""
-        first_gates = self._input_gates(0, self._own["embedding"])
+        """Return a function that advances each row by one unit, at the current parameters.
+
+        The function takes the memory and the units, and returns the new memory and the top layer's
+        output. The first layer's input term is computed here, once, for every unit.
+        """
+        first_layer_terms = self._input_term(0, self._weights["embedding"])
 
         def step(memory: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
             state = ops.split(memory, 2 * self._layers, axis=1)
-            gates = ops.take(first_gates, units, axis=0)
+            input_term = ops.take(first_layer_terms, units, axis=0)
             for layer in range(self._layers):
-                gates = self._input_gates(layer, state[2 * layer - 2]) if layer else gates
-                own = slice(2 * layer, 2 * layer + 2)
-                state[own] = self._cell(layer, gates, *state[own])
-            return ops.concatenate(state, axis=1), state[-2]
+                layer_slice = slice(2 * layer, 2 * layer + 2)
+                output, cell = self._step_layer(layer, input_term, *state[layer_slice])
+                state[layer_slice] = output, cell
+                if layer + 1 < self._layers:
+                    input_term = self._input_term(layer + 1, output)
+            return ops.concatenate(state, axis=1), output
 
         return step
 
-    def _input_gates(self, layer: int, inputs: Tensor) -> Tensor:
-        """The part of a layer's gates that its past has no say in: [n, 4 × cells]."""
-        return self._product(inputs, self._own[f"input_{layer}"]) + self._own[f"bias_{layer}"]
+    def _input_term(self, layer: int, inputs: Tensor) -> Tensor:
+        """Return the non-recurrent part of a layer's gate pre-activations, [rows, 4 × cells]."""
+        product = self._matmul(inputs, self._weights[f"input_{layer}"])
+        return product + self._weights[f"bias_{layer}"]
 
-    def _cell(self, layer: int, gates: Tensor, output: Tensor, cell: Tensor) -> list[Tensor]:
-        return lstm(gates + self._product(output, self._own[f"recurrent_{layer}"]), cell)
+    def _step_layer(
+        self, layer: int, input_term: Tensor, output: Tensor, cell: Tensor
+    ) -> list[Tensor]:
+        """Return a layer's next output and cell state, from its previous ones."""
+        recurrent_term = self._matmul(output, self._weights[f"recurrent_{layer}"])
+        return lstm(input_term + recurrent_term, cell)
 
 
 class LSTMNetwork(Network):
+    """A language model: an embedding, LSTM layers and a softmax."""
+
     def __init__(self, shape: LSTMShape, parameters: Mapping[str, NDArray[Any]]) -> None:
         super().__init__(shape, parameters)
-        self.recurrence, self._tied = LSTMLayers(self, shape), shape.tied
+        self.recurrence = LSTMLayers(self, shape)
         self.memory_size = self.recurrence.memory_size
+        self._tied = shape.tied
 
-    def read(self, memory: Tensor, inputs: Tensor, source: Sequence[Tensor], drop: Drop) -> Reading:
-        memory, outputs = self.recurrence.read(memory, inputs, drop)
-        return Reading(memory, self.features(drop(outputs)))
+    def read(
+        self, memory: Tensor, inputs: Tensor, source: Sequence[Tensor], dropout: Dropout
+    ) -> NetworkOutput:
+        memory, outputs = self.recurrence.run_window(memory, inputs, dropout)
+        return NetworkOutput(memory, self.features(dropout(outputs)))
 
     def features(self, outputs: Tensor) -> Tensor:
-        """What the softmax sees of the top layer: [n, features]."""
-        return self.product(outputs, self.named["projection"]) if self._tied else outputs
+        """Turn the top layer's outputs into the softmax's input, [rows, features]."""
+        if self._tied:
+            return self.matmul(outputs, self.named["projection"])
+        return outputs

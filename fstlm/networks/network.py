@@ -1,4 +1,4 @@
-"""What all networks have: named parameters, and a softmax over units."""
+"""The base class of all networks: named parameters, and a softmax over units."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -11,31 +11,37 @@ from fstlm.networks.backend import keras, ops
 from fstlm.networks.shape import Shape
 
 Tensor = Any
-Drop = Callable[[Tensor], Tensor]
-SAFE_NORMALISER = 60.0
+Dropout = Callable[[Tensor], Tensor]
+SAFE_NORMALISER = 60.0  # beyond this |ln Z|, a plain float32 sum of Z is not reliable
 
 
-class Reading(NamedTuple):
-    """What a network makes of a window.
+class NetworkOutput(NamedTuple):
+    """The result of running a network over a window of units.
 
     Attributes:
-        features: [steps × batch, features], what the softmax sees.
-        gauges: [steps × batch] by name, for the account of training.
-        ctc: [batch], each row's cost by the CTC output, if there is one.
+        memory: [batch, memory size], the recurrent state to carry into the next window.
+        features: [steps × batch, features], the input to the softmax.
+        diagnostics: named values, each [steps × batch], for the training report.
+        ctc: [batch], each row's CTC loss, or None if the network has no CTC output.
     """
 
     memory: Tensor
     features: Tensor
-    gauges: Mapping[str, Tensor] = {}
+    diagnostics: Mapping[str, Tensor] = {}
     ctc: Tensor = None
 
 
 class Network(keras.layers.Layer):
-    """Arrays are [steps, batch, ...] unless they say otherwise.
+    """A recurrent network that predicts the next unit.
+
+    Tensors are [steps, batch, ...] unless a docstring says otherwise. A row's *memory* is its
+    recurrent state as one vector: everything that one step passes to the next.
 
     Attributes:
-        precision: of the matrix products. bfloat16 has the range to need no loss scaling.
-        memory_size: of a row's memory, which is all that one step passes to the next.
+        named: the Keras variables, under the names that they are stored by.
+        precision: the type that matrices are multiplied in. bfloat16 has enough range to need no
+            loss scaling.
+        memory_size: the length of one row's memory.
     """
 
     precision = "float32"
@@ -44,65 +50,89 @@ class Network(keras.layers.Layer):
     def __init__(self, shape: Shape, parameters: Mapping[str, NDArray[Any]]) -> None:
         super().__init__()
         self.named = {
-            name: self.add_weight(size, "zeros", name=name, trainable=shape.is_trained(name))
+            name: self.add_weight(size, "zeros", name=name, trainable=shape.is_trainable(name))
             for name, size in shape.arrays().items()
         }
         self.assign(parameters)
         self.built = True
 
     def assign(self, parameters: Mapping[str, NDArray[Any]]) -> None:
+        """Set every parameter to the array of its name."""
         for name, variable in self.named.items():
             variable.assign(parameters[name].astype(np.float32))
 
     def parameters(self) -> dict[str, NDArray[np.float32]]:
+        """Return the parameters' current values, by name."""
         return {name: variable.numpy() for name, variable in self.named.items()}
 
     @abstractmethod
-    def read(self, memory: Tensor, inputs: Tensor, source: Sequence[Tensor], drop: Drop) -> Reading:
-        """Read several units in each row, for training.
+    def read(
+        self, memory: Tensor, inputs: Tensor, source: Sequence[Tensor], dropout: Dropout
+    ) -> NetworkOutput:
+        """Run the network over several units in each row, for training.
 
         Args:
-            source: what the rows are conditioned on, if anything, and its lengths [1, batch].
-            drop: dropout, for the connections that are not recurrent (Zaremba et al. 2014).
+            memory: [batch, memory size], the recurrent state before the first unit.
+            inputs: [steps, batch], the units.
+            source: the source sentences or audio features, and their lengths as [1, batch]. Empty
+                for a language model.
+            dropout: applied to the non-recurrent connections (Zaremba et al. 2014).
         """
 
-    def product(self, left: Tensor, right: Tensor) -> Tensor:
-        left, right = (ops.cast(factor, self.precision) for factor in (left, right))
-        is_flat = ops.ndim(left) == ops.ndim(right)
-        return ops.cast(
-            ops.matmul(left, right) if is_flat else ops.tensordot(left, right, 1), "float32"
-        )
+    def matmul(self, left: Tensor, right: Tensor) -> Tensor:
+        """Multiply in `precision`, and return float32. `left` may have more axes than `right`."""
+        left = ops.cast(left, self.precision)
+        right = ops.cast(right, self.precision)
+        if ops.ndim(left) == ops.ndim(right):
+            product = ops.matmul(left, right)
+        else:
+            product = ops.tensordot(left, right, 1)
+        return ops.cast(product, "float32")
 
     def affine(self, name: str, inputs: Tensor) -> Tensor:
-        return self.product(inputs, self.named[name]) + self.named[f"{name}_bias"]
+        """Multiply `inputs` by the matrix called `name`, and add that matrix's bias."""
+        return self.matmul(inputs, self.named[name]) + self.named[f"{name}_bias"]
 
     @property
     def output_vectors(self) -> Tensor:
-        """[units, features]"""
-        return self.named["output" if "output" in self.named else "embedding"]
+        """The softmax's weight matrix, [units, features]. It is the embedding, if they are tied."""
+        name = "output" if "output" in self.named else "embedding"
+        return self.named[name]
 
     def logits(self, features: Tensor, units: Tensor | None = None) -> Tensor:
-        """[n, units], for all units or for some."""
-        vectors, biases = self._outputs(units)
-        return self.product(features, ops.transpose(vectors)) + biases
+        """Return each row's logits, [rows, units], for the given units or by default for all."""
+        vectors, biases = self._softmax_parameters(units)
+        return self.matmul(features, ops.transpose(vectors)) + biases
 
-    def own_logits(self, features: Tensor, units: Tensor) -> Tensor:
-        """[n], for one unit in each row."""
-        vectors, biases = self._outputs(units)
+    def target_logits(self, features: Tensor, targets: Tensor) -> Tensor:
+        """Return one logit for each row, [rows]: that of the row's unit in `targets`."""
+        vectors, biases = self._softmax_parameters(targets)
         return ops.sum(features * vectors, axis=1) + biases
 
     def normaliser(self, constant: float | None = None) -> Callable[[Tensor], Tensor]:
-        """A function from features to ln Z, [n], with the parameters as they are now.
+        """Return a function from features to the softmax's ln Z, [rows], at the current parameters.
 
-        Z is summed with no shift, which saves three passes over the logits, so it is right only
-        where ln Z lies within `SAFE_NORMALISER` of 0.
+        Z is summed without first subtracting the largest logit. That saves three passes over the
+        logits, but is right only while |ln Z| is below `SAFE_NORMALISER`.
+
+        Args:
+            constant: a value to return for every row, instead of computing ln Z.
         """
         if constant is not None:
             return lambda features: ops.full_like(features[:, 0], constant)
-        columns = ops.transpose(self.output_vectors)
-        priors = ops.exp(ops.expand_dims(self.named["output_bias"], 1))
-        return lambda rows: ops.log(ops.matmul(ops.exp(ops.matmul(rows, columns)), priors)[:, 0])
+        output_matrix = ops.transpose(self.output_vectors)
+        exp_biases = ops.exp(ops.expand_dims(self.named["output_bias"], 1))
 
-    def _outputs(self, units: Tensor | None) -> list[Tensor]:
-        tables = [self.output_vectors, self.named["output_bias"]]
-        return tables if units is None else [ops.take(table, units, axis=0) for table in tables]
+        def log_normalisers(features: Tensor) -> Tensor:
+            exp_products = ops.exp(ops.matmul(features, output_matrix))
+            return ops.log(ops.matmul(exp_products, exp_biases)[:, 0])
+
+        return log_normalisers
+
+    def _softmax_parameters(self, units: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Return the output vectors and biases of these units, or of all units for None."""
+        vectors = self.output_vectors
+        biases = self.named["output_bias"]
+        if units is None:
+            return vectors, biases
+        return ops.take(vectors, units, axis=0), ops.take(biases, units, axis=0)

@@ -1,4 +1,4 @@
-"""The translation model of Gülçehre et al. (2015), perhaps with a language model fused into it."""
+"""The MT network of Gülçehre et al. (2015), with or without deep fusion of a language model."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,62 +9,80 @@ from fstlm.networks.attention import AttentionNetwork, Encoded, Step
 from fstlm.networks.backend import ops, tf
 from fstlm.networks.cells import gru
 from fstlm.networks.lstm import LSTMLayers
-from fstlm.networks.network import Drop, Reading, Tensor
-from fstlm.networks.shape import FUSED, TranslationShape
+from fstlm.networks.network import Dropout, NetworkOutput, Tensor
+from fstlm.networks.shape import FUSED_LM_PREFIX, TranslationShape
 
 
 class TranslationNetwork(AttentionNetwork):
-    """The decoder is two GRUs with one state: one reads the unit, and the other the context.
+    """A bidirectional GRU encoder, and a decoder of two GRUs that share one state.
 
-    The memory is that state, and then the language model's memory.
+    The first GRU reads the previous unit, and the second the context vector. The memory is their
+    state, followed by the fused language model's memory if there is one.
     """
 
     def __init__(self, shape: TranslationShape, parameters: Mapping[str, NDArray[Any]]) -> None:
         super().__init__(shape, parameters)
-        self.shape, self.memory_size = shape, shape.cells
-        self._scale = shape.embedding**0.5  # embeddings are small, as suits the softmax
+        self.shape = shape
+        self.memory_size = shape.cells
+        # Embeddings are stored small, which suits a tied softmax, and scaled up as inputs.
+        self._embedding_scale = shape.embedding**0.5
         if shape.lm:
-            lm = LSTMLayers(self, shape.lm, FUSED)
+            lm = LSTMLayers(self, shape.lm, FUSED_LM_PREFIX)
             with tf.init_scope():
                 self._lm_step = lm.stepper()
             self.memory_size += lm.memory_size
 
-    def annotate(self, source: Tensor, lengths: Tensor, drop: Drop) -> tuple[Tensor, Tensor]:
-        def cell(below: Tensor, recurrent: Tensor, state: list[Tensor]) -> list[Tensor]:
-            return [gru(below, recurrent, *state)]
+    def annotate(self, source: Tensor, lengths: Tensor, dropout: Dropout) -> tuple[Tensor, Tensor]:
+        def cell(input_term: Tensor, recurrent_term: Tensor, state: list[Tensor]) -> list[Tensor]:
+            return [gru(input_term, recurrent_term, state[0])]
 
-        flow = drop(self._scale * ops.take(self.named["source_embedding"], source, axis=0))
+        embedded = ops.take(self.named["source_embedding"], source, axis=0)
+        hidden = dropout(self._embedding_scale * embedded)
         for layer in range(self.shape.layers):
-            flow = drop(self.both_ways(f"encoder_{layer}", cell, 1, flow, lengths))
-        return flow, lengths
+            hidden = self.bidirectional_layer(f"encoder_{layer}", cell, 1, hidden, lengths)
+            hidden = dropout(hidden)
+        return hidden, lengths
 
     def first_memory(self, encoded: Encoded) -> Tensor:
+        """Compute the decoder's state from the mean annotation. A fused LM starts from zeros."""
         lengths = ops.sum(ops.cast(encoded.present, "float32"), axis=1, keepdims=True)
-        state = ops.tanh(self.affine("initial", ops.sum(encoded.annotations, axis=1) / lengths))
-        return ops.pad(state, [[0, 0], [0, self.memory_size - self.shape.cells]])
+        mean_annotation = ops.sum(encoded.annotations, axis=1) / lengths
+        state = ops.tanh(self.affine("initial", mean_annotation))
+        lm_memory_size = self.memory_size - self.shape.cells
+        return ops.pad(state, [[0, 0], [0, lm_memory_size]])
 
-    def embed(self, units: Tensor, drop: Drop) -> tuple[Tensor, Tensor]:
-        embedded = drop(self._scale * ops.take(self.named["embedding"], units, axis=0))
+    def embed(self, units: Tensor, dropout: Dropout) -> tuple[Tensor, Tensor]:
+        embedded = ops.take(self.named["embedding"], units, axis=0)
+        embedded = dropout(self._embedding_scale * embedded)
         return embedded, self.affine("unit_input", embedded)
 
-    def move(self, last: Step, units: Tensor, gates: Tensor, encoded: Encoded) -> Step:
-        state = last.memory[:, : self.shape.cells] if self.shape.lm else last.memory
-        state = gru(gates, self.product(state, self.named["unit_recurrent"]), state)
+    def move(self, previous: Step, units: Tensor, input_term: Tensor, encoded: Encoded) -> Step:
+        cells = self.shape.cells
+        state = previous.memory[:, :cells] if self.shape.lm else previous.memory
+        state = gru(input_term, self.matmul(state, self.named["unit_recurrent"]), state)
         attention, context = self.attend(state, encoded)
-        gates = self.affine("context_input", context)
-        state = gru(gates, self.product(state, self.named["context_recurrent"]), state)
-        if self.shape.lm:
-            lm_memory, _ = self._lm_step(last.memory[:, self.shape.cells :], units)
-            state = ops.concatenate([state, lm_memory], axis=1)
-        return Step(state, attention, context)
+        context_term = self.affine("context_input", context)
+        state = gru(context_term, self.matmul(state, self.named["context_recurrent"]), state)
+        if not self.shape.lm:
+            return Step(state, attention, context)
+        lm_memory, _ = self._lm_step(previous.memory[:, cells:], units)
+        return Step(ops.concatenate([state, lm_memory], axis=1), attention, context)
 
-    def put_out(self, memory: Tensor, context: Tensor, embedded: Tensor, drop: Drop) -> Reading:
-        """The deep output layer. The language model's state joins it, scaled by the controller."""
-        state, gauges = memory[:, : self.shape.cells], {}
-        pieces = self.affine("deep", ops.concatenate([state, context, embedded], axis=1))
+    def put_out(
+        self, memory: Tensor, context: Tensor, embedded: Tensor, dropout: Dropout
+    ) -> NetworkOutput:
+        """Apply the deep output layer, a maxout.
+
+        A fused language model's top output is a further input, scaled by the controller's gate.
+        """
+        state = memory[:, : self.shape.cells]
+        maxout_inputs = self.affine("deep", ops.concatenate([state, context, embedded], axis=1))
+        diagnostics = {}
         if self.shape.lm:
-            lm_state = memory[:, -2 * self.shape.lm.cells : -self.shape.lm.cells]
-            gate = ops.sigmoid(self.affine("controller", lm_state))
-            pieces += self.product(gate * drop(lm_state), self.named["deep_lm"])
-            gauges = {"controller": gate[:, 0]}
-        return Reading(memory, drop(ops.maximum(*ops.split(pieces, 2, axis=1))), gauges)
+            lm_cells = self.shape.lm.cells
+            lm_output = memory[:, -2 * lm_cells : -lm_cells]
+            gate = ops.sigmoid(self.affine("controller", lm_output))
+            maxout_inputs += self.matmul(gate * dropout(lm_output), self.named["deep_lm"])
+            diagnostics["controller"] = gate[:, 0]
+        features = ops.maximum(*ops.split(maxout_inputs, 2, axis=1))
+        return NetworkOutput(memory, dropout(features), diagnostics)
