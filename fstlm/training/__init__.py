@@ -1,1 +1,1 @@
-"""Training a model: its settings, the corpus, the optimisation and its checkpoints."""
+"""Learning encodings and training networks: settings, data, objectives and checkpoints."""

@@ -1,4 +1,4 @@
-"""Which network is trained, and what it starts from."""
+"""Choosing the network to train: its kind, settings, shape and starting parameters."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,80 +13,82 @@ from fstlm.scorers.model import Model
 from fstlm.scorers.trained import Arrays
 from fstlm.training.settings import Settings, preset_settings
 
-SIZES = "embedding", "cells", "layers", "tied"
-# From a model to go on from, unless they are given.
-KEPT_SETTINGS = {"objective", "samples", "in_order", "smoothing", "ctc", "augment"}
+SHAPE_SETTINGS = "embedding", "cells", "layers", "tied"
+# Taken from the `init` model, unless the caller gives them.
+INHERITED_SETTINGS = {"objective", "samples", "in_order", "smoothing", "ctc", "augment"}
 
 
 @dataclass(frozen=True)
 class Design:
-    """As `train` describes them. There is a source encoding only for a translation model."""
+    """The arguments of `train` that decide which network is trained, checked against each other.
+
+    Attributes:
+        encoding: the encoding of the text that the network predicts.
+        source_encoding: the encoding of an MT model's source text; None for other models.
+        takes_audio: whether the network is an ASR model.
+        init: a model to continue training.
+        fuse: a language model to fuse into `init`.
+    """
 
     encoding: Encoding
-    source: Encoding | None
+    source_encoding: Encoding | None
     takes_audio: bool
     init: Model | None
     fuse: Model | None
 
     def __post_init__(self) -> None:
-        if init := self.init:
-            for flag, kind in {"--source": "translation", "--audio": "speech"}.items():
-                if (init.shape.kind == kind) != (self.kind == kind):
-                    use = "has no use for" if self.kind == kind else "needs"
-                    raise InputError(f"the model to go on from {use} {flag}")
-            own = init.encoding, getattr(init.source, "encoding", None)
-            for one, other in zip(own, (self.encoding, self.source), strict=True):
-                if one and other and one.fingerprint != other.fingerprint:
-                    raise InputError("the model to go on from has another encoding")
-        if fuse := self.fuse:
-            if not init or getattr(init.shape, "lm", None):
-                raise InputError("--fuse needs --init, with a translation model that has no LM yet")
-            same = fuse.encoding.fingerprint == self.encoding.fingerprint
-            if fuse.source or not same or fuse.backward != init.backward:
-                raise InputError(
-                    "--fuse takes a language model with the translation model's encoding and "
-                    "direction; train one with --encoding and that model's folder"
-                )
+        if self.init:
+            self._check_init(self.init)
+        if self.fuse:
+            self._check_fusion(self.fuse)
 
     @property
     def kind(self) -> str:
-        return "speech" if self.takes_audio else "translation" if self.source else "lstm"
+        """The kind of network: `lstm`, `translation` or `speech`."""
+        if self.takes_audio:
+            return "speech"
+        return "translation" if self.source_encoding else "lstm"
 
     def settings(self, preset: str | None, changes: dict[str, Any]) -> Settings:
-        if init := self.init:
-            fixed = {name: getattr(init.shape, name) for name in SIZES} | {
-                "backward": init.backward
-            }
-            for name, own in fixed.items():
-                if changes.get(name, own) != own:
-                    raise InputError(
-                        f"the model to go on from has {name} {own}, not {changes[name]}"
-                    )
-            habits = {name: init.training[name] for name in init.training.keys() & KEPT_SETTINGS}
-            changes = habits | changes | fixed
+        """Return a preset's settings, overridden by those of `init` and then by `changes`.
+
+        Raises:
+            InputError: if a setting is invalid, or does not suit this kind of network or `init`.
+        """
+        if self.init:
+            changes = _with_inherited_settings(self.init, changes)
         if self.kind != "lstm" and changes.get("in_order"):
             raise InputError(
                 f"a {self.kind} model reads no context, so it has no use for --in-order"
             )
         if changes.get("ctc") and not self.takes_audio:
             raise InputError("--ctc is for a speech model, which needs --audio")
-        usual = "fusion" if self.fuse else "small" if self.kind == "lstm" else self.kind
-        chosen = preset_settings(preset or usual, changes)
-        if self.takes_audio and (chosen.layers < SpeechShape.halvings or chosen.backward):
+        settings = preset_settings(preset or self._default_preset(), changes)
+        if not self.takes_audio:
+            return replace(settings, ctc=0.0)
+        if settings.layers < SpeechShape.halvings or settings.backward:
             raise InputError("a speech model needs 2 or more --layers, and cannot be --backward")
-        return chosen if self.takes_audio else replace(chosen, ctc=0.0)
+        return settings
 
     def shape(self, settings: Settings) -> Shape:
+        """Return the network's sizes: those of `init` if there is one, else from `settings`."""
         if self.init:
-            fused: dict[str, Any] = {"lm": self.fuse.shape} if self.fuse else {}
-            return replace(self.init.shape, **fused)
-        sizes = {name: getattr(settings, name) for name in SIZES}
+            fusion: dict[str, Any] = {"lm": self.fuse.shape} if self.fuse else {}
+            return replace(self.init.shape, **fusion)
+        sizes = {name: getattr(settings, name) for name in SHAPE_SETTINGS}
         sizes["units"] = len(self.encoding.units)
-        if self.source:
-            return TranslationShape(**sizes, source_units=len(self.source.units))
-        return SpeechShape(**sizes | {"tied": False}) if self.takes_audio else LSTMShape(**sizes)
+        if self.source_encoding:
+            return TranslationShape(**sizes, source_units=len(self.source_encoding.units))
+        if self.takes_audio:
+            sizes["tied"] = False
+            return SpeechShape(**sizes)
+        return LSTMShape(**sizes)
 
-    def parameters(self, shape: Shape, settings: Settings, frequencies: Floats) -> Arrays:
+    def initial_parameters(self, shape: Shape, settings: Settings, frequencies: Floats) -> Arrays:
+        """Return the parameters to start from: those of `init` and `fuse`, or else random ones.
+
+        `frequencies` are the units' relative frequencies, which may set the output biases.
+        """
         if self.init and self.fuse and isinstance(shape, TranslationShape):
             return shape.fused_parameters(self.init.parameters, self.fuse.parameters)
         if self.init:
@@ -95,3 +97,55 @@ class Design:
         if settings.unigram_bias or settings.objective != "softmax":
             parameters["output_bias"] = np.log(frequencies).astype(np.float32)
         return parameters
+
+    def _default_preset(self) -> str:
+        if self.fuse:
+            return "fusion"
+        return "small" if self.kind == "lstm" else self.kind
+
+    def _check_init(self, init: Model) -> None:
+        """Raise InputError unless `init` is the same kind of model, with the same encodings."""
+        for flag, kind in {"--source": "translation", "--audio": "speech"}.items():
+            if init.shape.kind == kind and self.kind != kind:
+                raise InputError(f"the --init model is a {kind} model, so it needs {flag}")
+            if init.shape.kind != kind and self.kind == kind:
+                raise InputError(f"the --init model is not a {kind} model, so leave out {flag}")
+        encoding_pairs = [
+            (init.encoding, self.encoding),
+            (source_encoding_of(init), self.source_encoding),
+        ]
+        for original, requested in encoding_pairs:
+            if original and requested and original.fingerprint != requested.fingerprint:
+                raise InputError(
+                    "the --init model has another encoding; leave out --encoding and "
+                    "--source-encoding to use its own"
+                )
+
+    def _check_fusion(self, lm: Model) -> None:
+        """Raise InputError unless `lm` is a language model that can be fused into `init`."""
+        if not self.init or getattr(self.init.shape, "lm", None):
+            raise InputError("--fuse needs --init, with a translation model that has no LM yet")
+        same_encoding = lm.encoding.fingerprint == self.encoding.fingerprint
+        if lm.source or not same_encoding or lm.backward != self.init.backward:
+            raise InputError(
+                "--fuse takes a language model with the translation model's encoding and "
+                "direction; train one with --encoding and that model's folder"
+            )
+
+
+def source_encoding_of(model: Model | None) -> Encoding | None:
+    """Return an MT model's source encoding, or None for anything else."""
+    return getattr(model.source, "encoding", None) if model else None
+
+
+def _with_inherited_settings(init: Model, changes: dict[str, Any]) -> dict[str, Any]:
+    """Add the settings that carry over from `init`. Its sizes and direction cannot be changed."""
+    fixed = {name: getattr(init.shape, name) for name in SHAPE_SETTINGS}
+    fixed["backward"] = init.backward
+    for name, value in fixed.items():
+        if changes.get(name, value) != value:
+            raise InputError(
+                f"the --init model has {name} {value}, not {changes[name]}; that cannot be changed"
+            )
+    inherited = {name: init.training[name] for name in init.training.keys() & INHERITED_SETTINGS}
+    return inherited | changes | fixed

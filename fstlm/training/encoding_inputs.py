@@ -1,7 +1,8 @@
-"""The files that some encodings are made from, besides the text: what `--using` names."""
+"""Opening the file that `--using` names: a table, lexicon, transducer or set of word vectors."""
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -23,15 +24,19 @@ log = logging.getLogger(__name__)
 
 
 def open_table(path: PathLike, normaliser: Normaliser) -> Lexicon:
-    return Lexicon.from_rows(_by_token(path, read_table(path), normaliser))
+    """Read a table of words and their units, and normalise its words."""
+    return Lexicon.from_rows(_normalise_rows(path, read_table(path), normaliser))
 
 
 def open_lexicon(path: PathLike, normaliser: Normaliser) -> Phonemes:
-    return Phonemes.from_rows(_by_token(path, read_pronunciations(path), normaliser))
+    """Read a pronunciation lexicon, and normalise its words."""
+    return Phonemes.from_rows(_normalise_rows(path, read_pronunciations(path), normaliser))
 
 
 def open_grammar(path: PathLike, normaliser: Normaliser) -> Grammar:
-    table = ArcTable.from_lattice(next(read_lattices(path, format="fst")))
+    """Read a binary FST that rewrites a token as its units. `normaliser` is unused."""
+    transducer = next(read_lattices(path, format="fst"))
+    table = ArcTable.from_lattice(transducer)
     with error_context(path):
         if not len(table.source):
             raise InputError("spells no word")
@@ -39,44 +44,68 @@ def open_grammar(path: PathLike, normaliser: Normaliser) -> Grammar:
 
 
 def open_vectors(path: PathLike, normaliser: Normaliser) -> Vectors:
-    """A model gives a token the mean of its units' embeddings."""
-
-    def from_model(tokens: Sequence[str]) -> Floats:
-        model = Model.load(path)
-        embedding, spellings = model.parameters["embedding"], model.encoding.encode(tokens)
-        return np.array([embedding[u].sum(axis=0, dtype=float) / (len(u) or 1) for u in spellings])
-
-    def from_file(tokens: Sequence[str]) -> Floats:
-        wanted, found, entries = set(tokens), dict[str, Floats](), read_vectors(path)
-        while block := list(islice(entries, WORDS_PER_COMPOSITION)):
-            words, vectors = zip(*block, strict=True)
-            for normal, vector in zip(normaliser.tokens(words), vectors, strict=True):
-                if (token := " ".join(normal)) in wanted:
-                    found.setdefault(token, vector)
-        if not found:
-            raise InputError(f"{path}: has a vector for none of the text's rare words")
-        if missing := len(wanted) - len(found):
-            log.warning("%s: has no vector for %d of %d rare words", path, missing, len(wanted))
-        none = np.zeros_like(next(iter(found.values())))
-        return np.array([found.get(token, none) for token in tokens])
-
+    """Return a function that looks up tokens' vectors, in a text file or a model's folder."""
     if not Path(path).exists():
-        raise InputError(f"{path}: there is no such file of vectors, or model")
-    return from_model if Path(path).is_dir() else from_file
+        raise InputError(f"{path}: no such file or folder; --using takes word vectors or a model")
+    if Path(path).is_dir():
+        return partial(_vectors_from_model, path)
+    return partial(_vectors_from_file, path, normaliser)
 
 
-def _by_token(path: PathLike, rows: Sequence[list[str]], normaliser: Normaliser) -> list[list[str]]:
-    """The rows with their words normalised. No token could match a word that this splits."""
+def _vectors_from_model(folder: PathLike, tokens: Sequence[str]) -> Floats:
+    """Return the mean embedding of each token's units."""
+    model = Model.load(folder)
+    embedding = model.parameters["embedding"]
+    vectors = []
+    for units in model.encoding.encode(tokens):
+        total = embedding[units].sum(axis=0, dtype=float)
+        vectors.append(total / max(len(units), 1))
+    return np.array(vectors)
+
+
+def _vectors_from_file(path: PathLike, normaliser: Normaliser, tokens: Sequence[str]) -> Floats:
+    """Return, for each token, the first vector whose word normalises to it, or else zeros."""
+    wanted = set(tokens)
+    found: dict[str, Floats] = {}
+    entries = read_vectors(path)
+    while block := list(islice(entries, WORDS_PER_COMPOSITION)):
+        words, vectors = zip(*block, strict=True)
+        for word_tokens, vector in zip(normaliser.tokens(words), vectors, strict=True):
+            token = " ".join(word_tokens)
+            if token in wanted:
+                found.setdefault(token, vector)
+    if not found:
+        raise InputError(f"{path}: has a vector for none of the text's rare words")
+    missing = len(wanted) - len(found)
+    if missing:
+        log.warning("%s: has no vector for %d of %d rare words", path, missing, len(wanted))
+    zeros = np.zeros_like(next(iter(found.values())))
+    return np.array([found.get(token, zeros) for token in tokens])
+
+
+def _normalise_rows(
+    path: PathLike, rows: Sequence[list[str]], normaliser: Normaliser
+) -> list[list[str]]:
+    """Normalise the word that starts each row.
+
+    A word that normalisation splits is left out, since no token could ever match it.
+    """
     words = list(dict.fromkeys(row[0] for row in rows))
-    pairs = zip(words, normaliser.tokens(words), strict=True)
-    tokens = {word: own[0] for word, own in pairs if len(own) == 1}
-    if not tokens:
+    token_of = {
+        word: tokens[0]
+        for word, tokens in zip(words, normaliser.tokens(words), strict=True)
+        if len(tokens) == 1
+    }
+    if not token_of:
         raise InputError(f"{path}: normalisation splits all its words; try --normalise none")
-    split, joined = len(words) - len(tokens), len(tokens) - len({*tokens.values()})
-    if split or joined:
+    split_count = len(words) - len(token_of)
+    merged_count = len(token_of) - len(set(token_of.values()))
+    if split_count or merged_count:
         log.warning(
             "%s: normalisation splits %d of its words, which are left out, and makes %d the same "
             "as another, whose spellings they share; --normalise none would do neither",
-            *(path, split, joined),
+            path,
+            split_count,
+            merged_count,
         )
-    return [[tokens[word], *units] for word, *units in rows if word in tokens]
+    return [[token_of[word], *units] for word, *units in rows if word in token_of]

@@ -1,4 +1,4 @@
-"""The training loop."""
+"""The training loop: epochs, validation and checkpoints."""
 
 import logging
 import math
@@ -16,105 +16,169 @@ from fstlm.scorers.trained import LOG_NORMALISER, Arrays
 from fstlm.scorers.unknown import UNKNOWN_COST
 from fstlm.training.checkpoint import Checkpoint, Position
 from fstlm.training.corpus import PADDING, Corpus
-from fstlm.training.pairs import Examples
+from fstlm.training.pairs import Dataset
 from fstlm.training.settings import SELF_NORMALISING
-from fstlm.training.tensorboard_log import Record
-from fstlm.training.trainer import Spread, Trainer
+from fstlm.training.tensorboard_log import MetricWriter
+from fstlm.training.trainer import MeanAndDeviation, Trainer
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 30.0
-MAX_TIME_ON_CHECKPOINTS = 0.02
-SAMPLE_WINDOWS = 10  # of the training text, where its true cost is not met on the way
+MAX_TIME_ON_CHECKPOINTS = 0.02  # as a fraction of the run; slow checkpoints are saved less often
+SAMPLE_WINDOWS = 10  # how much of the training set is evaluated, when an estimate is needed
 
 
 @dataclass
-class Loop:
-    """Epochs over a corpus, from a checkpoint's position on."""
+class TrainingLoop:
+    """A training run, from a checkpoint's position to the end of the last epoch.
 
-    learner: Trainer
-    corpus: Examples
-    held_out: Examples | None
+    Attributes:
+        trainer: the network and its optimiser.
+        training_set: the data to learn from.
+        validation_set: the data on which the best epoch is chosen. If None, the last one is kept.
+        checkpoint: where progress is saved.
+        position: how far the run has got. It is updated in place.
+        write_metrics: receives each update's loss and rate, and each epoch's perplexities.
+        progress: called after each update with the number of updates done and the total.
+    """
+
+    trainer: Trainer
+    training_set: Dataset
+    validation_set: Dataset | None
     checkpoint: Checkpoint
     position: Position
-    record: Record
+    write_metrics: MetricWriter
     progress: Callable[[int, int], None] | None
 
+    def __post_init__(self) -> None:
+        self._settings = settings = self.trainer.settings
+        self._updates_per_epoch = self.training_set.count_windows(settings.batch, settings.steps)
+        self._total_updates = self._updates_per_epoch * settings.epochs
+        self._best_parameters: Arrays = {}
+        self._next_checkpoint_time = 0.0
+
     def run(self, saved: Arrays) -> tuple[Arrays, dict[str, Any]]:
-        """The parameters of the best epoch, and an account of the training."""
-        learner, position, settings = self.learner, self.position, self.learner.settings
-        self._size = settings.batch, settings.steps
-        self._per_epoch = self.corpus.count_windows(*self._size)
-        self._total = self._per_epoch * settings.epochs
-        self._best = {name: saved[name] for name in learner.network.named if name in saved}
+        """Train until the last epoch ends.
+
+        Args:
+            saved: the checkpoint's arrays, or none for a new run.
+
+        Returns:
+            The best epoch's parameters, and the training report that goes into `model.json`.
+        """
         if saved:
-            learner.restore(saved)
-            log.info("resuming at update %d of %d", position.step, self._total)
-        self._save()
-        for epoch in range(len(position.epochs), settings.epochs):
-            self._learn(epoch)
-            self._close(epoch)
+            self.trainer.restore(saved)
+            names = self.trainer.network.named
+            self._best_parameters = {name: saved[name] for name in names if name in saved}
+            log.info("resuming at update %d of %d", self.position.step, self._total_updates)
+        self._save_checkpoint()
+        for epoch in range(len(self.position.epochs), self._settings.epochs):
+            self._train_epoch(epoch)
+            self._finish_epoch(epoch)
+        self.trainer.network.assign(self._best_parameters)
+        return self._best_parameters, self._report()
 
-        account = {**asdict(settings), "perplexities": position.epochs}
-        learner.network.assign(self._best)
-        unsaid = {"cost"} if settings.objective in SELF_NORMALISING else {"cost", LOG_NORMALISER}
-        for name, spread in self._evaluate(self.held_out).items():
-            if name not in unsaid:
-                account[name] = spread._asdict()
-                log.info("%s: mean %.3f, deviation %.3f", name.replace("_", " "), *spread)
-        return self._best, account
-
-    def _learn(self, epoch: int) -> None:
-        learner, position, settings = self.learner, self.position, self.learner.settings
+    def _train_epoch(self, epoch: int) -> None:
+        """Make the updates that remain in this epoch."""
+        settings = self._settings
+        position = self.position
         random = np.random.default_rng([settings.seed, epoch])
-        windows = self.corpus.windows(*self._size, None if settings.in_order else random)
-        done = position.step - epoch * self._per_epoch
-        for window, sample in islice(learner.objective.sampled(windows, random), done, None):
-            rate = settings.rate_at((position.step + 0.5) / self._total)
-            loss = learner.update(window, sample, position.step, rate)
+        shuffler = None if settings.in_order else random
+        windows = self.training_set.windows(settings.batch, settings.steps, shuffler)
+        batches = self.trainer.objective.sampled(windows, random)
+        # A resumed run draws the finished batches again, so that the later ones are the same.
+        finished = position.step - epoch * self._updates_per_epoch
+        for window, sample in islice(batches, finished, None):
+            rate = settings.rate_at((position.step + 0.5) / self._total_updates)
+            loss = self.trainer.update(window, sample, position.step, rate)
             position.cost += loss
             position.step += 1
             if not math.isfinite(loss):
                 self.checkpoint.path.unlink()
                 raise InputError(f"training diverged at update {position.step}; lower the rate")
-            self.record(position.step, {"loss": loss / (window[1] != PADDING).sum(), "rate": rate})
-            if time.monotonic() >= self._due:
-                self._save()
+            target_count = (window[1] != PADDING).sum()
+            self.write_metrics(position.step, {"loss": loss / target_count, "rate": rate})
+            if time.monotonic() >= self._next_checkpoint_time:
+                self._save_checkpoint()
             if self.progress:
-                self.progress(position.step, self._total)
+                self.progress(position.step, self._total_updates)
 
-    def _close(self, epoch: int) -> None:
-        learner, position, held_out = self.learner, self.position, self.held_out
-        settings, text = learner.settings, self.corpus.text
-        is_cost = (settings.objective, settings.smoothing, settings.ctc) == ("softmax", "none", 0)
-        cost = position.cost / len(text.units) if is_cost else self._evaluate()["cost"].mean
-        figures = {"training": _perplexity(cost, text)}
-        if held_out:
-            figures["validation"] = _perplexity(
-                self._evaluate(held_out)["cost"].mean, held_out.text
-            )
-        if not held_out or all(figures["validation"] < e["validation"] for e in position.epochs):
-            self._best = learner.network.parameters()
-        position.epochs.append(figures)
-        position.cost = 0.0
-        learner.clear_memory()
-        self._save()
-        self.record(position.step, {f"perplexity/{name}": x for name, x in figures.items()})
-        shown = ", ".join(f"{name} {value:.2f}" for name, value in figures.items())
-        log.info("epoch %d of %d: perplexity per word: %s", epoch + 1, settings.epochs, shown)
+    def _finish_epoch(self, epoch: int) -> None:
+        """Measure and log the perplexities, keep the parameters if they are the best, and save."""
+        perplexities = self._measure_perplexities()
+        if self._is_best_epoch(perplexities):
+            self._best_parameters = self.trainer.network.parameters()
+        self.position.epochs.append(perplexities)
+        self.position.cost = 0.0
+        self.trainer.clear_memory()
+        self._save_checkpoint()
 
-    def _evaluate(self, corpus: Examples | None = None) -> dict[str, Spread]:
-        """On all of a corpus; by default, on a sample of the training text."""
-        windows = (corpus or self.corpus).sentence_windows(*self._size)
-        return self.learner.evaluate(islice(windows, None if corpus else SAMPLE_WINDOWS))
+        metrics = {f"perplexity/{name}": value for name, value in perplexities.items()}
+        self.write_metrics(self.position.step, metrics)
+        text = ", ".join(f"{name} {value:.2f}" for name, value in perplexities.items())
+        log.info("epoch %d of %d: perplexity per word: %s", epoch + 1, self._settings.epochs, text)
 
-    def _save(self) -> None:
-        began = time.monotonic()
-        self.checkpoint.save(self.position, self.learner.snapshot() | self._best)
-        took = time.monotonic() - began
-        self._due = began + max(CHECKPOINT_SECONDS, took / MAX_TIME_ON_CHECKPOINTS)
+    def _measure_perplexities(self) -> dict[str, float]:
+        """Return the perplexity per word on the training set, and on the validation set if any."""
+        settings = self._settings
+        targets = self.training_set.targets
+        loss_is_cross_entropy = (
+            settings.objective == "softmax" and settings.smoothing == "none" and not settings.ctc
+        )
+        if loss_is_cross_entropy:
+            cost_per_unit = self.position.cost / len(targets.units)
+        else:
+            cost_per_unit = self._evaluate(self.training_set, SAMPLE_WINDOWS)["cost"].mean
+        perplexities = {"training": _word_perplexity(cost_per_unit, targets)}
+        if self.validation_set:
+            cost_per_unit = self._evaluate(self.validation_set)["cost"].mean
+            targets = self.validation_set.targets
+            perplexities["validation"] = _word_perplexity(cost_per_unit, targets)
+        return perplexities
+
+    def _is_best_epoch(self, perplexities: dict[str, float]) -> bool:
+        """Return whether these beat every earlier epoch's. Without validation, the latest wins."""
+        if not self.validation_set:
+            return True
+        earlier_epochs = self.position.epochs
+        return all(perplexities["validation"] < epoch["validation"] for epoch in earlier_epochs)
+
+    def _report(self) -> dict[str, Any]:
+        """Return the settings, each epoch's perplexities, and the network's diagnostics.
+
+        The diagnostics include ln Z only if the objective keeps it steady.
+        """
+        if self.validation_set:
+            diagnostics = self._evaluate(self.validation_set)
+        else:
+            diagnostics = self._evaluate(self.training_set, SAMPLE_WINDOWS)
+        del diagnostics["cost"]
+        if self._settings.objective not in SELF_NORMALISING:
+            del diagnostics[LOG_NORMALISER]
+
+        report = {**asdict(self._settings), "perplexities": self.position.epochs}
+        for name, summary in diagnostics.items():
+            report[name] = summary._asdict()
+            log.info("%s: mean %.3f, deviation %.3f", name.replace("_", " "), *summary)
+        return report
+
+    def _evaluate(
+        self, dataset: Dataset, max_windows: int | None = None
+    ) -> dict[str, MeanAndDeviation]:
+        """Evaluate the network on all of a dataset, or on its first `max_windows` windows."""
+        windows = dataset.sentence_windows(self._settings.batch, self._settings.steps)
+        return self.trainer.evaluate(islice(windows, max_windows))
+
+    def _save_checkpoint(self) -> None:
+        """Save the trainer's state and the best parameters, and set the next checkpoint's time."""
+        start = time.monotonic()
+        self.checkpoint.save(self.position, {**self.trainer.snapshot(), **self._best_parameters})
+        duration = time.monotonic() - start
+        interval = max(CHECKPOINT_SECONDS, duration / MAX_TIME_ON_CHECKPOINTS)
+        self._next_checkpoint_time = start + interval
 
 
-def _perplexity(cost_per_unit: float, corpus: Corpus) -> float:
-    cost = cost_per_unit * len(corpus.units) + corpus.unknown * UNKNOWN_COST
-    return perplexity(cost, corpus.words)
+def _word_perplexity(cost_per_unit: float, corpus: Corpus) -> float:
+    """Convert a mean cost per unit to a perplexity per word, including the cost of OOV words."""
+    cost = cost_per_unit * len(corpus.units) + corpus.unknown_count * UNKNOWN_COST
+    return perplexity(cost, corpus.word_count)

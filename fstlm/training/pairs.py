@@ -1,6 +1,7 @@
-"""Sentences with their sources, in batches of like length."""
+"""Training data for MT and ASR: sentences with their sources, in batches of similar length."""
 
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,70 +17,99 @@ from fstlm.training.recordings import Recordings
 
 log = logging.getLogger(__name__)
 
-LONGEST = 250  # units on either side; a batch's memory grows with the product of the two
-BATCHES_SORTED_TOGETHER, FEWEST_POOLS = 50, 6
+MAX_UNITS = 250  # on either side; a batch's memory grows with the product of the two lengths
+# Pairs are sorted by length within buckets of the shuffled data, so that batches still vary.
+MAX_BATCHES_PER_BUCKET = 50
+MIN_BUCKETS = 6
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """A window is a batch of whole sentences, and then their sources and those ones' lengths.
+    """Target sentences, each with its source sentence or recording.
+
+    A window is a batch of whole sentences: the inputs, the targets, the sources and the sources'
+    lengths. So the methods ignore `steps`, which they take in order to match `Corpus`.
 
     Attributes:
-        usable: the numbers of the pairs that are not too long.
+        targets: the sentences that the network predicts.
+        sources: the source of each.
+        usable: the indices of the pairs that are short enough to train on.
     """
 
-    text: Corpus
+    targets: Corpus
     sources: Corpus | Recordings
     usable: Ints
 
     @classmethod
-    def of(cls, text: Corpus, sources: Corpus) -> "Pairs":
-        if len(text) != len(sources):
+    def from_parallel_text(cls, targets: Corpus, sources: Corpus) -> "Pairs":
+        """Pair two texts line by line. Pairs that are too long are left out, with a warning."""
+        if len(targets) != len(sources):
             raise InputError(
-                f"{sources.name}: has {len(sources)} lines, and {text.name} has {len(text)}"
+                f"{sources.name}: has {len(sources)} lines, and {targets.name} has {len(targets)}; "
+                "they must match line for line"
             )
-        usable = np.flatnonzero(np.maximum(text.lengths, sources.lengths) <= LONGEST)
+        usable = np.flatnonzero(np.maximum(targets.lengths, sources.lengths) <= MAX_UNITS)
         if not len(usable):
-            raise InputError(f"{text.name}: every pair has a side of more than {LONGEST} units")
-        if left := len(text) - len(usable):
-            log.warning("%s: %d pairs of more than %d units are left out", text.name, left, LONGEST)
-        return cls(text, sources, usable)
+            raise InputError(
+                f"{targets.name}: every pair has a side of more than {MAX_UNITS} units"
+            )
+        too_long = len(targets) - len(usable)
+        if too_long:
+            log.warning(
+                "%s: %d pairs of more than %d units are left out", targets.name, too_long, MAX_UNITS
+            )
+        return cls(targets, sources, usable)
 
     @property
-    def ratio(self) -> float:
-        """The target units for each of the sources'."""
-        return float(self.text.lengths.sum() / self.sources.lengths.sum())
+    def length_ratio(self) -> float:
+        """The number of target units per source unit."""
+        return float(self.targets.lengths.sum() / self.sources.lengths.sum())
 
     @property
     def digest(self) -> str:
-        return self.text.digest + self.sources.digest
+        """The digests of both sides, joined."""
+        return self.targets.digest + self.sources.digest
 
     def count_windows(self, batch: int, steps: int) -> int:
-        return -(-len(self.usable) // batch)
+        """Return the number of windows in an epoch."""
+        return math.ceil(len(self.usable) / batch)
 
     def windows(
         self, batch: int, steps: int, random: np.random.Generator | None
     ) -> Iterator[Window]:
+        """Yield an epoch's batches. With no `random`: in a fixed order, and not augmented."""
         order = self.usable if random is None else random.permutation(self.usable)
-        pool = min(batch * BATCHES_SORTED_TOGETHER, batch + len(order) // FEWEST_POOLS)
-        pools = np.arange(len(order)) // (pool - pool % batch)
-        sides = self.sources.lengths[order], self.text.lengths[order]
-        order = order[np.lexsort((*sorted(sides, key=np.sum), pools))]
-        firsts = np.arange(0, len(order), batch)
-        for first in (random or np.random.default_rng(0)).permutation(firsts):
-            yield self._window(order[first : first + batch], batch, random)
+        order = self._sort_within_buckets(order, batch)
+        batch_starts = np.arange(0, len(order), batch)
+        batch_shuffler = random or np.random.default_rng(0)
+        for start in batch_shuffler.permutation(batch_starts):
+            yield self._window(order[start : start + batch], batch, random)
 
     def sentence_windows(self, batch: int, steps: int) -> Iterator[Window]:
+        """Yield windows for evaluation, which are the same on every call."""
         return self.windows(batch, steps, None)
 
+    def _sort_within_buckets(self, pairs: Ints, batch: int) -> Ints:
+        """Cut `pairs` into buckets of whole batches, and sort each bucket by length.
+
+        The side that is longer in total is the main sort key, since it has more padding to save.
+        """
+        bucket_size = min(batch * MAX_BATCHES_PER_BUCKET, batch + len(pairs) // MIN_BUCKETS)
+        bucket_size -= bucket_size % batch
+        buckets = np.arange(len(pairs)) // bucket_size
+        lengths = self.sources.lengths[pairs], self.targets.lengths[pairs]
+        shorter_side, longer_side = sorted(lengths, key=np.sum)
+        return pairs[np.lexsort((shorter_side, longer_side, buckets))]
+
     def _window(self, pairs: Ints, batch: int, random: np.random.Generator | None) -> Window:
-        """A short batch is filled with pairs that do not count."""
+        """Pad pairs into a window. A short batch is filled with repeats that do not count."""
         rows = np.resize(pairs, batch).tolist()
-        targets = padded([self.text[row] for row in rows], PADDING)
+        targets = padded([self.targets[row] for row in rows], PADDING)
         inputs = np.insert(targets[:-1].clip(0), 0, START, axis=0)
         targets[:, len(pairs) :] = PADDING
-        sources: Sequence[NDArray[Any]] = [self.sources.take(row, random) for row in rows]
-        return inputs, targets, padded(sources, 0), np.array([list(map(len, sources))], np.int32)
+        sources: Sequence[NDArray[Any]] = [self.sources.encoder_input(row, random) for row in rows]
+        source_lengths = np.array([[len(source) for source in sources]], np.int32)
+        return inputs, targets, padded(sources, 0), source_lengths
 
 
-Examples = Corpus | Pairs
+Dataset = Corpus | Pairs

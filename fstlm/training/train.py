@@ -1,9 +1,9 @@
 """Training a model: from texts and settings to a model's folder."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,10 @@ from fstlm.scorers.sources import SourceAudio, SourceText
 from fstlm.scorers.trained import Arrays
 from fstlm.training.checkpoint import Checkpoint
 from fstlm.training.corpus import Corpus
-from fstlm.training.design import Design
-from fstlm.training.pairs import Examples, Pairs
+from fstlm.training.design import Design, source_encoding_of
+from fstlm.training.pairs import Dataset, Pairs
 from fstlm.training.recordings import Recordings
+from fstlm.training.settings import Settings
 
 
 def train(
@@ -41,79 +42,91 @@ def train(
     progress: Callable[[int, int], None] | None = None,
     **settings: Any,
 ) -> Model:
-    """Train an LSTM language model, a translation model or a speech model; save it in `folder`.
+    """Train an LSTM language model, an MT model or an ASR model, and save it.
 
-    Checkpoints go to `folder` + `.training`, from which the same call resumes after an interrupt
-    and gives the model that it would have given.
+    With `source` the model is for MT, with `audio` for ASR, and with neither it is a language
+    model. Checkpoints go to a folder named `folder` + `.training`. After an interrupt, the same
+    call resumes from there and gives the model that it would have given.
 
     Args:
-        preset: `small`, `thesis`, `translation`, `fusion` or `speech`; by default the task's.
-        valid: a text to measure each epoch on; the best epoch is then the one kept.
-        source, valid_source: what `texts` and `valid` translate, line for line.
-        source_encoding: by default `encoding`.
-        audio: `wav.scp` files with the recordings of `texts` and `valid`, whose lines have keys.
-        init: a model to go on from, whose encodings, shape and direction stay.
+        texts: one or more files with one tokenised sentence per line. With `audio`, each line
+            starts with its recording's key.
+        encoding: how words are spelled in units; see `learn`.
+        folder: where the model is saved.
+        preset: the settings to start from: `small`, `thesis`, `translation`, `fusion` or `speech`.
+            The default suits the kind of model.
+        valid: a validation text. It is measured after each epoch, and the best epoch is kept.
+        source: the source side of `texts`, line for line.
+        valid_source: the source side of `valid`, line for line.
+        source_encoding: the source side's encoding. The default is that of `init`, or `encoding`.
+        audio: one or more `wav.scp` files that list the recordings of `texts` and `valid`.
+        init: a model to continue training. Its encodings, shape and direction are kept.
         fuse: a language model to join to the output layer of `init`, by deep fusion.
-        distribute: whether to share each batch among the machine's GPUs.
-        log: a folder for a log that TensorBoard reads.
-        progress: called after each update with the number done and the number in all.
-        settings: changes to the preset, such as `epochs`, `cells`, `objective` or `backward`.
+        distribute: whether to split each batch among the machine's GPUs.
+        log: a folder in which to write a log for TensorBoard.
+        progress: called after each update with the number of updates done and the total.
+        **settings: changes to the preset. For the network: `layers`, `cells`, `embedding`, `tied`,
+            `backward` and `unigram_bias`. For the optimiser: `optimiser`, `rate`, `decay`, `clip`,
+            `batch`, `steps`, `epochs`, `dropout`, `seed` and `mixed_precision`. For the loss:
+            `objective`, `samples`, `smoothing` and `ctc`. For the data: `in_order` and `augment`.
+
+    Returns:
+        The trained model.
+
+    Raises:
+        InputError: if arguments conflict, a setting is invalid, a file cannot be used, the
+            checkpoint is from another run, or training diverges or runs out of memory.
     """
     if not source and (valid_source or source_encoding or fuse):
         raise InputError("--valid-source, --source-encoding and --fuse need --source")
     if source and audio:
         raise InputError("a model reads --source or --audio, and not both")
     if source and bool(valid) != bool(valid_source):
-        raise InputError("--valid and --valid-source go together")
+        raise InputError("with --source, give both --valid and --valid-source, or neither")
     if Path(folder).exists() and not Path(folder).is_dir():
-        raise InputError(f"{folder}: is a file, and a model is a folder")
+        raise InputError(f"{folder}: is a file, but a model is saved as a folder")
     if source:
-        inherited = init and getattr(init.source, "encoding", None)
-        source_encoding = source_encoding or inherited or encoding
+        source_encoding = source_encoding or source_encoding_of(init) or encoding
     design = Design(encoding, source_encoding, bool(audio), init, fuse)
-    chosen = design.settings(preset, settings)
-    shape = design.shape(chosen)
-    files = {
-        key: name for each in as_list(audio or ()) for key, name in read_recordings(each).items()
-    }
+    run_settings = design.settings(preset, settings)
+    shape = design.shape(run_settings)
+    audio_files: dict[str, str] = {}
+    for wav_scp in as_list(audio or ()):
+        audio_files.update(read_recordings(wav_scp))
 
-    with _workshop(folder) as workshop:
-
-        def examples(name: str, texts: Paths, source: Paths | None) -> Examples:
-            path, other = (workshop / f"{name}{side}.units" for side in ("", "-source"))
-            if audio:
-                check_libraries()
-                augment = chosen.augment and name == "text"
-                heard, said = Recordings.transcribed(texts, files, other, augment)
-                text = Corpus.of(heard.name, said, encoding, path, backward=False)
-                return Pairs(text, heard, np.arange(len(text)))
-            text = Corpus.encode(texts, encoding, path, chosen.backward, blanks=bool(source))
-            if not (source and source_encoding):
-                return text
-            return Pairs.of(text, Corpus.encode(source, source_encoding, other, blanks=True))
-
-        corpus = examples("text", texts, source)
-        held_out = examples("valid", valid, valid_source) if valid else None
-        start = design.parameters(shape, chosen, corpus.text.frequencies)
-        run = {"encoding": encoding.fingerprint, "text": corpus.digest, **asdict(chosen)}
-        run |= {"valid": held_out and held_out.digest, "init": init and _digest(start)}
-        checkpoint = Checkpoint(workshop / "checkpoint.npz", run)
+    with _working_folder(folder) as working_folder:
+        builder = _DatasetBuilder(design, run_settings, audio_files, working_folder)
+        training_set = builder.build("text", texts, source, augment=run_settings.augment)
+        validation_set = builder.build("valid", valid, valid_source) if valid else None
+        frequencies = training_set.targets.frequencies
+        initial_parameters = design.initial_parameters(shape, run_settings, frequencies)
+        run = {
+            "encoding": encoding.fingerprint,
+            "text": training_set.digest,
+            **asdict(run_settings),
+            "valid": validation_set.digest if validation_set else None,
+            "init": _digest(initial_parameters) if init else None,
+        }
+        checkpoint = Checkpoint(working_folder / "checkpoint.npz", run)
         position, saved = checkpoint.load()
 
-        # These import TensorFlow, so all checks come first.
-        from fstlm.training.loop import Loop
+        # These import TensorFlow, which is slow, so every check comes first.
+        from fstlm.training.loop import TrainingLoop
         from fstlm.training.objectives import OBJECTIVES
-        from fstlm.training.tensorboard_log import event_log
+        from fstlm.training.tensorboard_log import tensorboard_writer
         from fstlm.training.trainer import Trainer
 
-        kind = OBJECTIVES[chosen.objective]
-        objective = kind(corpus.text.frequencies, chosen.samples)
-        learner = Trainer(shape, start, chosen, objective, distribute)
-        with event_log(log) as record:
-            loop = Loop(learner, corpus, held_out, checkpoint, position, record, progress)
-            model = Model(encoding, shape, *loop.run(saved), chosen.backward)
-        if isinstance(corpus, Pairs) and source_encoding:
-            model = replace(model, source=SourceText(source_encoding, corpus.ratio))
+        objective = OBJECTIVES[run_settings.objective](frequencies, run_settings.samples)
+        trainer = Trainer(shape, initial_parameters, run_settings, objective, distribute)
+        with tensorboard_writer(log) as write_metrics:
+            loop = TrainingLoop(
+                trainer, training_set, validation_set, checkpoint, position, write_metrics, progress
+            )
+            parameters, report = loop.run(saved)
+
+        model = Model(encoding, shape, parameters, report, run_settings.backward)
+        if isinstance(training_set, Pairs) and source_encoding:
+            model = replace(model, source=SourceText(source_encoding, training_set.length_ratio))
         if audio:
             model = replace(model, source=SourceAudio())
         model.save(folder)
@@ -121,17 +134,64 @@ def train(
     return model
 
 
+@dataclass(frozen=True)
+class _DatasetBuilder:
+    """Encodes a run's texts and audio into memory-mapped files in its working folder."""
+
+    design: Design
+    settings: Settings
+    audio_files: Mapping[str, str]
+    folder: Path
+
+    def build(
+        self, name: str, texts: Paths, source: Paths | None, augment: bool = False
+    ) -> Dataset:
+        """Encode `texts` with their sources or recordings, into files that start with `name`."""
+        encoding = self.design.encoding
+        target_path, source_path = _dataset_files(self.folder, name)
+        if self.design.takes_audio:
+            check_libraries()
+            recordings, transcripts = Recordings.from_transcripts(
+                texts, self.audio_files, source_path, augment
+            )
+            targets = Corpus.from_sentences(
+                recordings.name, transcripts, encoding, target_path, backward=False
+            )
+            return Pairs(targets, recordings, usable=np.arange(len(targets)))
+
+        targets = Corpus.encode(
+            texts, encoding, target_path, self.settings.backward, keep_blank_lines=bool(source)
+        )
+        source_encoding = self.design.source_encoding
+        if not source or not source_encoding:
+            return targets
+        sources = Corpus.encode(source, source_encoding, source_path, keep_blank_lines=True)
+        return Pairs.from_parallel_text(targets, sources)
+
+
+def _dataset_files(folder: Path, name: str) -> tuple[Path, Path]:
+    """Return the paths of a dataset's encoded targets and encoded sources."""
+    return folder / f"{name}.units", folder / f"{name}-source.units"
+
+
 @contextmanager
-def _workshop(folder: PathLike) -> Iterator[Path]:
-    workshop = Path(f"{Path(folder).resolve()}.training")
+def _working_folder(model_folder: PathLike) -> Iterator[Path]:
+    """Yield the folder for checkpoints and encoded data, and delete that data afterwards.
+
+    The folder itself stays if it still holds a checkpoint, or any other file.
+    """
+    folder = Path(f"{Path(model_folder).resolve()}.training")
     try:
-        yield workshop
+        yield folder
     finally:
-        with suppress(OSError):  # the folder stays if it holds a checkpoint, or anything else
-            for name in ("text", "valid", "text-source", "valid-source"):
-                (workshop / f"{name}.units").unlink(missing_ok=True)
-            workshop.rmdir()
+        with suppress(OSError):
+            for name in ("text", "valid"):
+                for path in _dataset_files(folder, name):
+                    path.unlink(missing_ok=True)
+            folder.rmdir()
 
 
 def _digest(arrays: Arrays) -> str:
-    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
+    """Return the SHA-256 of the arrays' bytes, in the order of their names."""
+    content = b"".join(arrays[name].tobytes() for name in sorted(arrays))
+    return hashlib.sha256(content).hexdigest()
