@@ -1,4 +1,4 @@
-"""Word confidences, from paths that are sampled from a lattice."""
+"""Word confidences, estimated from paths that are sampled from a lattice."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,20 +10,33 @@ from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.posteriors import sample_paths
 
-SAMPLES = 200
+SAMPLED_PATHS = 200
 
 
 def with_confidences(
     hypotheses: Sequence[Hypothesis], lattice: Lattice, scale: float
 ) -> list[Hypothesis]:
-    """A word's confidence is the share of sampled paths that, aligned with its string, have it."""
-    samples = list(map(lattice.words_on, sample_paths(lattice, scale, SAMPLES)))
+    """Return the hypotheses with a confidence for each word.
 
-    def confidences(words: Sequence[str]) -> tuple[float, ...]:
-        agreeing = np.ones(len(words))  # one sample for and one against, so that none is 0 or 1
-        for sample in samples:
-            for start, _, size in Levenshtein.editops(words, sample).as_matching_blocks():
-                agreeing[start : start + size] += 1
-        return tuple((agreeing / (SAMPLES + 2)).tolist())
+    Paths are sampled from the lattice, and each is aligned with the hypothesis by edit distance. A
+    word's confidence is the fraction of the paths that match it.
 
-    return [replace(each, confidences=confidences(each.words)) for each in hypotheses]
+    Args:
+        hypotheses: the word strings to give confidences to.
+        lattice: the lattice that they came from.
+        scale: a path's probability is proportional to exp(-scale × its cost).
+    """
+    samples = [lattice.words_on(path) for path in sample_paths(lattice, scale, SAMPLED_PATHS)]
+    return [
+        replace(hypothesis, confidences=_confidences(hypothesis.words, samples))
+        for hypothesis in hypotheses
+    ]
+
+
+def _confidences(words: Sequence[str], samples: Sequence[Sequence[str]]) -> tuple[float, ...]:
+    """Return the fraction of samples that match each word, add-one smoothed to avoid 0 and 1."""
+    matches = np.ones(len(words))
+    for sample in samples:
+        for start, _, length in Levenshtein.editops(words, sample).as_matching_blocks():
+            matches[start : start + length] += 1
+    return tuple((matches / (SAMPLED_PATHS + 2)).tolist())

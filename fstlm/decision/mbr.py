@@ -1,7 +1,4 @@
-"""Decisions that weigh all paths and not only the best: least risk, and word confidences.
-
-A path's probability is in proportion to e to the minus its cost times a `scale`.
-"""
+"""Minimum Bayes risk (MBR) decoding: reranking an n-best list by expected loss."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,9 +8,9 @@ from fstlm.lattice.arrays import Floats
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.metrics import pairwise
 
-CANDIDATES = 100
+CANDIDATES = 100  # the size of the n-best list that is reranked
 
-# [n, n]: the loss of each string, if each other were right.
+# Each function returns an [n, n] matrix: the loss of the row's string, were the column's right.
 LOSSES: dict[str, Callable[[Sequence[Sequence[str]]], Floats]] = {
     "wer": pairwise.word_errors,
     "bleu": lambda strings: -pairwise.bleu(strings),
@@ -21,8 +18,17 @@ LOSSES: dict[str, Callable[[Sequence[Sequence[str]]], Floats]] = {
 
 
 def rank_by_risk(hypotheses: Sequence[Hypothesis], metric: str, scale: float) -> list[Hypothesis]:
-    """From the least expected loss against all of them. On a tie they keep their order."""
+    """Sort hypotheses by their expected loss against the whole list, lowest first.
+
+    Hypotheses that tie keep their order.
+
+    Args:
+        hypotheses: the candidates, which also serve as the possible references.
+        metric: the loss, `wer` or `bleu`.
+        scale: a hypothesis's probability is proportional to exp(-scale × its cost).
+    """
     costs = np.array([hypothesis.cost for hypothesis in hypotheses])
+    unnormalised_posteriors = np.exp(scale * (costs.min() - costs))
     losses = LOSSES[metric]([hypothesis.words for hypothesis in hypotheses])
-    risks = losses @ np.exp(scale * (costs.min() - costs))
-    return [hypotheses[place] for place in np.argsort(risks, kind="stable")]
+    risks = losses @ unnormalised_posteriors
+    return [hypotheses[index] for index in np.argsort(risks, kind="stable")]

@@ -1,1 +1,1 @@
-"""Pictures of lattices."""
+"""Pictures of lattices, of attention weights and of tuning curves."""

@@ -1,5 +1,6 @@
-"""How a metric depends on each weight."""
+"""Plots of how BLEU or WER depends on each tuned weight."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +18,14 @@ MAX_COLUMNS = 3
 
 
 class Curve(NamedTuple):
-    """The metric is `scores[n]` while the weight is between `edges[n]` and `edges[n + 1]`."""
+    """A metric as a step function of one weight.
+
+    Attributes:
+        name: the name of the score that the weight multiplies.
+        chosen: the weight's value after tuning.
+        edges: the values of the weight at which the metric may change, with both ends of the range.
+        scores: the metric between `edges[n]` and `edges[n + 1]`, for each `n`.
+    """
 
     name: str
     chosen: float
@@ -27,30 +35,34 @@ class Curve(NamedTuple):
 
 @contextmanager
 def plotting(path: PathLike | None, metric: str) -> Iterator[list[Curve]]:
-    """Curves that are drawn at the end of the block. A path that will not do fails at its start."""
+    """Yield a list to add curves to, and plot them to `path`, if any, when the block ends.
+
+    The file is opened first, so that a bad path fails before the work is done.
+    """
     curves: list[Curve] = []
     if path is None:
         yield curves
         return
-    format = format_of(path)
+    format = plot_format(path)
     with writing(path) as file:
         yield curves
-        _figure(curves, metric).savefig(file, format=format, dpi=110)
+        _draw_curves(curves, metric).savefig(file, format=format, dpi=110)
 
 
-def format_of(path: PathLike) -> str:
+def plot_format(path: PathLike) -> str:
+    """Return the image format that a file's suffix names, or raise InputError."""
     format = Path(path).suffix.removeprefix(".").lower()
     if format not in FORMATS:
         raise InputError(f"{path}: a plot's name must end in one of {', '.join(FORMATS)}")
     return format
 
 
-def _figure(curves: Sequence[Curve], metric: str) -> "Figure":
-    """A panel for each weight, with the chosen value marked."""
+def _draw_curves(curves: Sequence[Curve], metric: str) -> "Figure":
+    """Draw a panel for each weight, with its chosen value marked."""
     from matplotlib.figure import Figure
 
-    rows = -(-len(curves) // MAX_COLUMNS)
-    columns = -(-len(curves) // rows)
+    rows = math.ceil(len(curves) / MAX_COLUMNS)
+    columns = math.ceil(len(curves) / rows)
     figure = Figure(figsize=(3.6 * columns, 3 * rows), layout="constrained")
     panels = figure.subplots(rows, columns, sharey=True, squeeze=False)
     for panel, curve in zip(panels.flat, curves, strict=False):

@@ -11,11 +11,18 @@ FORMATS = ("svg", "png", "pdf", "dot")
 
 
 def draw(lattice: Lattice, path: PathLike, *, arcs: int = ARCS) -> None:
-    """Write a picture, as `.svg`, `.png`, `.pdf` or `.dot`, with the best path marked.
+    """Draw a lattice, with its best path marked, and write the picture to a file.
 
-    A larger lattice is pruned to its best paths that fit in `arcs` arcs.
+    Args:
+        lattice: the lattice to draw.
+        path: the file to write. Its suffix chooses the format: `.svg`, `.png`, `.pdf` or `.dot`.
+            `-` writes SVG to standard output.
+        arcs: the number of arcs to show. A larger lattice is pruned to the best paths that fit.
+
+    Raises:
+        InputError: if `path` has another suffix, or cannot be written.
     """
-    format = Path(path).suffix[1:].lower() if str(path) != "-" else "svg"
+    format = "svg" if str(path) == "-" else Path(path).suffix[1:].lower()
     if format not in FORMATS:
         raise InputError(f"{path}: a picture's name must end in .{', .'.join(FORMATS)}")
     picture = render(lattice, format, arcs)

@@ -1,4 +1,4 @@
-"""Minimum error rate training (Och 2003): the best weights for a fixed pool of hypotheses."""
+"""Minimum error rate training (MERT; Och 2003): the best weights for a fixed n-best pool."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,119 +9,181 @@ from fstlm.lattice.arrays import Floats, Ints, offsets
 from fstlm.lattice.kernel import kernel
 from fstlm.metrics.metric import Metric
 
-RESTARTS = 8
-SAMPLES = 32
-RANDOM_DIRECTIONS = 4
-NARROWEST = 1e-4  # a stretch of weights narrower than this is luck, or rounding
+RANDOM_RESTARTS = 8
+BOOTSTRAP_SAMPLES = 32
+RANDOM_DIRECTIONS = 4  # searched in each pass, besides the axes
+MIN_INTERVAL = 1e-4  # an optimum over a narrower interval of weights is luck, or rounding
+MIN_IMPROVEMENT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """Each sentence's hypotheses, one sentence after another.
+    """The n-best lists of a development set, one after another in flat arrays.
 
-    A hypothesis costs `fixed + scores @ weights`.
+    A hypothesis costs `fixed_costs + scores @ weights`. The *gain* of a set of weights is the
+    metric of each sentence's lowest-cost hypothesis, signed so that higher is better.
+
+    Attributes:
+        bounds: [sentences + 1], where each sentence's hypotheses start, and the last one's end.
+        fixed_costs: [hypotheses], the part of the cost that no tuned weight affects.
+        scores: [hypotheses, weights], the scores whose weights are tuned.
+        statistics: [hypotheses, statistics], the metric's sufficient statistics.
+        metric: the metric to optimise.
     """
 
-    bounds: Ints  # [sentences + 1]
-    fixed: Floats  # [hypotheses]
-    scores: Floats  # [hypotheses, weights]
-    statistics: Floats  # [hypotheses, statistics]
+    bounds: Ints
+    fixed_costs: Floats
+    scores: Floats
+    statistics: Floats
     metric: Metric
 
     @classmethod
-    def join(cls, sentences: Sequence[Floats], weights: int, metric: Metric) -> "Pool":
-        """From each sentence's rows: the fixed cost, the scores, the statistics."""
+    def join(cls, sentences: Sequence[Floats], weight_count: int, metric: Metric) -> "Pool":
+        """Build a pool from one array for each sentence.
+
+        An array has a row for each hypothesis: its fixed cost, its scores, then its statistics.
+        """
         rows = np.concatenate(sentences)
-        bounds = offsets(np.array([len(each) for each in sentences]))
-        return cls(bounds, rows[:, 0], rows[:, 1 : 1 + weights], rows[:, 1 + weights :], metric)
+        return cls(
+            bounds=offsets(np.array([len(sentence) for sentence in sentences])),
+            fixed_costs=rows[:, 0],
+            scores=rows[:, 1 : 1 + weight_count],
+            statistics=rows[:, 1 + weight_count :],
+            metric=metric,
+        )
 
     def gain(self, weights: Floats) -> float:
-        """The metric of the cheapest hypotheses, signed so that higher is better."""
-        return self.line_search(weights, 0 * weights, -1, 1)[1]
+        """Return the metric at these weights, signed so that higher is better."""
+        no_direction = 0 * weights
+        _, gain = self.line_search(weights, no_direction, -1, 1)
+        return gain
 
-    def profile(
-        self, weights: Floats, direction: Floats, least: float, most: float
+    def metric_along_line(
+        self, weights: Floats, direction: Floats, min_step: float, max_step: float
     ) -> tuple[Floats, Floats]:
-        """The steps along a line at which the metric changes, with both ends, and its values."""
-        costs, slopes = self.fixed + self.scores @ weights, self.scores @ direction
-        firsts, steps, losers, winners = _envelopes(self.bounds, costs, slopes, least, most)
+        """Compute the metric at `weights + step × direction`, for every step in a range.
+
+        Returns:
+            The steps at which a sentence's best hypothesis changes, with both ends of the range;
+            and the metric in each interval between them.
+        """
+        costs = self.fixed_costs + self.scores @ weights
+        slopes = self.scores @ direction
+        first_best, steps, old_best, new_best = _lower_envelopes(
+            self.bounds, costs, slopes, min_step, max_step
+        )
         order = np.argsort(steps, kind="stable")
-        changes = self.statistics[winners[order]] - self.statistics[losers[order]]
-        totals = np.cumsum(np.vstack((self.statistics[firsts].sum(axis=0), changes)), axis=0)
-        return np.concatenate(([least], steps[order], [most])), self.metric.score(totals)
+        first_totals = self.statistics[first_best].sum(axis=0)
+        changes = self.statistics[new_best[order]] - self.statistics[old_best[order]]
+        totals = np.cumsum(np.vstack((first_totals, changes)), axis=0)
+        edges = np.concatenate(([min_step], steps[order], [max_step]))
+        return edges, self.metric.score(totals)
 
     def line_search(
-        self, weights: Floats, direction: Floats, least: float, most: float
+        self, weights: Floats, direction: Floats, min_step: float, max_step: float
     ) -> tuple[float, float]:
-        """The best step between `least` and `most` along a line, exactly, and its gain."""
-        edges, scores = self.profile(weights, direction, least, most)
+        """Return the best step along a line, by Och's exact search, and the gain there.
+
+        The step is the middle of the best interval. Of intervals that tie, the widest wins.
+        """
+        edges, scores = self.metric_along_line(weights, direction, min_step, max_step)
+        widths = np.diff(edges)
         gains = self.metric.sign * scores
-        gains[np.diff(edges) < min(NARROWEST, np.diff(edges).max())] = -np.inf
-        best = np.lexsort((np.diff(edges), gains))[-1]
+        gains[widths < min(MIN_INTERVAL, widths.max())] = -np.inf
+        best = np.lexsort((widths, gains))[-1]
         return float(edges[best : best + 2].mean()), float(gains[best])
 
     def optimise(self, start: Floats, lower: Floats, upper: Floats) -> Floats:
-        """Good weights within a box.
+        """Return good weights between the bounds `lower` and `upper`.
 
-        The metric is jagged, and its highest peak is mostly luck. So from that peak, found by
-        climbs from `start` and from random places, each of many resampled sets of sentences climbs
-        to its own. The mean of those is returned.
+        Hill climbing from `start` and from random points finds the highest peak. But the metric is
+        jagged, and that peak is mostly luck. So the climb is continued from there on each of many
+        bootstrap samples of the sentences, and the mean of the results is returned.
         """
         random = np.random.default_rng(0)
-        starts = [start, *random.uniform(lower, upper, (RESTARTS, len(start)))]
-        climbs = [self._climb(weights, lower, upper, random) for weights in starts]
-        peak = max(climbs, key=self.gain)
-        samples = (self._resampled(random) for _ in range(SAMPLES))
-        return np.mean([pool._climb(peak, lower, upper, random) for pool in samples], axis=0)
+        starts = [start, *random.uniform(lower, upper, (RANDOM_RESTARTS, len(start)))]
+        peaks = [self._climb(weights, lower, upper, random) for weights in starts]
+        highest_peak = max(peaks, key=self.gain)
+        sample_peaks = []
+        for _ in range(BOOTSTRAP_SAMPLES):
+            sample = self._bootstrap_sample(random)
+            sample_peaks.append(sample._climb(highest_peak, lower, upper, random))
+        return np.mean(sample_peaks, axis=0)
 
-    def _resampled(self, random: np.random.Generator) -> "Pool":
-        count = len(self.bounds) - 1
-        times = np.bincount(random.integers(count, size=count), minlength=count)
-        statistics = self.statistics * np.repeat(times, np.diff(self.bounds))[:, None]
-        return replace(self, statistics=statistics)
+    def _bootstrap_sample(self, random: np.random.Generator) -> "Pool":
+        """Resample the sentences with replacement, by scaling each one's statistics."""
+        sentence_count = len(self.bounds) - 1
+        drawn = random.integers(sentence_count, size=sentence_count)
+        times_drawn = np.bincount(drawn, minlength=sentence_count)
+        multipliers = np.repeat(times_drawn, np.diff(self.bounds))
+        return replace(self, statistics=self.statistics * multipliers[:, None])
 
     def _climb(
         self, weights: Floats, lower: Floats, upper: Floats, random: np.random.Generator
     ) -> Floats:
-        gain, before = self.gain(weights), -np.inf
-        while gain > before:
-            before = gain
-            size = len(weights)
-            for way in np.vstack((np.eye(size), random.normal(size=(RANDOM_DIRECTIONS, size)))):
-                walls = (np.stack((lower, upper)) - weights)[:, way != 0] / way[way != 0]
-                least, most = walls.min(axis=0).max(), walls.max(axis=0).min()
-                step, found = self.line_search(weights, way, least, most)
-                if found > gain + 1e-9:
-                    weights, gain = weights + step * way, found
+        """Search along each axis and some random directions, until a whole pass gains nothing."""
+        axes = np.eye(len(weights))
+        gain = self.gain(weights)
+        previous_gain = -np.inf
+        while gain > previous_gain:
+            previous_gain = gain
+            random_directions = random.normal(size=(RANDOM_DIRECTIONS, len(weights)))
+            for direction in np.vstack((axes, random_directions)):
+                min_step, max_step = _step_range(weights, direction, lower, upper)
+                step, new_gain = self.line_search(weights, direction, min_step, max_step)
+                if new_gain > gain + MIN_IMPROVEMENT:
+                    weights = weights + step * direction
+                    gain = new_gain
         return weights
 
 
-@kernel
-def _envelopes(
-    bounds: Ints, costs: Floats, slopes: Floats, least: float, most: float
-) -> tuple[Ints, Floats, Ints, Ints]:
-    """Each sentence's cheapest hypothesis at the step `least`, and the changes up to `most`.
+def _step_range(
+    weights: Floats, direction: Floats, lower: Floats, upper: Floats
+) -> tuple[float, float]:
+    """Return the smallest and largest steps along `direction` that keep the weights in bounds."""
+    moves = direction != 0
+    distances = np.stack((lower, upper)) - weights
+    steps_to_bounds = distances[:, moves] / direction[moves]
+    return steps_to_bounds.min(axis=0).max(), steps_to_bounds.max(axis=0).min()
 
-    A change is its step, the hypothesis that was the cheapest, and the one that then is.
+
+@kernel
+def _lower_envelopes(
+    bounds: Ints, costs: Floats, slopes: Floats, min_step: float, max_step: float
+) -> tuple[Ints, Floats, Ints, Ints]:
+    """Follow each sentence's best hypothesis from `min_step` to `max_step`.
+
+    At a given step, a hypothesis costs `cost + step × slope`.
+
+    Returns:
+        Each sentence's best hypothesis at `min_step`. Then three arrays with an entry for each
+        change of best hypothesis: the step, the best before it, and the best after it.
     """
-    firsts = bounds[:-1].copy()
-    steps, losers, winners = [0.0][:0], [0][:0], [0][:0]
-    for sentence in range(len(firsts)):
-        low, high = bounds[sentence], bounds[sentence + 1]
-        leader = firsts[sentence] = low + np.argmin(costs[low:high] + least * slopes[low:high])
-        now = least
+    first_best = bounds[:-1].copy()
+    # Empty lists, written so that Numba knows their types.
+    steps = [0.0][:0]
+    old_best = [0][:0]
+    new_best = [0][:0]
+    for sentence in range(len(first_best)):
+        start, end = bounds[sentence], bounds[sentence + 1]
+        best = start + np.argmin(costs[start:end] + min_step * slopes[start:end])
+        first_best[sentence] = best
+        step = min_step
         while True:
-            step, heir = most, leader
-            for rival in range(low, high):
-                if slopes[rival] < slopes[leader]:
-                    crossing = (costs[rival] - costs[leader]) / (slopes[leader] - slopes[rival])
-                    if crossing < step:
-                        step, heir = crossing, rival
-            if heir == leader:
+            # Of the lines that fall faster than the best one, find the first to cross it.
+            next_step = max_step
+            next_best = best
+            for candidate in range(start, end):
+                if slopes[candidate] < slopes[best]:
+                    crossing = (costs[candidate] - costs[best]) / (slopes[best] - slopes[candidate])
+                    if crossing < next_step:
+                        next_step = crossing
+                        next_best = candidate
+            if next_best == best:
                 break
-            now = max(now, step)
-            steps.append(now)
-            losers.append(leader)
-            winners.append(heir)
-            leader = heir
-    return firsts, np.array(steps), np.array(losers, np.int64), np.array(winners, np.int64)
+            step = max(step, next_step)
+            steps.append(step)
+            old_best.append(best)
+            new_best.append(next_best)
+            best = next_best
+    return first_best, np.array(steps), np.array(old_best, np.int64), np.array(new_best, np.int64)

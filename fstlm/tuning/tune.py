@@ -1,4 +1,4 @@
-"""Finding the models' weights and the word penalty on a development set."""
+"""Tuning the models' weights and the word penalty on a development set."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -23,12 +23,20 @@ from fstlm.tuning.pool import SentencePool
 
 log = logging.getLogger(__name__)
 
-ROUNDS = 4  # and one for each weight
-NEAR = 0.1  # of a weight, or of the heaviest model's if that is larger
-SLIGHT = 0.1  # points of the metric
-ASTRAY = 0.5
+BASE_ROUNDS = 4  # the limit on rounds is this, plus one for each weight
 HYPOTHESES_PER_ROUND = 50
-REACH = 3.0  # a round moves a weight by at most this times the largest weight, or 1
+MAX_MOVE = 3.0  # a round moves a weight by at most this × the largest weight, or × 1 if larger
+CONVERGED_MOVE = 0.1  # as a fraction of the weight, or of the largest model weight if larger
+CONVERGED_GAIN = 0.1  # in points of the metric
+LAST_ROUND_MARGIN = 0.5  # how many points below the best round the last may be, and still be kept
+
+
+class _Round(NamedTuple):
+    """The outcome of one search of the development set."""
+
+    weights: dict[str, float]
+    gain: float  # the metric, signed so that higher is better
+    report: Report
 
 
 def tune(
@@ -43,102 +51,160 @@ def tune(
     vary: Iterable[str] = (),
     plot: PathLike | None = None,
 ) -> dict[str, float]:
-    """Find weights for a rescorer, starting from its own; give them to it, and return them.
+    """Tune the models' weights and the word penalty on a development set, by MERT.
 
-    Each round searches the lattices, adds the best hypotheses to a pool, and takes the weights
-    that are best on the pool, until they settle. The weights returned have been searched with, so
-    they suit the rescorer's beam or n-best size. The other settings are those of `evaluate`.
+    Each round searches the lattices, adds the best hypotheses to a pool, and finds the weights that
+    are best on that pool, until the weights converge. The weights that are returned were used in
+    one of the searches, so they suit the rescorer's beam or n-best size.
 
     Args:
-        lattices: for a Decoder, its sources.
-        vary: scores of the lattices to tune, besides the models' and the word penalty.
-        plot: where to draw the metric against each weight, as PNG, SVG or PDF.
+        lattices: the development set's lattices or, for a Decoder, its sources.
+        references: one or more files of references, matched to the lattices by key or line by line.
+        rescorer: the Rescorer or Decoder to tune. Tuning starts from its weights, and replaces them
+            with the result.
+        metric: `bleu` or `wer`.
+        lowercase: whether the metric ignores case.
+        tokenise: for BLEU, the name of one of sacreBLEU's tokenisers.
+        keyed: whether each reference starts with a key. By default this is detected, as in
+            `evaluate`.
+        vary: the names of scores in the lattices whose weights are to be tuned as well.
+        plot: a `.png`, `.svg` or `.pdf` file in which to plot the metric against each weight.
+
+    Returns:
+        The rescorer's new weights, by the name of each score.
+
+    Raises:
+        InputError: if the references do not match the lattices, `vary` names a score that they
+            lack, or the metric or the plot's format is unknown.
     """
     measure = choose_metric(metric, lowercase, tokenise)
-    given: Any = as_sources(lattices) if isinstance(rescorer, Decoder) else lattices
-    held = list(given)
-    meant = references_of(references, [lattice.key for lattice in held], keyed)
-    sentences = [SentencePool(lattice, r, measure) for lattice, r in zip(held, meant, strict=True)]
-    further = [vary] if isinstance(vary, str) else vary
-    own = [COVERAGE] if isinstance(rescorer, Decoder) and rescorer.takes_audio else []
-    names = list(dict.fromkeys([*rescorer.names, WORDS, *own, *further]))
-    rescorer.weights = rescorer.weights | _starting_weights(held, rescorer, names)
+    stream: Any = as_sources(lattices) if isinstance(rescorer, Decoder) else lattices
+    inputs = list(stream)
+    keys = [search_input.key for search_input in inputs]
+    reference_sets = references_of(references, keys, keyed)
+    sentences = [
+        SentencePool(search_input, reference_set, measure)
+        for search_input, reference_set in zip(inputs, reference_sets, strict=True)
+    ]
+
+    names = _names_to_tune(rescorer, vary)
+    rescorer.weights = rescorer.weights | _starting_weights(inputs, rescorer, names)
     with plotting(plot, metric.upper()) as curves:
-        pool = _search_in_rounds(sentences, rescorer, names, measure, metric.upper())
+        pool = _run_rounds(sentences, rescorer, names, measure, metric.upper())
         curves += _curves(pool, {name: rescorer.weights[name] for name in names})
     return dict(rescorer.weights)
 
 
-def _search_in_rounds(
-    sentences: Sequence[SentencePool],
-    rescorer: Rescorer | Decoder,
-    names: Sequence[str],
-    measure: Metric,
-    title: str,
-) -> Pool:
-    """Leave the rescorer with the best weights found for these scores, the models' first."""
-    weights, models = rescorer.weights, len(rescorer.names)
-    rounds: list[_Round] = []
-    searched = sentences
-    search = rescorer.decode if isinstance(rescorer, Decoder) else rescorer.rescore
-    for _ in range(ROUNDS + len(names)):
-        rescorer.weights = weights
-        point = np.array([weights[name] for name in names])
-        results = search([sentence.given for sentence in searched], HYPOTHESES_PER_ROUND)
-        for sentence, result in zip(searched, results, strict=True):
-            sentence.add(result.hypotheses, names, point)
-        searched = [sentence for sentence in searched if sentence.pool]
-        score = float(measure.score(np.sum([sentence.latest for sentence in sentences], axis=0)))
-        rounds.append(_Round(weights, measure.sign * score, rescorer.report))
-        shown = ", ".join(f"{name} {weights[name]:g}" for name in names)
-        log.info("round %d: %s: %s %.2f", len(rounds), shown, title, score)
-
-        pool = Pool.join([sentence.rows(len(names)) for sentence in sentences], len(names), measure)
-        reach = REACH * max(1, np.abs(point).max())
-        lower = point - reach
-        if models == 1:
-            lower[0] = max(lower[0], min(0, point[0]))
-        found = pool.optimise(point, lower, point + reach)
-        if _settled(pool, point, found, np.abs(point[:models]).max(initial=not models)):
-            break
-        weights = weights | dict(zip(names, found.round(5).tolist(), strict=True))
-
-    best = max(rounds, key=lambda each: each.gain)
-    if rounds[-1].gain >= max(rounds[0].gain, best.gain - ASTRAY):
-        best = rounds[-1]  # which had the fullest pool
-    log.info("keeping round %d: %s %.2f", rounds.index(best) + 1, title, abs(best.gain))
-    rescorer.weights, rescorer.report = best.weights, rounds[0].report  # which saw every lattice
-    return pool
+def _names_to_tune(rescorer: Rescorer | Decoder, vary: Iterable[str]) -> list[str]:
+    """List the scores to tune, each once: the models', the word count, then any others."""
+    names = [*rescorer.names, WORDS]
+    if isinstance(rescorer, Decoder) and rescorer.takes_audio:
+        names.append(COVERAGE)
+    names.extend([vary] if isinstance(vary, str) else vary)
+    return list(dict.fromkeys(names))
 
 
 def _starting_weights(
-    held: Sequence[object], rescorer: Rescorer | Decoder, names: Sequence[str]
+    inputs: Sequence[object], rescorer: Rescorer | Decoder, names: Sequence[str]
 ) -> dict[str, float]:
-    lattices = (each for each in held if isinstance(each, Lattice) and each.arcs)
-    own = next((lattice.weights() for lattice in lattices), {WORDS: 0.0})
-    known = own | rescorer.weights
-    if missing := [name for name in names if name not in known]:
-        raise InputError(f"there is no score {missing[0]!r} to tune, only {', '.join(known)}")
+    """Return each score's weight in the rescorer, or else in the first lattice that has arcs."""
+    lattice_weights = (item.weights() for item in inputs if isinstance(item, Lattice) and item.arcs)
+    known = next(lattice_weights, {WORDS: 0.0}) | rescorer.weights
+    for name in names:
+        if name not in known:
+            raise InputError(f"there is no score {name!r} to tune, only {', '.join(known)}")
     return {name: known[name] for name in names}
 
 
+def _run_rounds(
+    sentences: Sequence[SentencePool],
+    rescorer: Rescorer | Decoder,
+    names: Sequence[str],
+    metric: Metric,
+    metric_name: str,
+) -> Pool:
+    """Alternate search and MERT, leave the best weights in the rescorer, and return the pool."""
+    weights = rescorer.weights
+    model_count = len(rescorer.names)
+    rounds: list[_Round] = []
+    searchable = sentences
+    for _ in range(BASE_ROUNDS + len(names)):
+        rescorer.weights = weights
+        current = np.array([weights[name] for name in names])
+        _search(searchable, rescorer, names, current)
+        searchable = [sentence for sentence in searchable if sentence.has_hypotheses]
+
+        totals = np.sum([sentence.latest_statistics for sentence in sentences], axis=0)
+        score = float(metric.score(totals))
+        rounds.append(_Round(weights, metric.sign * score, rescorer.report))
+        weights_text = ", ".join(f"{name} {weights[name]:g}" for name in names)
+        log.info("round %d: %s: %s %.2f", len(rounds), weights_text, metric_name, score)
+
+        pool = Pool.join([sentence.rows(len(names)) for sentence in sentences], len(names), metric)
+        lower, upper = _weight_bounds(current, model_count)
+        proposed = pool.optimise(current, lower, upper)
+        if _has_converged(pool, current, proposed, model_count):
+            break
+        weights = weights | dict(zip(names, proposed.round(5).tolist(), strict=True))
+
+    kept = _choose_round(rounds)
+    log.info("keeping round %d: %s %.2f", rounds.index(kept) + 1, metric_name, abs(kept.gain))
+    rescorer.weights = kept.weights
+    rescorer.report = rounds[0].report  # only the first round is sure to search every lattice
+    return pool
+
+
+def _search(
+    sentences: Sequence[SentencePool],
+    rescorer: Rescorer | Decoder,
+    names: Sequence[str],
+    weights: Floats,
+) -> None:
+    """Search each sentence, and add its n-best list to its pool. `weights` are the rescorer's."""
+    search = rescorer.decode if isinstance(rescorer, Decoder) else rescorer.rescore
+    results = search([sentence.search_input for sentence in sentences], HYPOTHESES_PER_ROUND)
+    for sentence, result in zip(sentences, results, strict=True):
+        sentence.add(result.hypotheses, names, weights)
+
+
+def _weight_bounds(weights: Floats, model_count: int) -> tuple[Floats, Floats]:
+    """Return the lowest and highest values that one round may give each weight.
+
+    If there is only one model, its weight may not become negative, or more negative than it is.
+    """
+    max_move = MAX_MOVE * max(1, np.abs(weights).max())
+    lower = weights - max_move
+    if model_count == 1:
+        lower[0] = max(lower[0], min(0, weights[0]))
+    return lower, weights + max_move
+
+
+def _has_converged(pool: Pool, current: Floats, proposed: Floats, model_count: int) -> bool:
+    """Return whether the proposed weights are near the current ones, and hardly any better."""
+    largest_model_weight = np.abs(current[:model_count]).max() if model_count else 1.0
+    tolerances = CONVERGED_MOVE * np.maximum(np.abs(current), largest_model_weight)
+    is_near = bool((np.abs(proposed - current) <= tolerances).all())
+    return is_near and pool.gain(proposed) < pool.gain(current) + CONVERGED_GAIN
+
+
+def _choose_round(rounds: Sequence[_Round]) -> _Round:
+    """Return the last round, whose weights came from the fullest pool, unless it went wrong.
+
+    If the last is worse than the first, or well below the best, return the best.
+    """
+    best = max(rounds, key=lambda round: round.gain)
+    if rounds[-1].gain >= max(rounds[0].gain, best.gain - LAST_ROUND_MARGIN):
+        return rounds[-1]
+    return best
+
+
 def _curves(pool: Pool, weights: dict[str, float]) -> list[Curve]:
-    """The metric on the pool, as one weight moves and the others stay."""
-    point, curves = np.array(list(weights.values())), []
-    for (name, weight), direction in zip(weights.items(), np.eye(len(point)), strict=True):
-        reach = max(abs(weight), float(np.median(np.abs(point)))) or 1
-        steps, scores = pool.profile(point, direction, -reach, reach)
+    """Compute the metric on the pool as each weight varies, with the others held fixed."""
+    vector = np.array(list(weights.values()))
+    median_size = float(np.median(np.abs(vector)))
+    curves = []
+    for (name, weight), axis in zip(weights.items(), np.eye(len(vector)), strict=True):
+        half_range = max(abs(weight), median_size) or 1
+        steps, scores = pool.metric_along_line(vector, axis, -half_range, half_range)
         curves.append(Curve(name, weight, weight + steps, scores))
     return curves
-
-
-def _settled(pool: Pool, point: Floats, found: Floats, heaviest: float) -> bool:
-    """Whether new weights are near the old, and no better to speak of."""
-    near = np.abs(found - point) <= NEAR * np.maximum(np.abs(point), heaviest)
-    return bool(near.all()) and pool.gain(found) < pool.gain(point) + SLIGHT
-
-
-class _Round(NamedTuple):
-    weights: dict[str, float]
-    gain: float  # the metric, signed so that higher is better
-    report: Report
