@@ -1,34 +1,37 @@
-"""The errors that users can cause."""
+"""The errors that bad input causes, and ways to add context to their messages."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
 class InputError(Exception):
-    """A file, lattice or setting cannot be used. The message gives the place and the cause."""
+    """A file, lattice or setting cannot be used.
+
+    The message names the file, the line or key, and the cause, and can be shown to a user as it is.
+    """
 
 
 class ModelNotFoundError(InputError):
-    """A worker cannot see the files of a model that the command has opened."""
+    """A worker cannot find the files of a model that the main process has opened."""
 
 
 @contextmanager
-def error_context(place: object) -> Iterator[None]:
-    """Put a place before the message of any `InputError` from the block."""
+def error_context(location: object) -> Iterator[None]:
+    """Prefix `location`, such as a file name, to the message of any `InputError` in the block."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from error
+        raise InputError(f"{location}: {error}") from error
 
 
 def cause_of(error: Exception) -> str:
-    """What went wrong, without the path that the system repeats."""
+    """Return an exception's message, without the error number and path that an OSError adds."""
     return getattr(error, "strerror", None) or str(error)
 
 
 @contextmanager
 def requires_extra(extra: str) -> Iterator[None]:
-    """Say what to install if an import in the block fails."""
+    """Turn a failed import in the block into an `InputError` that names the extra to install."""
     try:
         yield
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""Reading files that may be compressed, and writing files that appear only when complete."""
+"""Reading files that may be compressed, and writing files atomically."""
 
 import glob
 import json
@@ -20,63 +20,83 @@ Paths = PathLike | Iterable[PathLike]
 
 
 def as_list(paths: Paths) -> list[PathLike]:
-    """One path or several, as a list."""
+    """Return a list of paths, given either one path or several."""
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 @contextmanager
 def reading(path: PathLike, offset: int = 0, name: str = "") -> Iterator[Stream]:
-    """The decompressed bytes of a file, or of standard input for `-`. Errors get its name."""
+    """Open a file as a stream of decompressed bytes.
+
+    Any `InputError` raised in the block is prefixed with the file's name.
+
+    Args:
+        path: the file, or `-` for standard input.
+        offset: the byte at which to start.
+        name: what messages call the file, if not its path.
+    """
     with error_context(name or name_of_file(path)), ExitStack() as stack:
         try:
             file = stack.enter_context(xopen(os.fspath(path), "rb", threads=0))
             if offset:
                 file.seek(offset)
-        except Exception as error:  # each decompressor has a class of its own
+        except Exception as error:  # each decompressor has its own exception class
             raise InputError(f"cannot be read: {cause_of(error)}") from error
         yield Stream(file)
 
 
 def name_of_file(path: PathLike) -> str:
-    return "standard input" if os.fspath(path) == "-" else printable(os.fspath(path))
+    """Return the name to show for a path in messages."""
+    return "standard input" if os.fspath(path) == "-" else printable_name(os.fspath(path))
 
 
-def printable(name: str) -> str:
-    """A file's name, which need not be UTF-8, as text that can be written."""
+def printable_name(name: str) -> str:
+    """Return a file name with any bytes that are not UTF-8 replaced, so that it can be printed."""
     return os.fsencode(name).decode(errors="replace")
 
 
-def decode(text: bytes) -> str:
-    """UTF-8 as text with composed accents."""
+def decode_utf8(data: bytes) -> str:
+    """Decode UTF-8 and normalise it to NFC. Raise InputError for any other encoding."""
     try:
-        if b"\0" not in text:  # as UTF-16 has
-            return unicodedata.normalize("NFC", text.decode())
+        if b"\0" not in data:  # UTF-16 can pass for UTF-8, but has zero bytes
+            return unicodedata.normalize("NFC", data.decode())
     except UnicodeDecodeError:
         pass
     raise InputError("not UTF-8 text; save the file as UTF-8")
 
 
 def read_lines(path: PathLike) -> Iterator[str]:
-    """The lines of a text file, less blanks at either end. Only a newline ends a line."""
+    """Yield a text file's lines, stripped of surrounding white space. Only a newline ends one."""
     with reading(path) as stream:
         yield from decode_lines(stream)
 
 
 def decode_lines(stream: Stream) -> Iterator[str]:
-    for number, line in enumerate(stream.lines(), 1):
+    """Yield a stream's lines as text. Raise InputError, with the line number, if not UTF-8."""
+    for line_number, line in enumerate(stream.lines(), 1):
         try:
-            text = decode(line)
+            text = decode_utf8(line)
         except InputError as error:
-            raise InputError(f"line {number}: {error}") from None
+            raise InputError(f"line {line_number}: {error}") from None
         yield text
 
 
-def read_json(path: PathLike, version: int) -> dict[str, Any]:
-    """The object in a JSON file, less its `version`, which may be at most the one given."""
-    return parse_json("\n".join(read_lines(path)), path, version)
+def read_json(path: PathLike, max_version: int) -> dict[str, Any]:
+    """Read a file that holds a versioned JSON object, and check it as `parse_json` does."""
+    return parse_json("\n".join(read_lines(path)), path, max_version)
 
 
-def parse_json(text: str, path: PathLike, version: int) -> dict[str, Any]:
+def parse_json(text: str, path: PathLike, max_version: int) -> dict[str, Any]:
+    """Parse a JSON object, and return it without its `version` key, which defaults to 1.
+
+    Args:
+        text: the JSON.
+        path: the file that it came from, for messages.
+        max_version: the latest format version that the caller can read.
+
+    Raises:
+        InputError: if the text is not a JSON object, or has a version that cannot be read.
+    """
     try:
         content = json.loads(text)
     except json.JSONDecodeError as error:
@@ -85,51 +105,57 @@ def parse_json(text: str, path: PathLike, version: int) -> dict[str, Any]:
         raise InputError(f"{path}: is nested too deeply or has too long a number") from error
     if not isinstance(content, dict):
         raise InputError(f'{path}: expected a JSON object, as in {{"name": 1}}')
-    found = content.pop("version", 1)
-    if found not in range(1, version + 1):
+    version = content.pop("version", 1)
+    if version not in range(1, max_version + 1):
         raise InputError(
-            f"{path}: has format version {found!r}, and this fstlm reads up to {version}; "
+            f"{path}: has format version {version!r}, and this fstlm reads up to {max_version}; "
             "upgrade fstlm"
         )
     return content
 
 
 def json_bytes(content: Mapping[str, Any]) -> bytes:
-    """An object as an indented JSON file."""
+    """Serialise a mapping as indented JSON in UTF-8, with a final newline."""
     return (json.dumps(content, indent=2, ensure_ascii=False) + "\n").encode()
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """A scratch path to write, which takes the place of `path` if the block ends well."""
-    final = Path(path).resolve()
-    scratch = final.with_name(f".{os.getpid()}.partial.{final.name}")
+    """Yield a temporary path to write to, and rename it to `path` if the block succeeds."""
+    destination = Path(path).resolve()
+    temporary = destination.with_name(f".{os.getpid()}.partial.{destination.name}")
     try:
-        final.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        scratch.replace(final)
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        temporary.replace(destination)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {cause_of(error)}") from error
     finally:
-        if scratch.exists():
-            scratch.unlink()
+        if temporary.exists():
+            temporary.unlink()
 
 
-def remove_partial_files(final: Path) -> None:
-    """Those that a killed process was writing for this file."""
-    for scratch in final.parent.glob(f".*.partial.{glob.escape(final.name)}"):
-        scratch.unlink()
+def remove_partial_files(destination: Path) -> None:
+    """Delete the temporary files that killed processes left while writing `destination`."""
+    for temporary in destination.parent.glob(f".*.partial.{glob.escape(destination.name)}"):
+        temporary.unlink()
 
 
 def is_device(path: PathLike) -> bool:
-    """Whether a path is a pipe, a device or an open descriptor, which no file may replace."""
-    descriptor = os.fspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
-    return descriptor or (Path(path).exists() and not Path(path).is_file())
+    """Return whether a path is a pipe, a device or a file descriptor, which cannot be replaced.
+
+    Anything else that exists and is not a regular file, such as a folder, counts too.
+    """
+    is_descriptor = os.fspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+    return is_descriptor or (Path(path).exists() and not Path(path).is_file())
 
 
 @contextmanager
 def writing(path: PathLike) -> Iterator[BinaryIO]:
-    """A stream to a file, compressed as its name says, or to standard output for `-`."""
+    """Open a file, or standard output for `-`, for writing bytes.
+
+    A regular file is compressed if its extension says so, and appears only once it is complete.
+    """
     if os.fspath(path) == "-":
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
@@ -137,30 +163,31 @@ def writing(path: PathLike) -> Iterator[BinaryIO]:
         with Path(path).open("ab") as device:
             yield device
     else:
-        with replacing(path) as scratch, xopen(scratch, "wb", threads=0) as stream:
-            yield stream
+        with replacing(path) as temporary, xopen(temporary, "wb", threads=0) as file:
+            yield file
 
 
 def write_folder(folder: PathLike, files: Mapping[str, bytes]) -> None:
-    """Write files into a folder and leave its other files alone.
+    """Write files, given as contents by name, into a folder, and leave its other files alone.
 
-    None is put in place before all are written, and the first comes last, so a folder that has
-    its first file is complete.
+    All are written before any is renamed into place, and the first is renamed last. So a folder
+    that has the first file is complete.
     """
     with ExitStack() as stack:
         for name, content in files.items():
-            stack.enter_context(replacing(Path(folder, name))).write_bytes(content)
+            temporary = stack.enter_context(replacing(Path(folder, name)))
+            temporary.write_bytes(content)
 
 
 @contextmanager
 def silenced_stderr() -> Iterator[None]:
-    """Discard what compiled libraries write to standard error."""
+    """Discard what compiled libraries write to standard error during the block."""
     sys.stderr.flush()
-    saved = os.dup(2)
+    original_stderr = os.dup(2)
     try:
-        with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
+        with Path(os.devnull).open("wb") as devnull:
+            os.dup2(devnull.fileno(), 2)
         yield
     finally:
-        os.dup2(saved, 2)
-        os.close(saved)
+        os.dup2(original_stderr, 2)
+        os.close(original_stderr)

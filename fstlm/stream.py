@@ -1,4 +1,4 @@
-"""A file's bytes, which can be looked at before they are taken."""
+"""A buffered byte stream with look-ahead, which works on pipes and compressed files too."""
 
 import codecs
 import struct
@@ -12,67 +12,86 @@ MAX_LINE_BYTES = 2**29
 
 
 class Stream:
-    """Damage to a compressed file is an error only once the bytes before it have been taken."""
+    """A binary file whose next bytes can be inspected before they are consumed.
+
+    A read error, as from a damaged compressed file, is raised only after all the bytes before the
+    damage have been consumed.
+
+    Attributes:
+        position: the number of bytes consumed so far.
+    """
 
     def __init__(self, file: BinaryIO) -> None:
         self.position = 0
         self._read = getattr(file, "read1", file.read)
         self._buffer = bytearray()
-        self._damage: Exception | None = None
+        self._read_error: Exception | None = None
 
     def peek(self, count: int) -> bytes:
-        """The next bytes; fewer at the end of the file."""
-        while len(self._buffer) < count and self._damage is None:
+        """Return the next `count` bytes without consuming them, or fewer at the end of the file."""
+        while len(self._buffer) < count and self._read_error is None:
             try:
                 chunk = self._read(CHUNK)
-            except Exception as error:  # each decompressor has a class of its own
-                self._damage, chunk = error, b""
+            except Exception as error:  # each decompressor has its own exception class
+                self._read_error = error
+                break
             if not chunk:
                 break
             self._buffer += chunk
         return bytes(memoryview(self._buffer)[:count])
 
     def take(self, count: int) -> bytes:
-        taken = self.peek(count)
-        if len(taken) < count:
-            raise self.cut_short()
+        """Consume and return exactly `count` bytes. Raise InputError if the file ends first."""
+        data = self.peek(count)
+        if len(data) < count:
+            raise self.truncation_error()
         self.skip(count)
-        return taken
+        return data
+
+    def take_up_to(self, count: int) -> bytes:
+        """Consume and return `count` bytes, or fewer at the end of the file."""
+        data = self.peek(count)
+        self.skip(len(data))
+        return data
 
     def skip(self, count: int) -> None:
-        """Pass over bytes that have been peeked at."""
+        """Consume `count` bytes that `peek` has already returned."""
         del self._buffer[:count]
         self.position += count
 
-    def unpack(self, layout: str) -> tuple[Any, ...]:
-        """Little-endian numbers, as `struct` names them."""
-        return struct.unpack("<" + layout, self.take(struct.calcsize("<" + layout)))
+    def unpack(self, struct_format: str) -> tuple[Any, ...]:
+        """Consume and return little-endian numbers, described by a `struct` format string."""
+        little_endian = "<" + struct_format
+        return struct.unpack(little_endian, self.take(struct.calcsize(little_endian)))
 
     def at_end(self) -> bool:
-        if not self.peek(1) and self._damage:
-            raise self.cut_short()
+        """Return whether no bytes are left. Raise InputError if damage is what ends the file."""
+        if not self.peek(1) and self._read_error:
+            raise self.truncation_error()
         return not self._buffer
 
-    def cut_short(self) -> InputError:
-        place = f"byte {self.position + len(self._buffer)}"
-        if self._damage:
-            return InputError(f"cannot be read beyond {place}: {cause_of(self._damage)}")
-        return InputError(f"the file is cut short at {place}")
+    def truncation_error(self) -> InputError:
+        """Return the error to raise when the file ends, or becomes unreadable, too early."""
+        end = self.position + len(self._buffer)
+        if self._read_error:
+            return InputError(f"cannot be read beyond byte {end}: {cause_of(self._read_error)}")
+        return InputError(f"the file is cut short at byte {end}")
 
     def lines(self) -> Iterator[bytes]:
-        """The lines that are left, less blanks at either end and byte-order marks."""
-        unfinished: list[bytes] = []
+        """Yield the remaining lines, stripped of byte-order marks and surrounding white space."""
+        pieces: list[bytes] = []  # of the line whose newline has not been read yet
         while not self.at_end():
-            first, *others = self.take(len(self.peek(CHUNK))).split(b"\n")
-            unfinished.append(first)
-            if sum(map(len, unfinished)) > MAX_LINE_BYTES:
+            first, *others = self.take_up_to(CHUNK).split(b"\n")
+            pieces.append(first)
+            if sum(map(len, pieces)) > MAX_LINE_BYTES:
                 raise InputError(
                     f"the line at byte {self.position} is beyond the limit of "
                     f"{MAX_LINE_BYTES >> 20} MB"
                 )
             if others:
-                for line in (b"".join(unfinished), *others[:-1]):
+                for line in (b"".join(pieces), *others[:-1]):
                     yield line.removeprefix(codecs.BOM_UTF8).strip()
-                unfinished = others[-1:]
-        if last := b"".join(unfinished).removeprefix(codecs.BOM_UTF8):
-            yield last.strip()
+                pieces = others[-1:]
+        last_line = b"".join(pieces).removeprefix(codecs.BOM_UTF8)
+        if last_line:
+            yield last_line.strip()

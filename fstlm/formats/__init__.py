@@ -1,1 +1,1 @@
-"""Files: one module for each format, behind `read_lattices` and `write_lattices`."""
+"""File formats, one module each. `read_lattices` and `write_lattices` choose among them."""

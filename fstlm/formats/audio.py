@@ -1,4 +1,4 @@
-"""Recordings, and Kaldi's `wav.scp` that lists them."""
+"""Reading WAV and FLAC recordings, and the Kaldi `wav.scp` files that list them."""
 
 import os
 from pathlib import Path
@@ -9,36 +9,43 @@ from numpy.typing import NDArray
 from fstlm.errors import InputError, cause_of, error_context, requires_extra
 from fstlm.files import PathLike, name_of_file, read_lines
 
-RATE = 16_000
+RATE = 16_000  # samples a second
 MAX_SECONDS = 120
-SHORTEST = 0.1  # seconds
-QUIETEST = 2e-4  # from peak to peak: a few steps of 16-bit audio
-SUFFIXES = ".wav", ".flac"
+MIN_SECONDS = 0.1
+MIN_PEAK_TO_PEAK = 2e-4  # a few quantisation steps of 16-bit audio
+AUDIO_SUFFIXES = (".wav", ".flac")
 
 Samples = NDArray[np.float32]
 
 
 class SilenceError(InputError):
-    """A recording can be read, and has nothing to hear."""
+    """A recording is readable, but silent or too short to hold speech."""
 
 
 def read_recordings(script: PathLike) -> dict[str, str]:
-    """The file of each key. A recording in the script's place stands for itself."""
-    if Path(script).suffix.lower() in SUFFIXES:
+    """Read a `wav.scp`, and return the path of each utterance's recording, by key.
+
+    If `script` is itself a WAV or FLAC file, it is the only recording, and its stem is the key.
+    """
+    if Path(script).suffix.lower() in AUDIO_SUFFIXES:
         return {Path(script).stem: os.fspath(script)}
-    files: dict[str, str] = {}
-    for number, line in enumerate(read_lines(script), 1):
-        if line.strip():
-            key, name, *_ = *line.split(None, 1), ""
-            if key in files:
-                raise InputError(f"{name_of_file(script)}: line {number}: {key!r} is listed twice")
-            # Kaldi looks from the working folder; a script that was moved has its files beside it.
-            places = name, os.fspath(Path(script).parent / name)
-            files[key] = next(filter(os.path.isfile, places), name)
-    return files
+    recordings: dict[str, str] = {}
+    for line_number, line in enumerate(read_lines(script), 1):
+        if not line.strip():
+            continue
+        key, *rest = line.split(None, 1)
+        if key in recordings:
+            raise InputError(f"{name_of_file(script)}: line {line_number}: {key!r} is listed twice")
+        path = rest[0] if rest else ""
+        # Kaldi resolves paths from the working folder. Beside the script is the second choice, in
+        # case the two were moved together.
+        candidates = (path, os.fspath(Path(script).parent / path))
+        recordings[key] = next(filter(os.path.isfile, candidates), path)
+    return recordings
 
 
 def check_libraries() -> None:
+    """Raise InputError, saying what to install, if a package for reading audio is missing."""
     with requires_extra("speech"):
         import kaldi_native_fbank  # noqa: F401
         import soundfile  # noqa: F401
@@ -46,10 +53,16 @@ def check_libraries() -> None:
 
 
 def read_samples(path: PathLike, max_seconds: float = MAX_SECONDS) -> Samples:
-    """At `RATE`, between -1 and 1, with the channels averaged."""
+    """Read a recording as samples from -1 to 1, mixed down to mono and resampled to `RATE`.
+
+    Raises:
+        SilenceError: if it is silent or very short.
+        InputError: if it cannot be read, or is longer than `max_seconds`.
+    """
     import soundfile
 
-    if not (name := name_of_file(path)):
+    name = name_of_file(path)
+    if not name:
         raise InputError("no file is named for it")
     with error_context(name):
         if name.endswith("|"):
@@ -66,13 +79,13 @@ def read_samples(path: PathLike, max_seconds: float = MAX_SECONDS) -> Samples:
             raise InputError(f"is longer than {max_seconds:g} seconds; cut it into utterances")
         if not np.isfinite(samples).all():
             raise InputError("has NaN or infinity among its samples")
-    if len(samples) < SHORTEST * rate or np.ptp(samples) < QUIETEST:
-        raise SilenceError(f"{name}: is silent, or shorter than {SHORTEST:g} seconds")
+    if len(samples) < MIN_SECONDS * rate or np.ptp(samples) < MIN_PEAK_TO_PEAK:
+        raise SilenceError(f"{name}: is silent, or shorter than {MIN_SECONDS:g} seconds")
     return resampled(samples, rate)
 
 
 def resampled(samples: Samples, rate: float) -> Samples:
-    """From that rate to `RATE`."""
+    """Resample audio from `rate` samples a second to `RATE`."""
     import soxr
 
     return samples if rate == RATE else soxr.resample(samples, rate, RATE)

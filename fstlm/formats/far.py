@@ -1,51 +1,63 @@
-"""OpenFst's archives: each entry is a key and an FST."""
+"""OpenFst's FST archives (FAR), in which each entry is a key followed by a binary FST."""
 
 import struct
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from fstlm.errors import InputError
-from fstlm.formats.openfst import Machine, fst_bytes
-from fstlm.formats.source import Source
+from fstlm.formats.lattice_file import LatticeFile
+from fstlm.formats.openfst import BinaryFst, fst_bytes
 from fstlm.formats.symbol_tables import pack_string, read_string
 from fstlm.lattice.lattice import Lattice
 from fstlm.stream import Stream
 
-# A table ends with the number of entries, the position of each, and that number again.
-TABLE = struct.pack("<ii", 2125656924, 1)
-# A list ends with an empty key.
-LIST = struct.pack("<ii", 5656924, 1)
+# A header is a magic number and a version.
+# An STTable ends with an index: the number of entries, the position of each, and the number again.
+STTABLE_HEADER = struct.pack("<ii", 2125656924, 1)
+# An STList ends with an empty key.
+STLIST_HEADER = struct.pack("<ii", 5656924, 1)
+HEADER_BYTES = len(STTABLE_HEADER)
 
 
 def is_far(head: bytes) -> bool:
-    return head.startswith((TABLE, LIST))
+    """Return whether a file's first bytes are those of a FAR."""
+    return head.startswith((STTABLE_HEADER, STLIST_HEADER))
 
 
-def read_far(source: Source) -> Iterator[Lattice]:
-    stream, entries = source.stream, 0
-    kind = stream.take(len(TABLE))
-    if kind not in (TABLE, LIST):
+def read_far(file: LatticeFile) -> Iterator[Lattice]:
+    """Yield the lattices of a FAR of either type, in the order in which they are stored."""
+    stream = file.stream
+    header = stream.take(HEADER_BYTES)
+    if not is_far(header):
         raise InputError("is not an OpenFst archive")
-    while not _is_past_last(stream, kind, entries):
+    entries_read = 0
+    while not _is_after_last_entry(stream, header, entries_read):
         key = read_string(stream)
         try:
-            machine = Machine.read(stream)
+            fst = BinaryFst.read(stream)
         except InputError as error:
-            yield source.unreadable(key, f"{error}; nothing after it can be read")
+            yield file.unreadable(key, f"{error}; nothing after it can be read")
             return
-        yield source.attempt(key, machine.to_lattice, key, source)
-        entries += 1
+        yield file.try_build(key, fst.to_lattice, key, file)
+        entries_read += 1
 
 
-def _is_past_last(stream: Stream, kind: bytes, entries: int) -> bool:
-    ending = bytes(4) if kind == LIST else struct.pack("<qq", entries, len(TABLE) * (entries > 0))
+def _is_after_last_entry(stream: Stream, header: bytes, entries_read: int) -> bool:
+    """Return whether the stream has reached an STList's empty key or an STTable's index."""
+    if header == STLIST_HEADER:
+        ending = pack_string("")
+    else:
+        first_position = HEADER_BYTES if entries_read else 0  # an empty index is two zeros
+        ending = struct.pack("<qq", entries_read, first_position)
     return stream.peek(len(ending)) == ending
 
 
-def write_far(lattices: Iterable[Lattice], file: BinaryIO) -> None:
-    """A table, in the order given. OpenFst can look keys up only if that is their sorted order."""
-    positions, position = [], file.write(TABLE)
+def write_far(lattices: Iterable[Lattice], output: BinaryIO) -> None:
+    """Write lattices as an STTable, in order. OpenFst can look keys up only if they are sorted."""
+    positions = []
+    position = output.write(STTABLE_HEADER)
     for lattice in lattices:
         positions.append(position)
-        position += file.write(pack_string(lattice.key) + fst_bytes(lattice))
-    file.write(struct.pack(f"<{len(positions) + 2}q", len(positions), *positions, len(positions)))
+        position += output.write(pack_string(lattice.key) + fst_bytes(lattice))
+    index = [len(positions), *positions, len(positions)]
+    output.write(struct.pack(f"<{len(index)}q", *index))

@@ -1,4 +1,4 @@
-"""Folders with one lattice a file."""
+"""Folders of lattice files: which files to read, in what order, and with what keys."""
 
 import logging
 import re
@@ -10,90 +10,129 @@ from fstlm.lattice.lattice import Lattice
 
 log = logging.getLogger(__name__)
 
-COMPRESSED = {".gz", ".xz", ".bz2", ".zst"}
+COMPRESSION_SUFFIXES = {".gz", ".xz", ".bz2", ".zst"}
 LATTICE_SUFFIXES = {".fst", ".far", ".lat", ".att", ".slf", ".htk", ".plf", ".ark", ".nbest"}
-EXTENSIONS = COMPRESSED | LATTICE_SUFFIXES | {".txt", ".text", ".bin", ".scp"}
-NOT_LATTICES = {".syms", ".sym", ".isyms", ".osyms", ".wmap", ".log"}
+KNOWN_SUFFIXES = COMPRESSION_SUFFIXES | LATTICE_SUFFIXES | {".txt", ".text", ".bin", ".scp"}
+NON_LATTICE_SUFFIXES = {".syms", ".sym", ".isyms", ".osyms", ".wmap", ".log"}
 KALDI_JOB = re.compile(r"lat\.([0-9]{1,9})")
+MAX_NAMES_SHOWN = 5
 
 
-def key_of(path: Path) -> str:
-    """A file's name without its extensions. Other dots stay, as in `talk.3.fst.gz`."""
-    key = Path(path.name)
-    if key.suffix not in EXTENSIONS and re.fullmatch(r"\.[a-z]{2,}", key.suffix):
-        return key.stem
-    while key.suffix in EXTENSIONS:
-        key = Path(key.stem)
-    return key.name
+def key_from_path(path: Path) -> str:
+    """Return a file's name without its extensions. Other dots stay: `a.3.fst.gz` gives `a.3`."""
+    name = Path(path.name)
+    if name.suffix not in KNOWN_SUFFIXES and re.fullmatch(r"\.[a-z]{2,}", name.suffix):
+        return name.stem
+    while name.suffix in KNOWN_SUFFIXES:
+        name = Path(name.stem)
+    return name.name
 
 
-def files_in(folder: Path) -> list[Path]:
+def list_files(folder: Path) -> list[Path]:
+    """Return the files directly in a folder, and log that any subfolders are skipped."""
     try:
         paths = list(folder.iterdir())
     except OSError as error:
         raise InputError(f"{folder}: cannot be read: {cause_of(error)}") from error
-    if inner := sorted(p.name for p in paths if p.is_dir() and not p.name.startswith(".")):
-        log.info("%s: its folders are passed over: %s", folder, _some(inner))
+    subfolders = [path.name for path in _without_hidden(paths) if path.is_dir()]
+    if subfolders:
+        log.info("%s: its folders are passed over: %s", folder, _abbreviate(subfolders))
     return [path for path in paths if not path.is_dir()]
 
 
 def lattice_files(paths: Iterable[Path]) -> list[Path]:
-    """Where some are numbered or named as lattices are, the others are logs and the like."""
-    files = [path for path in paths if not path.name.startswith(".")]
-    return sorted(list(filter(_is_named_as_lattices, files)) or files, key=_natural_order)
+    """Return those of a folder's files that hold lattices, in numeric order.
+
+    If some files are numbered or named like lattices, the rest are assumed to be logs and the like.
+    Otherwise every file that is not hidden counts.
+    """
+    visible = _without_hidden(paths)
+    named_like_lattices = [path for path in visible if _is_named_like_lattice(path)]
+    return sorted(named_like_lattices or visible, key=_natural_sort_key)
 
 
-def in_order(paths: Iterable[Path], folder: object) -> Iterator[Path | Lattice]:
-    """The lattices' files in numeric order, with an unreadable lattice for each missing number."""
-    visible = [path for path in paths if not path.name.startswith(".")]
-    if not (files := lattice_files(visible)):
+def lattice_files_with_gaps(paths: Iterable[Path], folder: str) -> Iterator[Path | Lattice]:
+    """Yield a folder's lattice files in order, and an unreadable lattice for each missing number.
+
+    Args:
+        paths: all the files in the folder.
+        folder: the folder's name, for messages.
+    """
+    visible = _without_hidden(paths)
+    files = lattice_files(visible)
+    if not files:
         raise InputError(f"{folder}: holds no files")
-    if others := sorted(path.name for path in set(visible) - set(files)):
-        log.info("%s: passed over as not lattices: %s", folder, _some(others))
-    keys = [key_of(path) for path in files]
-    if not all(map(_is_number, keys)):
-        jobs = [int(job[1]) for job in map(KALDI_JOB.fullmatch, keys) if job]
-        if gap := next((n for n, job in enumerate(jobs, 1) if job != n), None):
-            log.warning("%s: there is a gap: lat.%d is missing", folder, gap)
+    skipped = [path.name for path in set(visible) - set(files)]
+    if skipped:
+        log.info("%s: passed over as not lattices: %s", folder, _abbreviate(skipped))
+    keys = [key_from_path(path) for path in files]
+    if all(map(_is_number, keys)):
+        yield from _fill_gaps(files, keys, folder)
+    else:
+        _warn_of_missing_kaldi_job(keys, folder)
         yield from files
-        return
 
+
+def _fill_gaps(files: list[Path], keys: list[str], folder: str) -> Iterator[Path | Lattice]:
+    """Yield sorted, numbered files with a placeholder for each gap, so that no line shifts."""
     numbers = [int(key) for key in keys]
-    missing = numbers[-1] - numbers[0] + 1 - len(set(numbers))
-    if missing > len(files):  # these are names, not line numbers
+    missing_count = numbers[-1] - numbers[0] + 1 - len(set(numbers))
+    if missing_count > len(files):  # the numbers are names, and not line numbers
         log.warning(
-            "%s: %d numbers are missing between its files; none gets a line", folder, missing
+            "%s: %d numbers are missing between its files; none gets a line", folder, missing_count
         )
         yield from files
         return
     if numbers[0] > 1:
         log.warning("%s: the first file is number %d", folder, numbers[0])
-    for path, before, number in zip(files, [numbers[0] - 1, *numbers], numbers, strict=False):
-        if number == before:
+    key_width = min(map(len, keys))
+    previous = numbers[0] - 1
+    for path, number in zip(files, numbers, strict=True):
+        if number == previous:
             log.warning("%s: more than one file has the number %d", folder, number)
-        for gap in range(before + 1, number):
-            key = str(gap).zfill(min(map(len, keys)))
+        for missing in range(previous + 1, number):
+            key = str(missing).zfill(key_width)
             yield Lattice.unreadable(key, f"{folder}: there is a gap: file {key} is missing")
         yield path
+        previous = number
 
 
-def _is_named_as_lattices(path: Path) -> bool:
-    key = key_of(path)
-    if NOT_LATTICES & set(path.suffixes):
+def _warn_of_missing_kaldi_job(keys: list[str], folder: str) -> None:
+    """Warn of the first gap in Kaldi's job outputs `lat.1`, `lat.2` and so on."""
+    jobs = [int(match[1]) for match in map(KALDI_JOB.fullmatch, keys) if match]
+    for expected, job in enumerate(jobs, 1):
+        if job != expected:
+            log.warning("%s: there is a gap: lat.%d is missing", folder, expected)
+            return
+
+
+def _without_hidden(paths: Iterable[Path]) -> list[Path]:
+    return [path for path in paths if not path.name.startswith(".")]
+
+
+def _is_named_like_lattice(path: Path) -> bool:
+    """Return whether a file has a lattice's extension, or is called `N` or `lat.N`."""
+    suffixes = set(path.suffixes)
+    if suffixes & NON_LATTICE_SUFFIXES:
         return False
-    return _is_number(key) or bool(
-        KALDI_JOB.fullmatch(key) or LATTICE_SUFFIXES & set(path.suffixes)
-    )
+    if suffixes & LATTICE_SUFFIXES:
+        return True
+    key = key_from_path(path)
+    return _is_number(key) or bool(KALDI_JOB.fullmatch(key))
 
 
 def _is_number(key: str) -> bool:
     return key.isascii() and key.isdigit() and len(key) < 100
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
-    parts = re.split(r"([0-9]{1,100})", key_of(path))
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], path.name
+def _natural_sort_key(path: Path) -> tuple[list[str | int], str]:
+    """Return a sort key that compares digits as numbers, so that `9` comes before `10`."""
+    parts = re.split(r"([0-9]{1,100})", key_from_path(path))  # digits are at the odd indices
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+def _abbreviate(names: list[str]) -> str:
+    """List the first few names in sorted order, and count the rest."""
+    listed = ", ".join(sorted(names)[:MAX_NAMES_SHOWN])
+    remaining = len(names) - MAX_NAMES_SHOWN
+    return f"{listed} and {remaining} more" if remaining > 0 else listed

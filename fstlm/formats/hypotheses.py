@@ -1,4 +1,7 @@
-"""Results as text. Every lattice gets its place, whether or not it has a hypothesis."""
+"""Writing results as plain text, JSON lines, Moses n-best lists, Kaldi text, trn or CTM.
+
+Except in CTM, a lattice with no hypothesis still gets a line, so that later lines do not shift.
+"""
 
 import json
 from collections.abc import Callable, Iterable
@@ -10,36 +13,45 @@ from fstlm.formats.numbering import as_token
 from fstlm.lattice.graph import WORDS
 from fstlm.lattice.hypothesis import Hypothesis, Result
 
+# JSON allows these characters unescaped, but some programs take them for line breaks.
+LINE_BREAK_ESCAPES = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
-def write_results(results: Iterable[Result], path: PathLike, format: str, first: int = 0) -> None:
-    """`first` is the number that an n-best list gives the first."""
+
+def write_results(
+    results: Iterable[Result], path: PathLike, format: str, first_id: int = 0
+) -> None:
+    """Write results in one of `FORMATS`. An n-best list numbers its sentences from `first_id`."""
     if format not in FORMATS:
         raise InputError(f"no output format is called {format!r}; choose from {', '.join(FORMATS)}")
-    with writing(path) as file:
-        for number, result in enumerate(results, first):
-            file.write(FORMATS[format](result, number).encode())
+    format_result = FORMATS[format]
+    with writing(path) as output:
+        for sentence_id, result in enumerate(results, first_id):
+            output.write(format_result(result, sentence_id).encode())
 
 
-def _one_line(text: str) -> str:
-    """A symbol in a binary table can hold a line break."""
+def _remove_line_breaks(text: str) -> str:
+    """Replace line breaks with spaces. A symbol in a binary symbol table can contain one."""
     return text.replace("\n", " ").replace("\r", " ")
 
 
-def _text(result: Result, _: int) -> str:
-    return _one_line(result.text) + "\n"
+def _format_text(result: Result, _sentence_id: int) -> str:
+    """Return the best hypothesis as a line of plain text."""
+    return _remove_line_breaks(result.text) + "\n"
 
 
-def _jsonl(result: Result, _: int) -> str:
-    entry = {"key": result.key, **_fields(result.best)}
+def _format_jsonl(result: Result, _sentence_id: int) -> str:
+    """Return a line of JSON with the key, the best hypothesis, any others and any error."""
+    entry = {"key": result.key, **_json_fields(result.best)}
     if len(result.hypotheses) > 1:
-        entry["hypotheses"] = [_fields(hypothesis) for hypothesis in result.hypotheses]
+        entry["hypotheses"] = [_json_fields(hypothesis) for hypothesis in result.hypotheses]
     if result.error:
         entry["error"] = result.error
     line = json.dumps(entry, ensure_ascii=False)
-    return line.translate({c: f"\\u{c:04x}" for c in (0x85, 0x2028, 0x2029)}) + "\n"
+    return line.translate(LINE_BREAK_ESCAPES) + "\n"
 
 
-def _fields(hypothesis: Hypothesis | None) -> dict[str, Any]:
+def _json_fields(hypothesis: Hypothesis | None) -> dict[str, Any]:
+    """Return the JSON fields of a hypothesis, or empty ones if there is none."""
     if hypothesis is None:
         return {"words": [], "cost": None, "scores": {}}
     fields = {"words": hypothesis.words, "cost": hypothesis.cost, "scores": hypothesis.scores}
@@ -47,43 +59,60 @@ def _fields(hypothesis: Hypothesis | None) -> dict[str, Any]:
     return fields | {name: value for name, value in optional.items() if value is not None}
 
 
-def nbest_lines(result: Result, number: int) -> str:
-    """Sentences count from 0, and higher is better, so every score is negated."""
+def format_nbest(result: Result, sentence_id: int) -> str:
+    """Return a result's lines of a Moses n-best list, whose sentence ids count from 0.
+
+    Higher is better in Moses, so every cost is negated.
+    """
+    if not result.hypotheses:
+        return f"{sentence_id} |||  ||| {WORDS}= 0 ||| -inf\n"
     lines = []
     for hypothesis in result.hypotheses:
-        text = _one_line(hypothesis.text).replace("|||", "&#124;" * 3)
-        scores = " ".join(f"{name}= {0 - score:.9g}" for name, score in hypothesis.scores.items())
-        lines.append(f"{number} ||| {text} ||| {scores} ||| {0 - hypothesis.cost:.9g}\n")
-    return "".join(lines) or f"{number} |||  ||| {WORDS}= 0 ||| -inf\n"
+        text = _remove_line_breaks(hypothesis.text).replace("|||", "&#124;&#124;&#124;")
+        features = " ".join(f"{name}= {0 - cost:.9g}" for name, cost in hypothesis.scores.items())
+        lines.append(f"{sentence_id} ||| {text} ||| {features} ||| {0 - hypothesis.cost:.9g}\n")
+    return "".join(lines)
 
 
-def _kaldi(result: Result, _: int) -> str:
+def _format_kaldi(result: Result, _sentence_id: int) -> str:
+    """Return the best hypothesis as a line of a Kaldi `text` file: `key words`."""
     return " ".join([as_token(result.key), *result.text.split()]) + "\n"
 
 
-def _trn(result: Result, _: int) -> str:
+def _format_trn(result: Result, _sentence_id: int) -> str:
+    """Return the best hypothesis as a line of sclite's trn: `words (key)`."""
     return " ".join([*result.text.split(), f"({as_token(result.key)})"]) + "\n"
 
 
-def _ctm(result: Result, _: int) -> str:
-    """A line a word, on channel 1, with times from the start of its lattice, and any confidence."""
-    if not (result.best and result.best.words):
-        return ""
-    if result.best.times is None:
-        raise InputError(f"lattice {result.key}: has no times, so it cannot be written as CTM")
+def _format_ctm(result: Result, _sentence_id: int) -> str:
+    """Return a CTM line for each word of the best hypothesis, with its confidence if it has one.
+
+    The channel is always 1, and times count from the start of the lattice.
+    """
     best = result.best
-    tails = [f" {share:.3f}" for share in best.confidences or ()] or [""] * len(best.words)
-    return "".join(
-        f"{as_token(result.key)} 1 {start:.2f} {end - start:.2f} {as_token(word)}{tail}\n"
-        for word, (start, end), tail in zip(best.words, result.best.times, tails, strict=True)
-    )
+    if not best or not best.words:
+        return ""
+    if best.times is None:
+        raise InputError(f"lattice {result.key}: has no times, so it cannot be written as CTM")
+    key = as_token(result.key)
+    lines = [
+        f"{key} 1 {start:.2f} {end - start:.2f} {as_token(word)}"
+        for word, (start, end) in zip(best.words, best.times, strict=True)
+    ]
+    if best.confidences:
+        lines = [
+            f"{line} {confidence:.3f}"
+            for line, confidence in zip(lines, best.confidences, strict=True)
+        ]
+    return "\n".join(lines) + "\n"
 
 
+# Each function takes a result and its sentence id, and returns whole lines.
 FORMATS: dict[str, Callable[[Result, int], str]] = {
-    "text": _text,
-    "jsonl": _jsonl,
-    "nbest": nbest_lines,
-    "kaldi": _kaldi,
-    "trn": _trn,
-    "ctm": _ctm,
+    "text": _format_text,
+    "jsonl": _format_jsonl,
+    "nbest": format_nbest,
+    "kaldi": _format_kaldi,
+    "trn": _format_trn,
+    "ctm": _format_ctm,
 }

@@ -1,7 +1,7 @@
-"""Kaldi's lattices as text: a key, a line for each arc or final state, and a blank line.
+"""Reading Kaldi's text archives: a key, a line for each arc or final state, and a blank line.
 
-A compact lattice's arc is `from to word graph,acoustic,id_id`, and another's is
-`from to id word graph,acoustic`.
+An arc of a CompactLattice is `from to word graph,acoustic,id_id`, and an arc of a Lattice is
+`from to id word graph,acoustic`. The ids are transition ids.
 """
 
 import re
@@ -11,101 +11,148 @@ from itertools import islice
 import numpy as np
 
 from fstlm.errors import InputError, error_context
-from fstlm.files import decode
+from fstlm.files import decode_utf8
 from fstlm.formats import columns
 from fstlm.formats.arc_types import ACOUSTIC, GRAPH
-from fstlm.formats.source import Source, check_count
+from fstlm.formats.lattice_file import LatticeFile, check_count
 from fstlm.lattice.arrays import offsets
 from fstlm.lattice.assembly import FINAL
 from fstlm.lattice.building import assemble
 from fstlm.lattice.graph import Alignment
 from fstlm.lattice.lattice import Lattice
 
-ROW = re.compile(rb"\d+[ \t]+\d+[ \t]+\S|\d+[ \t]+[^ \t,]+,|\d+$")
-WEIGHT = re.compile(rb"[-+.\deInfity]+,[-+.\deInfity]+(?:,[\d_]*)?")
+ARC_OR_FINAL_LINE = re.compile(rb"\d+[ \t]+\d+[ \t]+\S|\d+[ \t]+[^ \t,]+,|\d+$")
+LATTICE_WEIGHT = re.compile(rb"[-+.\deInfity]+,[-+.\deInfity]+(?:,[\d_]*)?")
+
+# The fields of an arc: source, target, word, graph cost, acoustic cost and transition ids.
+ArcFields = tuple[bytes, bytes, bytes, bytes, bytes, bytes]
 
 
 def is_archive(head: bytes) -> bool:
-    """A number alone on the first line could also be a final state in OpenFst's text."""
+    """Return whether a file's first bytes are a Kaldi text archive, and not OpenFst's text."""
     lines = [line.strip() for line in head.lstrip().removesuffix(b"\n").split(b"\n")]
-    first, *others = lines
-    if not first or b"\0" in head or (first.split()[0].isdigit() and not first.isdigit()):
+    first_line, *other_lines = lines
+    if not first_line or b"\0" in head:
         return False
-    rows = [line.split() for line in others if ROW.match(line)]
-    if any(WEIGHT.fullmatch(row[-1]) for row in rows):
+    if first_line.split()[0].isdigit() and not first_line.isdigit():  # an arc, and not a key
+        return False
+    rows = [line.split() for line in other_lines if ARC_OR_FINAL_LINE.match(line)]
+    if any(LATTICE_WEIGHT.fullmatch(row[-1]) for row in rows):
         return True
-    if first.isdigit():
-        return b"" in others and all(columns.NUMBER.fullmatch(f) for row in rows for f in row)
-    # Past any empty lattices, a key is followed by a row.
+    if first_line.isdigit():  # either a key, or a final state in OpenFst's text
+        has_blank_line = b"" in other_lines
+        fields = (field for row in rows for field in row)
+        return has_blank_line and all(map(columns.NUMBER.fullmatch, fields))
+    # After any empty lattices, each a key and a blank line, a key must be followed by an arc or a
+    # final state.
     while len(lines) > 1 and len(lines[0].split()) == 1 and not lines[1]:
         del lines[:2]
-    return not any(lines) or any(map(ROW.match, lines[1:2]))
+    if not any(lines):
+        return True
+    return len(lines) > 1 and bool(ARC_OR_FINAL_LINE.match(lines[1]))
 
 
-def read_archive(source: Source) -> Iterator[Lattice]:
-    key, block = None, dict[int, bytes]()
-    for number, line in enumerate(source.stream.lines(), 1):
-        starts_another = line and not line[:1].isdigit() and len(line.split()) == 1
-        if key is not None and (not line or (starts_another and b"," not in line)):
-            yield _entry(key, block, source)
-            key, block = None, {}
+def read_archive(file: LatticeFile) -> Iterator[Lattice]:
+    """Yield the lattices of a text archive. An entry ends at a blank line or at the next key."""
+    key = None
+    lines: dict[int, bytes] = {}
+    for line_number, line in enumerate(file.stream.lines(), 1):
+        ends_entry = not line or (
+            not line[:1].isdigit() and len(line.split()) == 1 and b"," not in line
+        )
+        if key is not None and ends_entry:
+            yield _build_entry(key, lines, file)
+            key = None
+            lines = {}
         if key is not None:
-            block[number] = line
-            check_count(len(block), "lines in a lattice")
+            lines[line_number] = line
+            check_count(len(lines), "lines in a lattice")
         elif line:
             key = line
     if key is not None:
-        last = _entry(key, block, source)
-        is_cut = block and not (last.arcs or last.error)
-        yield (
-            source.unreadable(last.key, "the file is cut short before its end") if is_cut else last
-        )
+        # With no blank line after it, an entry that has lines but no path was probably truncated.
+        last = _build_entry(key, lines, file)
+        if lines and not last.arcs and not last.error:
+            last = file.unreadable(last.key, "the file is cut short before its end")
+        yield last
 
 
-def _entry(key: bytes, block: Mapping[int, bytes], source: Source) -> Lattice:
-    def build() -> Lattice:
+def _build_entry(key_line: bytes, lines: Mapping[int, bytes], file: LatticeFile) -> Lattice:
+    """Return the lattice of one entry, or an unreadable one if its key or lines are invalid."""
+    try:
         with error_context("its key"):
-            name = decode(key)
-        if len(key.split()) > 2 and ROW.match(key):
+            key = decode_utf8(key_line)
+        if len(key_line.split()) > 2 and ARC_OR_FINAL_LINE.match(key_line):
             raise InputError("is an arc where a key should be; is there a stray blank line?")
-        return parse(name, block, source)
+        return parse_lattice(key, lines, file)
+    except InputError as error:
+        return file.unreadable(key_line[:200].decode(errors="replace"), error)
 
-    return source.attempt(key[:200].decode(errors="replace"), build)
+
+def parse_lattice(key: str, lines: Mapping[int, bytes], file: LatticeFile) -> Lattice:
+    """Build a lattice from the lines of its arcs and final states, given by line number."""
+    line_numbers = list(lines)
+    arcs, final_rows = _split_lines(lines)
+    fields = zip(*arcs, strict=True) if arcs else [()] * 6
+    sources, targets, words, graph_costs, acoustic_costs, transition_ids = fields
+
+    source = columns.parse_integers(sources, line_numbers, "a state")
+    target = columns.parse_integers(targets, line_numbers, "a state")
+    target[final_rows] = FINAL
+    tape = columns.parse_labels(words, line_numbers, file.symbols)
+    tape.labels[final_rows] = 0
+    costs = {
+        GRAPH: columns.parse_floats(graph_costs, line_numbers),
+        ACOUSTIC: columns.parse_floats(acoustic_costs, line_numbers),
+    }
+    alignment = _parse_alignment(transition_ids, line_numbers)
+    start = int(source[0]) if arcs else -1
+    return assemble(key, start, source, target, tape, costs, alignment=alignment)
 
 
-def parse(key: str, block: Mapping[int, bytes], source: Source) -> Lattice:
-    """From the lines by their numbers."""
-    arcs, finals, lines = [], [], list(block)
-    has_pairs = any(WEIGHT.fullmatch(line.split()[-1]) for line in islice(block.values(), 20))
-    for number, line in block.items():
+def _split_lines(lines: Mapping[int, bytes]) -> tuple[list[ArcFields], list[int]]:
+    """Split each line into the fields of an arc, with defaults for those that it leaves out.
+
+    Returns:
+        The fields of each line, and the indices of the lines that are final states.
+    """
+    has_lattice_weights = any(
+        LATTICE_WEIGHT.fullmatch(line.split()[-1]) for line in islice(lines.values(), 20)
+    )
+    arcs: list[ArcFields] = []
+    final_rows = []
+    for line_number, line in lines.items():
         match line.split():
-            case [state, following, word, weight] if b"," in weight:
-                arcs.append((state, following, word, *weight.split(b",", 2), b"")[:6])
-            case [state, following, transition, word, *weight] if len(weight) < 2:
-                parts = b"".join(weight or [b"0"]).split(b",", 1)
-                arcs.append((state, following, word, *(*parts, b"0")[:2], transition.lstrip(b"0")))
-            case [state, following, word]:
-                arcs.append((state, following, word, b"0", b"0", b""))
-            case [state, *weight] if len(weight) < 2:
-                parts = b"".join(weight or [b"0"]).split(b",", 2)
-                if weight and len(parts) == 1 and has_pairs:
-                    raise InputError(f"line {number}: is cut short, or its weight has one part")
-                finals.append(len(arcs))
-                arcs.append((state, b"0", b"0", *(*parts, *(b"0", b"")[len(parts) - 1 :])))
+            case [source, target, word, weight] if b"," in weight:  # an arc of a CompactLattice
+                graph, _, rest = weight.partition(b",")
+                acoustic, _, ids = rest.partition(b",")
+                arcs.append((source, target, word, graph, acoustic, ids))
+            case [source, target, transition_id, word, *weights] if len(weights) < 2:
+                weight = weights[0] if weights else b"0"
+                graph, comma, acoustic = weight.partition(b",")
+                ids = transition_id.lstrip(b"0")  # 0 is epsilon, and so no frame
+                arcs.append((source, target, word, graph, acoustic if comma else b"0", ids))
+            case [source, target, word]:
+                arcs.append((source, target, word, b"0", b"0", b""))
+            case [state, *weights] if len(weights) < 2:  # a final state
+                weight = weights[0] if weights else b"0"
+                graph, comma, rest = weight.partition(b",")
+                if weights and not comma and has_lattice_weights:
+                    raise InputError(
+                        f"line {line_number}: is cut short, or its weight has only one cost"
+                    )
+                acoustic, _, ids = rest.partition(b",")
+                final_rows.append(len(arcs))
+                arcs.append((state, b"0", b"0", graph, acoustic if comma else b"0", ids))
             case _:
-                raise InputError(f"line {number}: has more than 5 columns")
-    states, targets, words, graph, acoustic, ids = zip(*arcs, strict=True) if arcs else [()] * 6
-    origins, target = (columns.integers(column, lines, "a state") for column in (states, targets))
-    target[finals] = FINAL
-    tape = columns.labels(words, lines, source.symbols)
-    tape.labels[finals] = 0
-    costs = {GRAPH: columns.reals(graph, lines), ACOUSTIC: columns.reals(acoustic, lines)}
-    start = int(origins[0]) if arcs else -1
-    return assemble(key, start, origins, target, tape, costs, alignment=_alignment(ids, lines))
+                raise InputError(f"line {line_number}: has more than 5 columns")
+    return arcs, final_rows
 
 
-def _alignment(fields: Sequence[bytes], lines: Sequence[int]) -> Alignment:
+def _parse_alignment(fields: Sequence[bytes], line_numbers: Sequence[int]) -> Alignment:
+    """Parse each arc's transition ids, which are joined by underscores."""
     lengths = np.array([field.count(b"_") + 1 if field else 0 for field in fields], np.int64)
-    ids = b"_".join(filter(None, fields)).split(b"_") if lengths.any() else []
-    numbers = columns.integers(ids, np.repeat(lines, lengths).tolist(), "a transition id", 2**31)
-    return Alignment(numbers, offsets(lengths)[:-1], lengths)
+    id_fields = b"_".join(filter(None, fields)).split(b"_") if lengths.any() else []
+    id_line_numbers = np.repeat(line_numbers, lengths).tolist()
+    ids = columns.parse_integers(id_fields, id_line_numbers, "a transition id", limit=2**31)
+    return Alignment(ids, offsets(lengths)[:-1], lengths)

@@ -1,6 +1,7 @@
 """Writing Kaldi archives of compact lattices.
 
-The acoustic cost is written unscaled, as Kaldi expects. The graph cost is all else, weighted.
+The acoustic cost is written unscaled, as Kaldi expects. The graph cost is the weighted sum of all
+the other scores.
 """
 
 import logging
@@ -11,8 +12,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from fstlm.formats.arc_types import ACOUSTIC
-from fstlm.formats.numbering import Numbering, as_token
-from fstlm.formats.openfst import MAGIC
+from fstlm.formats.numbering import WordNumbering, as_token
+from fstlm.formats.openfst import HEADER_NUMBERS, MAGIC
 from fstlm.formats.symbol_tables import pack_string
 from fstlm.lattice.arrays import Flags, Floats, Ints, distinct, offsets, ranges
 from fstlm.lattice.graph import Alignment
@@ -20,85 +21,144 @@ from fstlm.lattice.lattice import Lattice
 
 log = logging.getLogger(__name__)
 
-PREFIX = MAGIC + pack_string("vector") + pack_string("compactlattice44")
+HEADER_PREFIX = MAGIC + pack_string("vector") + pack_string("compactlattice44")
+VECTOR_FST_VERSION = 2
+EXPANDED_AND_MUTABLE = 3  # the OpenFst property bits that every vector FST has
 
 
-class Compact(NamedTuple):
-    """Rows sorted by state. Each state's first is its final weight, which may be infinite."""
+class CompactLattice(NamedTuple):
+    """A lattice as the rows of a Kaldi CompactLattice, sorted by state.
+
+    A state's first row is its final weight, which is infinite if the state is not final. Its other
+    rows are its arcs.
+
+    Attributes:
+        source: [rows], the state that each row belongs to.
+        target: [rows], the state that each arc enters.
+        labels: [rows], each arc's word id.
+        costs: [rows, 2], the graph cost and the acoustic cost.
+        alignment: each row's transition ids.
+        is_arc: [rows], false for final weights.
+    """
 
     source: Ints
     target: Ints
     labels: Ints
-    costs: Floats  # [rows, 2]
+    costs: Floats
     alignment: Alignment
     is_arc: Flags
 
     @classmethod
-    def of(cls, lattice: Lattice, labels: Ints) -> "Compact":
+    def from_lattice(cls, lattice: Lattice, word_ids: Ints) -> "CompactLattice":
+        """Convert a lattice, given the word id to write for each of its arcs."""
         acoustic = lattice.costs.get(ACOUSTIC, np.zeros(lattice.arcs))
         graph = lattice.weighted_costs({ACOUSTIC: 0} if ACOUSTIC in lattice.costs else None)
-        closing = np.flatnonzero(lattice.target == lattice.end)
-        # A state has one final weight; where it needs more, closing arcs stay arcs.
-        if len(distinct(lattice.source[closing])) == len(closing):
-            states, none = lattice.end, np.zeros(0, np.int64)
+
+        # Each row copies an arc of the lattice, or one of two extra entries after the arcs.
+        not_final = lattice.arcs
+        final_at_no_cost = lattice.arcs + 1
+        closing_arcs = np.flatnonzero(lattice.target == lattice.end)
+        closing_states = lattice.source[closing_arcs]
+        if len(distinct(closing_states)) == len(closing_arcs):
+            # The arcs into the end state become final weights, and the end state is dropped.
+            final_entries = np.full(lattice.end, not_final)
+            final_entries[closing_states] = closing_arcs
+            arcs = np.delete(np.arange(lattice.arcs), closing_arcs)
         else:
-            states, closing, none = lattice.states, closing[:0], np.array([lattice.end])
-        # Two rows are added to the lattice's: for not being final, and for being so at no cost.
-        never, free = lattice.arcs, lattice.arcs + 1
-        finals = np.full(states, never)
-        finals[lattice.source[closing]], finals[none] = closing, free
-        arcs = np.delete(np.arange(lattice.arcs), closing)
-        source = np.append(np.arange(states), lattice.source[arcs])
+            # A state has only one final weight, and some state needs more. So all arcs stay.
+            final_entries = np.full(lattice.states, not_final)
+            final_entries[lattice.end] = final_at_no_cost
+            arcs = np.arange(lattice.arcs)
+        state_count = len(final_entries)
+        source = np.append(np.arange(state_count), lattice.source[arcs])
         order = np.argsort(source, kind="stable")
-        rows, zeros = np.append(finals, arcs)[order], np.zeros(lattice.arcs, np.int64)
-        aligned = lattice.alignment or Alignment(zeros, zeros, zeros)
-        target, labels, first, length = (
-            np.append(column, [0, 0])[rows]
-            for column in (lattice.target, labels, aligned.first, aligned.length)
+        entries = np.append(final_entries, arcs)[order]
+
+        def by_row(by_arc: Ints) -> Ints:
+            return np.append(by_arc, [0, 0])[entries]
+
+        costs = [np.append(cost, [np.inf, 0])[entries] for cost in (graph, acoustic)]
+        zeros = np.zeros(lattice.arcs, np.int64)
+        alignment = lattice.alignment or Alignment(zeros, zeros, zeros)
+        return cls(
+            source=source[order],
+            target=by_row(lattice.target),
+            labels=by_row(word_ids),
+            costs=np.stack(costs, axis=1),
+            alignment=Alignment(alignment.ids, by_row(alignment.first), by_row(alignment.length)),
+            is_arc=order >= state_count,
         )
-        costs = np.stack([np.append(cost, [np.inf, 0])[rows] for cost in (graph, acoustic)], 1)
-        alignment = Alignment(aligned.ids, first, length)
-        return cls(source[order], target, labels, costs, alignment, order >= states)
 
-    def binary(self) -> bytes:
-        """A state is a weight and a count of arcs. An arc is two labels, a weight and a target."""
-        is_arc, lengths = self.is_arc, self.alignment.length
-        bounds = offsets(5 + is_arc + lengths)
-        weight, cells = bounds[:-1] + 2 * is_arc, np.zeros(bounds[-1], "<i4")
-        cells[weight[is_arc] - 2] = cells[weight[is_arc] - 1] = self.labels[is_arc]
-        cells.view("<f4")[weight[:, None] + np.arange(2)] = self.costs
-        cells[weight + 2] = lengths
-        cells[ranges(weight + 3, lengths)] = self.alignment.ids[
-            ranges(self.alignment.first, lengths)
-        ]
-        degrees = np.bincount(self.source) - 1
-        cells[weight + 3 + lengths] = np.where(is_arc, self.target, degrees[self.source])
-        start = 0 if len(degrees) else -1
-        return PREFIX + struct.pack("<iiQqqq", 2, 0, 3, start, len(degrees), 0) + cells.tobytes()
+    def to_binary(self) -> bytes:
+        """Serialise the lattice as a binary vector FST.
 
-    def text(self) -> bytes:
-        lines, ids = [""], self.alignment.ids
-        columns = (self.source, self.target, self.labels, self.costs, self.is_arc)
-        spans = zip(self.alignment.first.tolist(), self.alignment.length.tolist(), strict=True)
-        rows = zip(*(column.tolist() for column in columns), spans, strict=True)
-        for source, target, label, (graph, acoustic), is_arc, (first, length) in rows:
-            aligned = "_".join(map(str, ids[first : first + length].tolist())) if length else ""
-            weight = f"{graph:.9g},{acoustic:.9g},{aligned}"
+        In 4-byte cells, a weight is two costs, a count, and that many transition ids. A state is
+        its final weight and a 64-bit count of its arcs. An arc is two labels, a weight and a
+        target state.
+        """
+        is_arc = self.is_arc
+        id_counts = self.alignment.length
+        row_bounds = offsets(np.where(is_arc, 6, 5) + id_counts)
+        row_starts = row_bounds[:-1]
+        weight_starts = row_starts + np.where(is_arc, 2, 0)
+        id_starts = weight_starts + 3
+        weight_ends = id_starts + id_counts
+        arcs_per_state = np.bincount(self.source) - 1
+
+        cells = np.zeros(row_bounds[-1], "<i4")
+        arc_starts = row_starts[is_arc]
+        cells[arc_starts] = cells[arc_starts + 1] = self.labels[is_arc]
+        cells.view("<f4")[weight_starts[:, None] + np.arange(2)] = self.costs
+        cells[weight_starts + 2] = id_counts
+        ids = self.alignment.ids[ranges(self.alignment.first, id_counts)]
+        cells[ranges(id_starts, id_counts)] = ids
+        cells[weight_ends] = np.where(is_arc, self.target, arcs_per_state[self.source])
+        return _fst_header(len(arcs_per_state)) + cells.tobytes()
+
+    def to_text(self) -> bytes:
+        """Serialise the lattice as text, from the newline after its key to the blank line."""
+        all_ids = self.alignment.ids
+        rows = zip(
+            self.source.tolist(),
+            self.target.tolist(),
+            self.labels.tolist(),
+            self.costs.tolist(),
+            self.is_arc.tolist(),
+            self.alignment.first.tolist(),
+            self.alignment.length.tolist(),
+            strict=True,
+        )
+        lines = []
+        for source, target, label, (graph, acoustic), is_arc, first, length in rows:
+            ids = "_".join(map(str, all_ids[first : first + length].tolist())) if length else ""
+            weight = f"{graph:.9g},{acoustic:.9g},{ids}"
             if is_arc:
-                lines.append(f"{source}\t{target}\t{label}\t{weight}")
+                lines.append(f"{source}\t{target}\t{label}\t{weight}\n")
             elif graph < np.inf:
-                lines.append(f"{source}\t{weight}")
-        return "\n".join([*lines, "", ""]).encode()
+                lines.append(f"{source}\t{weight}\n")
+        return ("\n" + "".join(lines) + "\n").encode()
+
+
+def _fst_header(state_count: int) -> bytes:
+    """Return the OpenFst header of a compact lattice with no symbol tables."""
+    flags = 0
+    start = 0 if state_count else -1
+    arc_count = 0  # a vector FST does not use this field
+    numbers = (VECTOR_FST_VERSION, flags, EXPANDED_AND_MUTABLE, start, state_count, arc_count)
+    return HEADER_PREFIX + struct.pack("<" + HEADER_NUMBERS, *numbers)
 
 
 def write_archive(
-    lattices: Iterable[Lattice], file: BinaryIO, numbering: Numbering, binary: bool
+    lattices: Iterable[Lattice], output: BinaryIO, numbering: WordNumbering, binary: bool
 ) -> None:
-    scales = {1.0}
+    """Write lattices as a binary or text archive, with the word ids that `numbering` assigns."""
+    seen_scales = {1.0}
     for lattice in lattices:
-        if (scale := lattice.weights().get(ACOUSTIC, 1.0)) not in scales:
-            scales.add(scale)
+        scale = lattice.weights().get(ACOUSTIC, 1.0)
+        if scale not in seen_scales:
+            seen_scales.add(scale)
             log.info("acoustic costs are written unscaled; give Kaldi --acoustic-scale=%g", scale)
-        compact = Compact.of(lattice, numbering.labels(lattice))
+        compact = CompactLattice.from_lattice(lattice, numbering.word_ids(lattice))
         key = as_token(lattice.key).encode()
-        file.write(key + b" " + (compact.binary() if binary else compact.text()))
+        body = compact.to_binary() if binary else compact.to_text()
+        output.write(key + b" " + body)

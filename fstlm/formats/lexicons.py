@@ -1,8 +1,8 @@
-"""Files with a word at the start of each line: lexicons, tables of units, and vectors."""
+"""Reading files with a word at the start of each line: lexicons, unit tables and word vectors."""
 
 import re
 from collections.abc import Iterator
-from itertools import chain, takewhile
+from itertools import takewhile
 
 import numpy as np
 
@@ -12,79 +12,108 @@ from fstlm.lattice.arrays import Floats
 from fstlm.lattice.symbols import EPSILON, NON_WORDS
 from fstlm.stream import Stream
 
-DECIMAL = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+UNSIGNED_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+VARIANT_SUFFIX = re.compile(r"(?<=.)\(\d+\)$")  # as in CMUdict's `READ(2)`
+MAX_VECTOR_VALUE = 1e100
 
-Rows = dict[int, list[str]]  # by line
+RowsByLine = dict[int, list[str]]  # the fields of each line, by its number
 
 
 def read_table(path: PathLike) -> list[list[str]]:
-    """Rows of a word and its units."""
+    """Read a table of words' units. Return a row for each line: the word, then its units."""
     with reading(path) as stream:
-        return _checked(_rows(stream), "units")
+        return _to_entries(_read_rows(stream), "units")
 
 
 def read_pronunciations(path: PathLike) -> list[list[str]]:
-    """Rows of a word and its phones, from CMUdict's layout or Kaldi's.
+    """Read a CMUdict or Kaldi lexicon. Return a row for each entry: the word, then its phones.
 
-    Comments, the `(2)` of a variant, columns of probabilities and marks such as `#1` are dropped.
+    Comments, the `(2)` of a variant, columns of probabilities and disambiguation symbols such as
+    `#1` are dropped.
     """
     with reading(path) as stream:
-        rows = {
-            number: [re.sub(r"(?<=.)\(\d+\)$", "", word), *takewhile(lambda f: f[0] != "#", rest)]
-            for number, (word, *rest) in _rows(stream).items()
-            if word != "#" and not word.startswith(";;;")
-        }
-        # A whole number may be a phone, so it takes a fraction to show a column of probabilities.
-        while any(map(_is_fraction, chain.from_iterable(row[1:2] for row in rows.values()))):
-            for number, row in rows.items():
-                if len(row) < 2 or not DECIMAL.fullmatch(row.pop(1)):
-                    raise InputError(f"line {number}: lacks the probability that other lines have")
-        return _checked(rows, "phones")
+        rows = {}
+        for line_number, (word, *fields) in _read_rows(stream).items():
+            if word == "#" or word.startswith(";;;"):
+                continue
+            phones = takewhile(lambda field: field[0] != "#", fields)
+            rows[line_number] = [VARIANT_SUFFIX.sub("", word), *phones]
+        _remove_probabilities(rows)
+        return _to_entries(rows, "phones")
 
 
 def read_vectors(path: PathLike) -> Iterator[tuple[str, Floats]]:
-    """word2vec's text format. The line of counts may be absent, as it is in GloVe's."""
-    width = 0
+    """Yield each word and its vector from a file in word2vec's text format.
+
+    As in GloVe's files, the header line may be absent and a word may contain spaces.
+    """
+    dimension = 0  # set by the first vector
     with reading(path) as stream:
-        for number, line in enumerate(decode_lines(stream), 1):
+        for line_number, line in enumerate(decode_lines(stream), 1):
             fields = re.split("[ \t]+", line)
-            if not line or (not width and len(fields) == 2 and all(map(str.isdigit, fields))):
+            is_header = not dimension and len(fields) == 2 and all(map(str.isdigit, fields))
+            if not line or is_header:
                 continue
-            width = width or max(len(fields) - 1, 1)
-            spare = "".join(fields[1:-width][-1:])
+            dimension = dimension or max(len(fields) - 1, 1)
             try:
-                vector = np.array(fields[1:][-width:], float)  # GloVe has words with spaces
+                vector = np.array(fields[1:][-dimension:], float)
             except ValueError as error:
-                raise InputError(f"line {number}: not a word and its vector: {error}") from None
-            if (
-                len(vector) != width
-                or DECIMAL.fullmatch(spare.lstrip("-"))
-                or not np.abs(vector).max() < 1e100
-            ):
-                raise InputError(f"line {number}: expected a word and {width} finite numbers")
-            yield " ".join(fields[:-width]), vector
+                raise InputError(
+                    f"line {line_number}: not a word and its vector: {error}"
+                ) from None
+            word_fields = fields[:-dimension]
+            # A word with spaces that ends in a number is really a vector that is too long.
+            too_long = len(word_fields) > 1 and UNSIGNED_NUMBER.fullmatch(
+                word_fields[-1].lstrip("-")
+            )
+            if too_long or len(vector) != dimension or not np.abs(vector).max() < MAX_VECTOR_VALUE:
+                raise InputError(
+                    f"line {line_number}: expected a word and {dimension} finite numbers"
+                )
+            yield " ".join(word_fields), vector
 
 
-def _rows(stream: Stream) -> Rows:
+def _read_rows(stream: Stream) -> RowsByLine:
+    """Split each line that is not blank into its fields."""
     rows = {}
-    for number, line in enumerate(decode_lines(stream), 1):
+    for line_number, line in enumerate(decode_lines(stream), 1):
         if "\r" in line:
-            raise InputError(f"line {number}: has a carriage return; lines must end in a newline")
+            raise InputError(
+                f"line {line_number}: has a carriage return; lines must end in a newline"
+            )
         if row := line.split():
-            rows[number] = row
+            rows[line_number] = row
     return rows
 
 
+def _remove_probabilities(rows: RowsByLine) -> None:
+    """Delete, in place, any columns of probabilities that follow the words, as in `lexiconp.txt`.
+
+    A phone may be an integer, so a column counts as probabilities only if it has a fraction in it.
+    """
+    while any(len(row) > 1 and _is_fraction(row[1]) for row in rows.values()):
+        for line_number, row in rows.items():
+            if len(row) < 2 or not UNSIGNED_NUMBER.fullmatch(row[1]):
+                raise InputError(f"line {line_number}: lacks the probability that other lines have")
+            del row[1]
+
+
 def _is_fraction(field: str) -> bool:
-    return not field.isdigit() and bool(DECIMAL.fullmatch(field))
+    return not field.isdigit() and bool(UNSIGNED_NUMBER.fullmatch(field))
 
 
-def _checked(rows: Rows, what: str) -> list[list[str]]:
-    for number, (word, *units) in rows.items():
+def _to_entries(rows: RowsByLine, noun: str) -> list[list[str]]:
+    """Check rows of a word and its units, and drop epsilons. Messages call the units `noun`."""
+    entries = []
+    for line_number, (word, *units) in rows.items():
         if not units:
-            raise InputError(f"line {number}: the word {word!r} has no {what}")
-        if word not in NON_WORDS and (marks := {"<s>", "</s>"}.intersection(units)):
-            raise InputError(f"line {number}: {min(marks)} is fstlm's own, and cannot be a unit")
-    if not rows:
+            raise InputError(f"line {line_number}: the word {word!r} has no {noun}")
+        reserved = {"<s>", "</s>"}.intersection(units)
+        if reserved and word not in NON_WORDS:
+            raise InputError(
+                f"line {line_number}: {min(reserved)} is fstlm's own, and cannot be a unit"
+            )
+        entries.append([word, *(unit for unit in units if unit != EPSILON)])
+    if not entries:
         raise InputError("lists no words")
-    return [[word, *(u for u in units if u != EPSILON)] for word, *units in rows.values()]
+    return entries

@@ -1,4 +1,4 @@
-"""One symbol table for all the lattices of an archive that holds only numbers."""
+"""One symbol table for all the lattices of an archive that stores word ids and no words."""
 
 import numpy as np
 
@@ -8,35 +8,41 @@ from fstlm.lattice.symbols import EPSILON, NON_WORDS, Symbols
 
 
 def as_token(text: str) -> str:
-    """A key or word for a format in which white space would end it."""
+    """Replace white space with underscores, so that a key or word is one non-empty field."""
     return "_".join(text.split()) or "_"
 
 
-class Numbering:
-    """Words keep their numbers in the table given, and others get new ones after those.
+class WordNumbering:
+    """A symbol table that grows: its words keep their ids, and new words get ids after those.
 
     Attributes:
-        grown: whether any has.
+        has_new_words: whether any word has been added to the initial table.
     """
 
-    def __init__(self, table: Symbols | None) -> None:
-        self._numbers = {word: label for label, word in (table or {}).items() if label}
-        self._last, self.grown = max(table or [0]), False
+    def __init__(self, symbols: Symbols | None) -> None:
+        self._ids = {word: label for label, word in (symbols or {}).items() if label}
+        self._last_id = max(symbols or [0])
+        self.has_new_words = False
 
-    def labels(self, lattice: Lattice) -> Ints:
-        """[arcs]. A mark such as `!NULL` is epsilon, unless the table has it."""
+    def word_ids(self, lattice: Lattice) -> Ints:
+        """Return each arc's word id. A non-word such as `!NULL` is 0, unless the table lists it."""
         if lattice.symbols is None:
             return lattice.labels
-        used = distinct(lattice.labels)
-        numbers = [self._number(lattice.symbols[label]) if label else 0 for label in used.tolist()]
-        return np.array(numbers, np.int64)[np.searchsorted(used, lattice.labels)]
+        labels = distinct(lattice.labels)
+        ids = [
+            self._find_or_add(lattice.symbols[label]) if label else 0 for label in labels.tolist()
+        ]
+        return np.array(ids, np.int64)[np.searchsorted(labels, lattice.labels)]
 
-    def _number(self, word: str) -> int:
-        if word not in self._numbers and word not in NON_WORDS:
-            self._last, self.grown = self._last + 1, True
-            self._numbers[word] = self._last
-        return self._numbers.get(word, 0)
+    def _find_or_add(self, word: str) -> int:
+        """Return a word's id, assigning the next free one if the word is new."""
+        if word not in self._ids and word not in NON_WORDS:
+            self._last_id += 1
+            self._ids[word] = self._last_id
+            self.has_new_words = True
+        return self._ids.get(word, 0)
 
-    def table(self) -> bytes:
-        rows = {EPSILON: 0, **self._numbers}.items()
-        return "".join(f"{as_token(word)} {label}\n" for word, label in rows).encode()
+    def to_text(self) -> bytes:
+        """Serialise the table in the format of Kaldi's `words.txt`."""
+        ids = {EPSILON: 0, **self._ids}
+        return "".join(f"{as_token(word)} {word_id}\n" for word, word_id in ids.items()).encode()

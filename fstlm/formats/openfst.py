@@ -1,19 +1,18 @@
-"""OpenFst's binary machines.
+"""OpenFst's binary FST format.
 
-They are parsed here and not by OpenFst, which trusts every count in a file and reads no stream.
+It is parsed here, because OpenFst's own reader trusts every count in a file and takes no stream.
 """
 
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from fstlm.errors import InputError
-from fstlm.formats.arc_types import ARC_TYPES, UNWEIGHTED, ArcType
-from fstlm.formats.layouts import Rows, layout_reader
-from fstlm.formats.source import Source, check_count
+from fstlm.formats.arc_types import ARC_TYPES, UNWEIGHTED_PREFIXES, ArcType
+from fstlm.formats.lattice_file import LatticeFile, check_count
+from fstlm.formats.layouts import ArcRows, choose_layout_reader
 from fstlm.formats.symbol_tables import read_binary_symbols, read_string
 from fstlm.lattice.assembly import choose_sides
 from fstlm.lattice.building import assemble
@@ -23,77 +22,116 @@ from fstlm.lattice.symbols import Symbols, fingerprint_in
 from fstlm.stream import Stream
 
 MAGIC = struct.pack("<i", 2125659606)
-HAS_INPUT_SYMBOLS, HAS_OUTPUT_SYMBOLS, IS_ALIGNED = 1, 2, 4
+# The `struct` format of a header's version, flags, properties, start, states and arcs.
+HEADER_NUMBERS = "iiQqqq"
+# The bits of the flags.
+HAS_INPUT_SYMBOLS = 1
+HAS_OUTPUT_SYMBOLS = 2
+IS_ALIGNED = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
-    """An FST whose bytes have been taken, so that a fault in it spoils no later one."""
+class BinaryFst:
+    """An FST that has been read from a stream, but whose content is not yet checked.
+
+    The two steps are separate so that an invalid FST in an archive does not hide those after it.
+    """
 
     start: int
-    states: int
+    state_count: int
     arc_type: ArcType
-    rows: Rows
+    rows: ArcRows
     input_symbols: Symbols | None
     output_symbols: Symbols | None
-    output_name: str
+    output_table_name: str
 
     @classmethod
-    def read(cls, stream: Stream) -> "Machine":
+    def read(cls, stream: Stream) -> "BinaryFst":
+        """Consume one FST from a stream. Raise InputError if its end cannot be found."""
         if stream.take(len(MAGIC)) != MAGIC:
             raise InputError(f"expected an FST at byte {stream.position - len(MAGIC)}")
-        layout, arc_name = read_string(stream), read_string(stream)
-        version, flags, _, start, states, arcs = stream.unpack("iiQqqq")
-        if arc_name not in ARC_TYPES:
-            raise InputError(f"has arcs of type {arc_name!r}, not of {', '.join(ARC_TYPES)}")
-        arc_type = ARC_TYPES[arc_name]
-        read_rows = layout_reader(layout, arc_type)
-        check_count(states, "states")
-        _, inputs = read_binary_symbols(stream) if flags & HAS_INPUT_SYMBOLS else ("", None)
-        name, outputs = read_binary_symbols(stream) if flags & HAS_OUTPUT_SYMBOLS else ("", None)
+        layout = read_string(stream)
+        arc_type_name = read_string(stream)
+        version, flags, _properties, start, state_count, arc_count = stream.unpack(HEADER_NUMBERS)
+        if arc_type_name not in ARC_TYPES:
+            raise InputError(f"has arcs of type {arc_type_name!r}, not of {', '.join(ARC_TYPES)}")
+        arc_type = ARC_TYPES[arc_type_name]
+        read_rows = choose_layout_reader(layout, arc_type)
+        check_count(state_count, "states")
+
+        input_symbols = output_symbols = None
+        output_table_name = ""
+        if flags & HAS_INPUT_SYMBOLS:
+            _, input_symbols = read_binary_symbols(stream)
+        if flags & HAS_OUTPUT_SYMBOLS:
+            output_table_name, output_symbols = read_binary_symbols(stream)
         aligned = bool(flags & IS_ALIGNED) or version == 1
-        rows = read_rows(stream, arc_type, states, arcs, aligned)
-        return cls(start, states, arc_type, rows, inputs, outputs, name)
-
-    def to_lattice(self, key: str, source: Source) -> Lattice:
-        rows = self.rows
-        if not -1 <= self.start < self.states:
-            raise InputError(f"starts at state {self.start}, but has {self.states} states")
-        if (lost := rows.is_arc & ((rows.target < 0) | (rows.target >= self.states))).any():
-            state, target = rows.source[lost][0], rows.target[lost][0]
-            raise InputError(f"state {state} has an arc to state {target}, which does not exist")
-        words, tape = choose_sides(
-            Tape(rows.inputs, self.input_symbols),
-            Tape(rows.outputs, self.output_symbols, fingerprint_in(self.output_name)),
-            source.symbols,
+        rows = read_rows(stream, arc_type, state_count, arc_count, aligned)
+        return cls(
+            start, state_count, arc_type, rows, input_symbols, output_symbols, output_table_name
         )
-        with np.errstate(invalid="ignore"):  # a NaN is reported with its state
-            costs = self.arc_type.costs(rows.data, rows.weight_at)
-        rest: dict[str, Any] = {
-            "default_weights": {name: 0.0 for name in costs if name.startswith(UNWEIGHTED)}
-        }
-        rest |= {"alignment": self._alignment()} if self.arc_type.is_kaldi else {"tape": tape}
-        return assemble(key, self.start, rows.source, rows.target, words, costs, **rest)
 
-    def _alignment(self) -> Alignment:
-        """A compact lattice has transition ids in its weights, and another as input labels."""
-        rows, count_at = self.rows, self.rows.weight_at + self.arc_type.count_at
-        if self.arc_type.item:
-            return Alignment(rows.data, count_at + 1, rows.data[count_at].astype(np.int64))
-        return Alignment(rows.inputs, np.arange(len(rows.inputs)), np.sign(rows.inputs.clip(0)))
+    def to_lattice(self, key: str, file: LatticeFile) -> Lattice:
+        """Check the FST and convert it to a lattice. Raise InputError if it is invalid."""
+        self._check_states()
+        rows = self.rows
+        inputs = Tape(rows.input_labels, self.input_symbols)
+        fingerprint = fingerprint_in(self.output_table_name)
+        outputs = Tape(rows.output_labels, self.output_symbols, fingerprint)
+        words, other_side = choose_sides(inputs, outputs, file.symbols)
+        with np.errstate(invalid="ignore"):  # a NaN is reported later, with its state
+            costs = self.arc_type.read_costs(rows.cells, rows.weight_starts)
+        weights = {name: 0.0 for name in costs if name.startswith(UNWEIGHTED_PREFIXES)}
+        is_kaldi = self.arc_type.is_kaldi
+        return assemble(
+            key,
+            self.start,
+            rows.source,
+            rows.target,
+            words,
+            costs,
+            default_weights=weights,
+            alignment=self._kaldi_alignment() if is_kaldi else None,
+            tape=None if is_kaldi else other_side,
+        )
+
+    def _check_states(self) -> None:
+        """Raise InputError if the start state, or the target of any arc, does not exist."""
+        if not -1 <= self.start < self.state_count:
+            raise InputError(f"starts at state {self.start}, but has {self.state_count} states")
+        rows = self.rows
+        is_dangling = rows.is_arc & ((rows.target < 0) | (rows.target >= self.state_count))
+        if is_dangling.any():
+            row = is_dangling.argmax()
+            raise InputError(
+                f"state {rows.source[row]} has an arc to state {rows.target[row]}, "
+                "which does not exist"
+            )
+
+    def _kaldi_alignment(self) -> Alignment:
+        """Return the transition ids: a CompactLattice's weights or a Lattice's input labels."""
+        rows = self.rows
+        if self.arc_type.item_size:
+            count_positions = rows.weight_starts + self.arc_type.count_offset
+            counts = rows.cells[count_positions].astype(np.int64)
+            return Alignment(rows.cells, count_positions + 1, counts)
+        counts = (rows.input_labels > 0).astype(np.int64)
+        return Alignment(rows.input_labels, np.arange(len(counts)), counts)
 
 
 def is_fst(head: bytes) -> bool:
+    """Return whether a file's first bytes are those of a binary FST."""
     return head.startswith(MAGIC)
 
 
-def read_fst(source: Source) -> Iterator[Lattice]:
-    machine = Machine.read(source.stream)
-    if not source.stream.at_end():
-        raise InputError(f"more follows the FST at byte {source.stream.position}")
-    yield machine.to_lattice(source.key, source)
+def read_fst(file: LatticeFile) -> Iterator[Lattice]:
+    """Yield the one lattice of a binary FST file."""
+    fst = BinaryFst.read(file.stream)
+    if not file.stream.at_end():
+        raise InputError(f"more follows the FST at byte {file.stream.position}")
+    yield fst.to_lattice(file.default_key, file)
 
 
 def fst_bytes(lattice: Lattice) -> bytes:
-    """A vector FST of standard arcs, with its symbols."""
+    """Serialise a lattice as a binary vector FST with standard arcs and its symbol tables."""
     return lattice.to_fst().write_to_string()

@@ -1,4 +1,8 @@
-"""OpenFst's text format: `from to label [weight]` or `from to input output [weight]`."""
+"""OpenFst's text format (AT&T format).
+
+An acceptor's arc is `from to label [weight]`, a transducer's is `from to input output [weight]`,
+and a final state is `state [weight]`.
+"""
 
 import logging
 import re
@@ -8,7 +12,7 @@ import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.formats import columns, k2
-from fstlm.formats.source import Source, check_count
+from fstlm.formats.lattice_file import LatticeFile, check_count
 from fstlm.lattice.arrays import Ints
 from fstlm.lattice.assembly import FINAL, choose_sides
 from fstlm.lattice.building import assemble
@@ -18,40 +22,53 @@ from fstlm.lattice.symbols import EPSILON, Symbols
 
 log = logging.getLogger(__name__)
 
+# An empty file, an arc, or a final state with or without a weight.
 FIRST_LINE = re.compile(
     rb"\s*(?:\Z|\d+(?:[ \t]+\d+[ \t]+\S|[ \t]+[-+.\dIi]\S*[ \t\r]*$|[ \t\r]*$))", re.M
 )
+LABELS_PER_ARC = {"acceptor": 1, "transducer": 2}
 
-Row = list[bytes]
+Row = list[bytes]  # the fields of a line
 
 
 def is_text_fst(head: bytes) -> bool:
+    """Return whether a file's first bytes are those of an FST in OpenFst's or k2's text format."""
     return bool(FIRST_LINE.match(head))
 
 
-def read_text_fst(source: Source, dialect: str = "") -> Iterator[Lattice]:
-    """`dialect` is acceptor, transducer or k2; by default the columns tell."""
+def read_text_fst(file: LatticeFile, dialect: str = "") -> Iterator[Lattice]:
+    """Yield the one lattice of a text FST.
+
+    Args:
+        file: the open file.
+        dialect: `acceptor`, `transducer` or `k2`. By default it is inferred from the columns.
+    """
     lines = {}
-    for number, line in enumerate(source.stream.lines(), 1):
+    for line_number, line in enumerate(file.stream.lines(), 1):
         if line:
-            lines[number] = line
+            lines[line_number] = line
             check_count(len(lines), "lines")
     rows = [line.split() for line in lines.values()]
     if dialect == "k2" or (not dialect and _is_k2(rows)):
-        yield k2.parse(source, list(lines), rows)
+        yield k2.parse_lattice(file, list(lines), rows)
         return
     if any(b" " in line for line in lines.values()):
         rows = _split_at_tabs(lines.values()) or rows
-    yield _parse(source, list(lines), rows, {"acceptor": 1, "transducer": 2}.get(dialect))
+    yield _parse_lattice(file, list(lines), rows, dialect)
 
 
 def _is_k2(rows: list[Row]) -> bool:
+    """Return whether the labels are all numbers and include -1, which only k2 uses."""
     labels = {row[2] for row in rows if len(row) > 2}
     return b"-1" in labels and all(map(bytes.isdigit, labels - {b"-1"}))
 
 
 def _split_at_tabs(lines: Iterable[bytes]) -> list[Row] | None:
-    """The columns, if tabs alone part them, so that any spaces are within symbols."""
+    """Split lines at tabs alone, so that symbols can contain spaces.
+
+    Return None if a space seems to separate columns too: in a state's column, before a number, or
+    between two equal labels.
+    """
     rows = [[field.strip() for field in line.split(b"\t") if field.strip()] for line in lines]
     for row in rows:
         for column, field in enumerate(row):
@@ -61,74 +78,107 @@ def _split_at_tabs(lines: Iterable[bytes]) -> list[Row] | None:
     return rows
 
 
-def _parse(source: Source, lines: list[int], rows: list[Row], sides: int | None) -> Lattice:
-    sides = sides or _count_sides([row for row in rows if len(row) > 2], source.name)
-    for number, row in zip(lines, rows, strict=True):
-        if len(row) > 2 and not 2 + sides <= len(row) <= 3 + sides:
-            expected = f"{2 + sides} or {3 + sides}"
-            raise InputError(f"line {number}: an arc has {len(row)} columns, not {expected}")
-    is_arc = np.array([len(row) > 2 for row in rows], np.bool_)
+def _parse_lattice(
+    file: LatticeFile, line_numbers: list[int], rows: list[Row], dialect: str
+) -> Lattice:
+    """Build a lattice from the rows of an acceptor or a transducer."""
     arcs = [row for row in rows if len(row) > 2]
-    arc_lines = np.array(lines, np.int64)[is_arc].tolist()
+    is_arc = np.array([len(row) > 2 for row in rows], np.bool_)
+    arc_lines = np.array(line_numbers, np.int64)[is_arc].tolist()
+    labels_per_arc = LABELS_PER_ARC.get(dialect) or _infer_labels_per_arc(arcs, file.name)
+    unweighted_width = 2 + labels_per_arc
+    weighted_width = 3 + labels_per_arc
+    for line_number, arc in zip(arc_lines, arcs, strict=True):
+        if not unweighted_width <= len(arc) <= weighted_width:
+            raise InputError(
+                f"line {line_number}: an arc has {len(arc)} columns, "
+                f"not {unweighted_width} or {weighted_width}"
+            )
 
-    def spread(on_arcs: Ints, elsewhere: int) -> Ints:
-        column = np.full(len(rows), elsewhere)
-        column[is_arc] = on_arcs
-        return column
+    def by_row(by_arc: Ints, for_final_states: int) -> Ints:
+        values = np.full(len(rows), for_final_states)
+        values[is_arc] = by_arc
+        return values
 
-    def side(column: int) -> Tape:
-        tape = columns.labels([arc[column] for arc in arcs], arc_lines, None)
-        return Tape(spread(tape.labels, 0), tape.symbols)
+    def parse_label_column(column: int) -> Tape:
+        tape = columns.parse_labels([arc[column] for arc in arcs], arc_lines, None)
+        return Tape(by_row(tape.labels, 0), tape.symbols)
 
-    states = columns.integers([row[0] for row in rows], lines, "a state")
-    target = spread(columns.integers([arc[1] for arc in arcs], arc_lines, "a state"), FINAL)
-    weights = [row[-1] if len(row) in (2, 3 + sides) else b"0" for row in rows]
-    costs = {FIRST_PASS: columns.as_costs(columns.reals(weights, lines), source.scores or "costs")}
-    finals = np.flatnonzero(~is_arc)
-    latest = list(dict(zip(states[finals].tolist(), finals.tolist(), strict=True)).values())
-    costs[FIRST_PASS][np.setdiff1d(finals, latest)] = np.inf  # a later final weight replaces one
-    outputs = side(1 + sides)
-    words, tape = choose_sides(side(2) if sides == 2 else outputs, outputs, source.symbols)
-    if outputs.symbols is None:  # the input side's words do not name the output side's numbers
-        words = Tape(words.labels, source.symbols)
-    start = int(states[0]) if rows else -1
-    return assemble(source.key, start, states, target, words, costs, tape=tape)
+    source = columns.parse_integers([row[0] for row in rows], line_numbers, "a state")
+    arc_targets = columns.parse_integers([arc[1] for arc in arcs], arc_lines, "a state")
+    target = by_row(arc_targets, FINAL)
+
+    weight_fields = [row[-1] if len(row) in (2, weighted_width) else b"0" for row in rows]
+    weights = columns.parse_floats(weight_fields, line_numbers)
+    costs = columns.to_costs(weights, file.score_type or "costs")
+    costs[_overridden_final_rows(source, np.flatnonzero(~is_arc))] = np.inf
+
+    outputs = parse_label_column(1 + labels_per_arc)
+    inputs = parse_label_column(2) if labels_per_arc == 2 else outputs
+    words, other_side = choose_sides(inputs, outputs, file.symbols)
+    if outputs.symbols is None:  # words on the input side are no table for numeric output labels
+        words = Tape(words.labels, file.symbols)
+    start = int(source[0]) if rows else -1
+    return assemble(
+        file.default_key, start, source, target, words, {FIRST_PASS: costs}, tape=other_side
+    )
 
 
-def _count_sides(arcs: Sequence[Row], name: str) -> int:
-    """Four columns can be an acceptor's arc with a weight or a transducer's without."""
+def _overridden_final_rows(source: Ints, final_rows: Ints) -> Ints:
+    """Return the rows whose final weight is replaced by a later row for the same state."""
+    last_row_of_state = dict(zip(source[final_rows].tolist(), final_rows.tolist(), strict=True))
+    return np.setdiff1d(final_rows, list(last_row_of_state.values()))
+
+
+def _infer_labels_per_arc(arcs: Sequence[Row], file_name: str) -> int:
+    """Return 1 if the arcs look like an acceptor's, and 2 if they look like a transducer's."""
     widths = {len(arc) for arc in arcs}
     if widths != {4}:
         return 1 if 3 in widths else 2
-    if all(arc[2] == arc[3] for arc in arcs) or not all(
-        columns.NUMBER.fullmatch(a[3]) for a in arcs
-    ):
+    # Four columns can be a weighted acceptor or an unweighted transducer.
+    if all(arc[2] == arc[3] for arc in arcs):
+        return 2
+    if not all(columns.NUMBER.fullmatch(arc[3]) for arc in arcs):
         return 2
     if all(arc[2].isdigit() and arc[3].isdigit() for arc in arcs):
         log.warning(
             "%s: the fourth column is taken for weights; if it holds output labels, "
             "give --format transducer",
-            name,
+            file_name,
         )
     return 1
 
 
 def text_fst_bytes(lattice: Lattice) -> bytes:
-    """Always five columns, so that no reader has to guess."""
+    """Serialise a lattice as a text FST. Every arc has five columns, so no reader has to guess."""
     from fstlm.lattice.fst import ArcTable
 
     table = ArcTable.from_lattice(lattice)
-    arcs = (table.source, table.target, table.inputs, table.outputs, table.costs)
+    arcs = zip(
+        table.source.tolist(),
+        table.target.tolist(),
+        table.inputs.tolist(),
+        table.outputs.tolist(),
+        table.costs.tolist(),
+        strict=True,
+    )
     lines = [
-        f"{source}\t{target}\t{_symbol(read, table.input_symbols)}\t"
-        f"{_symbol(written, table.output_symbols)}\t{cost:.9g}\n"
-        for source, target, read, written, cost in zip(*(c.tolist() for c in arcs), strict=True)
+        f"{source}\t{target}\t{_symbol(input_label, table.input_symbols)}\t"
+        f"{_symbol(output_label, table.output_symbols)}\t{cost:.9g}\n"
+        for source, target, input_label, output_label, cost in arcs
     ]
-    lines += [f"{s}\t{table.finals[s]:.9g}\n" for s in np.flatnonzero(table.finals < np.inf)]
-    if lattice.symbols and all(word.isdigit() for word in lattice.vocabulary[0][1:] or [""]):
-        # An arc on no path shows that these numbers are words, and not labels.
+    for state in np.flatnonzero(table.finals < np.inf):
+        lines.append(f"{state}\t{table.finals[state]:.9g}\n")
+    if lattice.symbols and _all_words_are_numbers(lattice):
+        # An `<eps>` arc that is on no path tells a reader that the numbers are words, not labels.
         lines.append(f"{lattice.end}\t{lattice.end + 1}\t{EPSILON}\t{EPSILON}\t0\n")
     return "".join(lines).encode()
+
+
+def _all_words_are_numbers(lattice: Lattice) -> bool:
+    """Return whether a lattice has words, and every one consists of digits."""
+    words = lattice.vocabulary[0][1:]  # the first entry stands for no word
+    return bool(words) and all(word.isdigit() for word in words)
 
 
 def _symbol(label: int, symbols: Symbols | None) -> str:

@@ -14,14 +14,23 @@ from fstlm.lattice.symbols import NON_WORDS
 
 log = logging.getLogger(__name__)
 
-FEW = 10
+# Fewer sentences than this may start with a line number by chance.
+MIN_NUMERIC_KEYS = 10
 LINE_NUMBER = re.compile("0|[1-9][0-9]*")
-TRN = re.compile(r"(?P<words>.*)\((?P<key>[^\s()]+)(?: -?\d+)?\)")  # Sphinx adds a score
+TRN_LINE = re.compile(r"(?P<words>.*)\((?P<key>[^\s()]+)(?: -?\d+)?\)")  # Sphinx adds a score
+
+KeyedTexts = list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Sentences:
-    """Each sentence's words, less marks such as `<s>`, and its key if the file has keys."""
+    """The sentences of a file of references, hypotheses or source text.
+
+    Attributes:
+        name: the file's name, for messages.
+        texts: each sentence, without non-words such as `<s>`.
+        keys: each sentence's key, or None if the file has no keys.
+    """
 
     name: str
     texts: Sequence[str]
@@ -29,69 +38,129 @@ class Sentences:
 
     @classmethod
     def parse(
-        cls, name: str, lines: Sequence[str], keyed: bool | None, known: Collection[str] = ()
+        cls, name: str, lines: Sequence[str], keyed: bool | None, known_keys: Collection[str] = ()
     ) -> "Sentences":
-        """First words are taken for keys only if `keyed`, or if most are `known` keys."""
-        filled = [line for line in map(str.strip, lines) if line]
-        names = {each for key in known for each in _names(key)}
-        leading = [(key, " ".join(words)) for key, *words in map(str.split, filled)]
-        shared = dict(leading).keys() & names
-        trn = [TRN.fullmatch(line) for line in filled if not line.startswith(";;")]
-        if keyed is not False and trn and all(trn):
-            pairs = [(match["key"], match["words"]) for match in trn if match]
-            ids = dict(pairs).keys()
-            if 2 * len(ids) > len(pairs) and len(ids & names) >= len(shared):
-                return cls._of_pairs(name, pairs)
-        # A few sentences may well start with their own line numbers.
-        by_chance = len(shared) < FEW and all(map(LINE_NUMBER.fullmatch, shared))
-        most = 2 * len(shared) > min(len(known), len(leading)) and not by_chance
-        if keyed or (keyed is None and most):
-            return cls._of_pairs(name, leading)
-        return cls(name, [_words(line) for line in lines])
+        """Parse lines as trn, as keyed sentences or as plain sentences.
+
+        Args:
+            name: the file's name, for messages.
+            lines: the file's lines.
+            keyed: whether lines that are not trn start with a key. If None, they do when most first
+                words are among `known_keys`. If False, even trn is taken as plain text.
+            known_keys: the keys of whatever the sentences will be matched with.
+
+        Raises:
+            InputError: if a key is on more than one line.
+        """
+        non_blank = [line for line in map(str.strip, lines) if line]
+        known_forms = {form for key in known_keys for form in _key_forms(key)}
+        kaldi_pairs = [(key, " ".join(words)) for key, *words in map(str.split, non_blank)]
+        known_first_words = {key for key, _ in kaldi_pairs} & known_forms
+
+        if keyed is not False:
+            trn_pairs = _parse_trn(non_blank)
+            trn_keys = {key for key, _ in trn_pairs}
+            mostly_distinct = 2 * len(trn_keys) > len(trn_pairs)
+            if mostly_distinct and len(trn_keys & known_forms) >= len(known_first_words):
+                return cls._from_pairs(name, trn_pairs)
+
+        if keyed is None:
+            matches = len(known_first_words)
+            mostly_known = 2 * matches > min(len(known_keys), len(kaldi_pairs))
+            are_line_numbers = all(map(LINE_NUMBER.fullmatch, known_first_words))
+            is_coincidence = are_line_numbers and matches < MIN_NUMERIC_KEYS
+            keyed = mostly_known and not is_coincidence
+        if keyed:
+            return cls._from_pairs(name, kaldi_pairs)
+        return cls(name, [_remove_non_words(line) for line in lines])
 
     @classmethod
-    def read(cls, path: PathLike, keyed: bool | None, known: Collection[str] = ()) -> "Sentences":
-        return cls.parse(name_of_file(path), list(read_lines(path)), keyed, known)
+    def read(
+        cls, path: PathLike, keyed: bool | None, known_keys: Collection[str] = ()
+    ) -> "Sentences":
+        """Read a file of sentences. `keyed` and `known_keys` are as for `parse`."""
+        return cls.parse(name_of_file(path), list(read_lines(path)), keyed, known_keys)
 
     @classmethod
-    def _of_pairs(cls, name: str, pairs: Sequence[Sequence[str]]) -> "Sentences":
+    def _from_pairs(cls, name: str, pairs: KeyedTexts) -> "Sentences":
+        """Make sentences from pairs of key and text. Raise InputError if a key is repeated."""
         keys = [key for key, _ in pairs]
         for key, count in Counter(keys).most_common(1):
             if count > 1:
                 raise InputError(f"{name}: the key {key!r} is on {count} lines")
-        return cls(name, [_words(text) for _, text in pairs], keys)
+        return cls(name, [_remove_non_words(text) for _, text in pairs], keys)
 
-    def matched(self, keys: Sequence[str] | None, count: int, things: str) -> Sequence[str]:
-        """The sentence of each of `count` things: by key if both have keys, else line for line."""
-        texts = dict(zip(self.keys or (), self.texts, strict=False))
-        wanted = [next((n for n in _names(key) if n in texts), key) for key in keys or ()]
-        if texts.keys().isdisjoint(wanted):
-            if len(self.texts) < count or any(self.texts[count:]):  # blank last lines are idle
+    def matched(self, keys: Sequence[str] | None, count: int, noun: str) -> Sequence[str]:
+        """Return the sentence that belongs to each of some items, such as lattices, in their order.
+
+        They are matched by key if the two sides have any key in common, and otherwise line by line.
+
+        Args:
+            keys: the items' keys, or None if they have none.
+            count: the number of items.
+            noun: what messages call the items, in the plural.
+
+        Raises:
+            InputError: if an item's key is missing, or the number of lines is wrong.
+        """
+        text_by_key = dict(zip(self.keys or (), self.texts, strict=False))
+        wanted_keys = [_find_key(key, text_by_key) for key in keys or ()]
+        if text_by_key.keys().isdisjoint(wanted_keys):
+            if len(self.texts) < count or any(self.texts[count:]):  # extra blank lines are allowed
                 raise InputError(
-                    f"{self.name}: has {len(self.texts)} lines, and there are {count} {things}"
+                    f"{self.name}: has {len(self.texts)} lines, and there are {count} {noun}"
                 )
-            if texts and wanted:
+            if text_by_key and wanted_keys:
                 log.warning(
-                    "%s: no key is one of the %s', so they go line for line", self.name, things
+                    "%s: has no key in common with the %s, so they are matched line for line",
+                    self.name,
+                    noun,
                 )
             return self.texts[:count]
-        if missing := [key for key in wanted if key not in texts]:
+        if missing := [key for key in wanted_keys if key not in text_by_key]:
             raise InputError(
-                f"{self.name}: has no line for {len(missing)} of the {count} {things}, "
+                f"{self.name}: has no line for {len(missing)} of the {count} {noun}, "
                 f"such as {missing[0]!r}"
             )
-        if unused := texts.keys() - wanted:
+        if unused := text_by_key.keys() - wanted_keys:
             log.warning(
                 "%s: %d keys are not among the %s and are left out, such as %r",
-                *(self.name, len(unused), things, min(unused)),
+                self.name,
+                len(unused),
+                noun,
+                min(unused),
             )
-        return [texts[key] for key in wanted]
+        return [text_by_key[key] for key in wanted_keys]
 
 
-def _names(key: str) -> tuple[str, str]:
-    """HTK's key for an utterance is the path of its features."""
+def _parse_trn(lines: Sequence[str]) -> KeyedTexts:
+    """Return each line's key and text, or nothing if any line is neither trn nor a comment."""
+    pairs = []
+    for line in lines:
+        if line.startswith(";;"):
+            continue
+        match = TRN_LINE.fullmatch(line)
+        if not match:
+            return []
+        pairs.append((match["key"], match["words"]))
+    return pairs
+
+
+def _key_forms(key: str) -> tuple[str, str]:
+    """Return the two ways in which a file of sentences may write a key: whole, or as a path's stem.
+
+    HTK's key for an utterance is the path of its features, such as `/data/u1.mfc` for `u1`.
+    """
     return as_token(key), as_token(PurePosixPath(key).stem)
 
 
-def _words(text: str) -> str:
+def _find_key(key: str, file_keys: Collection[str]) -> str:
+    """Return the form of a key that a file uses, or the key itself if the file lacks it."""
+    for form in _key_forms(key):
+        if form in file_keys:
+            return form
+    return key
+
+
+def _remove_non_words(text: str) -> str:
     return " ".join(word for word in text.split() if word not in NON_WORDS)

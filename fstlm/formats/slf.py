@@ -1,17 +1,18 @@
-"""Reading HTK's Standard Lattice Format."""
+"""Reading HTK's Standard Lattice Format (SLF), whose nodes and links are states and arcs."""
 
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.formats import columns
 from fstlm.formats.arc_types import ACOUSTIC
-from fstlm.formats.slf_fields import Header, Table
-from fstlm.formats.source import MAX_ARCS, Source, check_count
+from fstlm.formats.lattice_file import MAX_ARCS, LatticeFile, check_count
+from fstlm.formats.slf_fields import FieldTable, Header
 from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.assembly import FINAL, INFINITE
 from fstlm.lattice.building import assemble, empty_lattice
@@ -19,176 +20,287 @@ from fstlm.lattice.graph import WORDS
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import NON_WORDS
 
-FIRST_FIELD = re.compile(rb"(?:\s*#.*\n)*\s*[A-Za-z]\w*=")
+FIRST_FIELD = re.compile(rb"(?:\s*#.*\n)*\s*[A-Za-z]\w*=")  # after any comments
 HEADER_FIELD = re.compile(rb"(?:[VUNL]|[A-Za-z]\w+)=")
-ONCE = (b"VERSION=", b"V=", b"UTTERANCE=", b"U=", b"N=", b"NODES=")
-EXTRA = re.compile(rb"x[0-9]{1,3}")
-NULL = "!NULL"
-MARKS = "marks"  # the number of links with a mark such as `<s>`, which SLF's penalty covers too
+ONCE_PER_HEADER = (b"VERSION=", b"V=", b"UTTERANCE=", b"U=", b"N=", b"NODES=")
+EXTRA_SCORE_FIELD = re.compile(rb"x[0-9]{1,3}")
+NULL_WORD = "!NULL"
+# The name of the score that counts non-words such as `<s>`. SLF's word penalty applies to them too.
+MARKS = "marks"
 
-# A link's field, its score's name, the header's field for its weight, and its weight without one.
-SCORES = {
-    "a": (ACOUSTIC, "acscale", 1.0),
-    "l": ("lm", "lmscale", 1.0),
-    "r": ("pronunciation", "prscale", 1.0),
-    "n": ("ngram", "ngscale", 0.0),
+
+class ScoreField(NamedTuple):
+    """The meaning of a link's field that holds a score.
+
+    Attributes:
+        score_name: the score's name in the lattice, unless the header gives another.
+        scale_field: the header's field for the score's weight.
+        default_weight: the weight if the header lacks that field.
+    """
+
+    score_name: str
+    scale_field: str
+    default_weight: float
+
+
+STANDARD_SCORE_FIELDS = {
+    "a": ScoreField(ACOUSTIC, "acscale", 1.0),
+    "l": ScoreField("lm", "lmscale", 1.0),
+    "r": ScoreField("pronunciation", "prscale", 1.0),
+    "n": ScoreField("ngram", "ngscale", 0.0),
 }
 
 
+def describe_score_field(name: str) -> ScoreField:
+    """Return the meaning of a standard score field, or of an extra one such as `x1`."""
+    return STANDARD_SCORE_FIELDS.get(name) or ScoreField(name, f"{name}scale", 0.0)
+
+
 @dataclass
-class _Block:
-    """One lattice's lines, by their numbers."""
+class _LatticeLines:
+    """The header, node and link lines of one lattice, each by line number.
+
+    Attributes:
+        from_pocketsphinx: whether PocketSphinx wrote the lattice. Its words start at their nodes,
+            whereas HTK's end at them, and it does not escape them.
+    """
 
     header: dict[int, bytes] = field(default_factory=dict)
     nodes: dict[int, bytes] = field(default_factory=dict)
     links: dict[int, bytes] = field(default_factory=dict)
-    words_lead: bool = False  # as in PocketSphinx: a node's word starts there, and is unescaped
+    from_pocketsphinx: bool = False
 
 
 def is_slf(head: bytes) -> bool:
+    """Return whether a file's first bytes are those of SLF."""
     return bool(FIRST_FIELD.match(head))
 
 
-def read_slf(source: Source) -> Iterator[Lattice]:
-    """A file may hold several lattices, one after another."""
-    for number, block in enumerate(_blocks(source), 1):
-        key = source.key if number == 1 else f"{source.key}-{number}"
+def read_slf(file: LatticeFile) -> Iterator[Lattice]:
+    """Yield the lattices of an SLF file, which may hold several, one after another."""
+    for number, lines in enumerate(_split_into_lattices(file), 1):
+        key = file.default_key if number == 1 else f"{file.default_key}-{number}"
         try:
-            header = Header(block.header)
+            header = Header(lines.header)
             key = header.text("U", key)
-            lattice = _parse(key, header, block)
+            lattice = _parse_lattice(key, header, lines)
         except InputError as error:
-            lattice = source.unreadable(key, error)
+            lattice = file.unreadable(key, error)
         yield lattice
 
 
-def _blocks(source: Source) -> Iterator[_Block]:
-    block = _Block()
-    for number, line in enumerate(source.stream.lines(), 1):
+def _split_into_lattices(file: LatticeFile) -> Iterator[_LatticeLines]:
+    """Yield the lines of each lattice in a file, without comments and blank lines."""
+    lines = _LatticeLines()
+    for line_number, line in enumerate(file.stream.lines(), 1):
         if line.startswith(b"J="):
-            block.links[number] = line
-            check_count(len(block.links), "links")
+            lines.links[line_number] = line
+            check_count(len(lines.links), "links")
         elif line.startswith(b"I="):
-            block.nodes[number] = line
-            check_count(len(block.nodes), "nodes")
+            lines.nodes[line_number] = line
+            check_count(len(lines.nodes), "nodes")
         elif line.startswith(b"#") or line in (b"", b"."):
             if b"generated by PocketSphinx" in line:
-                if block.header:
-                    yield block
-                block = _Block(words_lead=True)
-        else:  # a stray line among the links comes here too, and its fault is found
-            if _starts_another(line, block):
-                yield block
-                block = _Block()
-            block.header[number] = line
-    if block.header or block.nodes or block.links:
-        yield block
+                if lines.header:
+                    yield lines
+                lines = _LatticeLines(from_pocketsphinx=True)
+        else:  # a stray line among the links joins the header too, and is reported from there
+            if _starts_new_lattice(line, lines):
+                yield lines
+                lines = _LatticeLines()
+            lines.header[line_number] = line
+    if lines.header or lines.nodes or lines.links:
+        yield lines
 
 
-def _starts_another(line: bytes, block: _Block) -> bool:
-    if not (name := HEADER_FIELD.match(line)):
+def _starts_new_lattice(line: bytes, current: _LatticeLines) -> bool:
+    """Return whether a line is a header line that cannot belong to the current lattice."""
+    match = HEADER_FIELD.match(line)
+    if not match:
         return False
-    repeats = name[0] in ONCE and any(old.startswith(name[0]) for old in block.header.values())
-    return bool(repeats or block.nodes or block.links)
+    if current.nodes or current.links:
+        return True
+    prefix = match[0]
+    return prefix in ONCE_PER_HEADER and any(
+        earlier.startswith(prefix) for earlier in current.header.values()
+    )
 
 
-def _parse(key: str, header: Header, block: _Block) -> Lattice:
-    if "SUBLAT" in header or header.text("dir", "f") != "f":
-        raise InputError("is a sub-lattice or runs backwards, as only grammars do")
-    size, expected = header.count("N", MAX_ARCS + 1), header.count("L", MAX_ARCS + 1)
-    if len(block.links) != expected:
-        raise InputError(f"has {len(block.links)} links, and its header says {expected}")
-    if not size:
+def _parse_lattice(key: str, header: Header, lines: _LatticeLines) -> Lattice:
+    """Build a lattice from its header and the lines of its nodes and links."""
+    node_count = _check_header(header, len(lines.links))
+    if not node_count:
         return empty_lattice(key)
-    nodes, links = Table(block.nodes, escapes=not block.words_lead), Table(block.links)
-    node_words, clock = _nodes(nodes, size, header.real("tscale", 1))
-    source, target = links.numbers(b"S", size), links.numbers(b"E", size)
-    start, finals = _ends(header, source, target, clock)
-    owners = (source if block.words_lead else target).tolist()
-    words = [w or node_words.get(n, b"") for w, n in zip(links.column(b"W"), owners, strict=True)]
+    nodes = FieldTable(lines.nodes, unescape=not lines.from_pocketsphinx)
+    links = FieldTable(lines.links)
+    node_words, node_times = _parse_nodes(nodes, node_count, header.number("tscale", 1))
+    source = links.integers(b"S", node_count)
+    target = links.integers(b"E", node_count)
+    start, finals = _find_start_and_finals(header, source, target, node_times)
 
-    # No link has the word of the first node, or of the last if words lead. It gets an arc of its
-    # own, from or to a new state at the same time.
-    extra, clock = [], np.append(clock, clock[start])
-    if not block.words_lead and _is_word(word := node_words.get(start, b"")):
-        extra, start = [(size, start, word)], size
-    for final in finals.tolist():
-        if block.words_lead and _is_word(word := node_words.get(final, b"")):
-            extra, clock[size], final = [*extra, (final, size, word)], clock[final], size
-        extra.append((final, FINAL, b""))
-    origins, goals, others = zip(*extra, strict=True)
-    source, target, words = np.append(source, origins), np.append(target, goals), [*words, *others]
-    words = [b"" if word == NULL.encode() else word for word in words]
-    tape = columns.words(words, links.lines + [0] * len(extra))
+    # A link with no word of its own takes that of the node where words end (or start).
+    word_nodes = source if lines.from_pocketsphinx else target
+    words = [
+        link_word or node_words.get(node, b"")
+        for link_word, node in zip(links.column(b"W"), word_nodes.tolist(), strict=True)
+    ]
+    start, extra_arcs, state_times = _boundary_arcs(
+        start, finals, node_words, node_times, lines.from_pocketsphinx
+    )
+    extra_source, extra_target, extra_words = zip(*extra_arcs, strict=True)
+    source = np.append(source, extra_source)
+    target = np.append(target, extra_target)
+    null_word = NULL_WORD.encode()
+    words = [b"" if word == null_word else word for word in (*words, *extra_words)]
+    tape = columns.parse_words(words, links.line_numbers + [0] * len(extra_arcs))
 
-    costs, weights = _scores(header, links, len(source))
-    marks = [n for n, word in (tape.symbols or {}).items() if n and word in NON_WORDS]
-    if weights[WORDS] and marks:
-        costs[MARKS], weights[MARKS] = np.isin(tape.labels, marks).astype(float), weights[WORDS]
-    spans = np.stack((clock[source], clock[np.where(target == FINAL, source, target)]), 1)
-    times = spans if b"t" in nodes.names else None
+    costs, weights = _parse_scores(header, links, len(source))
+    symbols = tape.symbols or {}
+    non_word_labels = [label for label, word in symbols.items() if label and word in NON_WORDS]
+    if weights[WORDS] and non_word_labels:
+        costs[MARKS] = np.isin(tape.labels, non_word_labels).astype(float)
+        weights[MARKS] = weights[WORDS]
+    times = None
+    if b"t" in nodes.field_names:
+        end_states = np.where(target == FINAL, source, target)
+        times = np.stack((state_times[source], state_times[end_states]), axis=1)
     return assemble(key, start, source, target, tape, costs, default_weights=weights, times=times)
+
+
+def _check_header(header: Header, link_count: int) -> int:
+    """Check that a header describes a plain lattice with this many links. Return its node count."""
+    if "SUBLAT" in header or header.text("dir", "f") != "f":
+        raise InputError("is a sub-lattice or runs backwards, which fstlm does not support")
+    node_count = header.integer("N", MAX_ARCS + 1)
+    declared_links = header.integer("L", MAX_ARCS + 1)
+    if link_count != declared_links:
+        raise InputError(f"has {link_count} links, and its header says {declared_links}")
+    return node_count
+
+
+def _boundary_arcs(
+    start: int,
+    finals: Ints,
+    node_words: dict[int, bytes],
+    node_times: Floats,
+    words_start_at_nodes: bool,
+) -> tuple[int, list[tuple[int, int, bytes]], Floats]:
+    """Make the arcs that a lattice needs besides its links.
+
+    Each final node needs a closing arc. Also, no link carries the start node's word, or a final
+    node's if words start at their nodes. That word gets an arc of no duration, from or to one new
+    state.
+
+    Returns:
+        The start state, the arcs as (source, target, word), and the time of each state.
+    """
+    new_state = len(node_times)
+    state_times = np.append(node_times, node_times[start])
+    arcs = []
+    start_word = node_words.get(start, b"")
+    if not words_start_at_nodes and _is_word(start_word):
+        arcs.append((new_state, start, start_word))
+        start = new_state
+    for final in finals.tolist():
+        final_word = node_words.get(final, b"")
+        if words_start_at_nodes and _is_word(final_word):
+            state_times[new_state] = node_times[final]
+            arcs.append((final, new_state, final_word))
+            arcs.append((new_state, FINAL, b""))
+        else:
+            arcs.append((final, FINAL, b""))
+    return start, arcs, state_times
 
 
 def _is_word(symbol: bytes) -> bool:
     return bool(symbol) and symbol.decode(errors="replace") not in NON_WORDS
 
 
-def _nodes(nodes: Table, size: int, scale: float) -> tuple[dict[int, bytes], Floats]:
-    """The word and the time of each node, by its number."""
-    if b"L" in nodes.names:
-        raise InputError("refers to a sub-lattice, as only grammars do")
-    numbers, times = nodes.numbers(b"I", size), nodes.reals(b"t")
-    rows = {number: row for row, number in enumerate(numbers.tolist())}
-    if len(rows) < len(numbers):
-        row = next(row for row, number in enumerate(numbers) if rows[number] != row)
-        raise InputError(f"line {nodes.lines[row]}: its node is defined again later")
-    if not (finite := np.abs(times) < INFINITE).all():
-        raise InputError(f"line {nodes.lines[finite.argmin()]}: its time is not finite")
-    columns.words(nodes.column(b"W"), nodes.lines)  # so that a fault in one is given its own line
-    clock = np.zeros(size)
-    clock[numbers] = times * scale
-    return dict(zip(numbers.tolist(), nodes.column(b"W"), strict=True)), clock
+def _parse_nodes(
+    nodes: FieldTable, node_count: int, time_scale: float
+) -> tuple[dict[int, bytes], Floats]:
+    """Return the word and the time in seconds of each node, both indexed by node id."""
+    if b"L" in nodes.field_names:
+        raise InputError("refers to a sub-lattice, which fstlm does not support")
+    node_ids = nodes.integers(b"I", node_count)
+    times = nodes.floats(b"t")
+    last_row_of_node = {node: row for row, node in enumerate(node_ids.tolist())}
+    if len(last_row_of_node) < len(node_ids):
+        row = next(row for row, node in enumerate(node_ids) if last_row_of_node[node] != row)
+        raise InputError(f"line {nodes.line_numbers[row]}: its node is defined again later")
+    is_finite = np.abs(times) < INFINITE
+    if not is_finite.all():
+        raise InputError(f"line {nodes.line_numbers[is_finite.argmin()]}: its time is not finite")
+    words = nodes.column(b"W")
+    columns.parse_words(words, nodes.line_numbers)  # reports a bad word at its node, not at a link
+    node_times = np.zeros(node_count)
+    node_times[node_ids] = times * time_scale
+    return dict(zip(node_ids.tolist(), words, strict=True)), node_times
 
 
-def _ends(header: Header, source: Ints, target: Ints, clock: Floats) -> tuple[int, Ints]:
-    """The start and the finals. Of nodes with no way out, all but the latest are dead ends."""
-    size = len(clock)
-    sources, sinks = np.setdiff1d(source, target), np.setdiff1d(target, source)
+def _find_start_and_finals(
+    header: Header, source: Ints, target: Ints, node_times: Floats
+) -> tuple[int, Ints]:
+    """Return the start node and the final nodes, from the header or else from the links.
+
+    Of the nodes that no link leaves, only the latest are final, or the highest-numbered if there
+    are no times. The rest are dead ends.
+    """
+    node_count = len(node_times)
+    roots = np.setdiff1d(source, target)
     if "start" in header:
-        start = header.count("start", size)
-    elif len(sources) <= 1 or sources[0] == 0:
-        start = int(sources[0]) if len(sources) else 0
+        start = header.integer("start", node_count)
+    elif len(roots) == 0:
+        start = 0
+    elif len(roots) == 1 or roots[0] == 0:
+        start = int(roots[0])
     else:
-        raise InputError(f"no link leads to node {sources[0]} or {sources[1]}; which is start=?")
+        raise InputError(
+            f"no link leads to node {roots[0]} or {roots[1]}; add start= to the header"
+        )
+
     if "end" in header:
-        return start, np.array([header.count("end", size)])
-    if not len(sinks) or not clock[sinks].any():
-        return start, sinks[-1:] if len(sinks) else np.array([size - 1])
-    return start, sinks[clock[sinks] == clock[sinks].max()]
+        return start, np.array([header.integer("end", node_count)])
+    sinks = np.setdiff1d(target, source)
+    if len(sinks) == 0:
+        return start, np.array([node_count - 1])
+    sink_times = node_times[sinks]
+    if not sink_times.any():
+        return start, sinks[-1:]
+    return start, sinks[sink_times == sink_times.max()]
 
 
-def _scores(header: Header, links: Table, arcs: int) -> tuple[dict[str, Floats], dict[str, float]]:
-    """The costs, with zeros for arcs beyond the links, and the weights."""
-    base = header.real("base", math.e)
+def _parse_scores(
+    header: Header, links: FieldTable, arc_count: int
+) -> tuple[dict[str, Floats], dict[str, float]]:
+    """Return a lattice's named costs and their weights. Arcs after the links have no cost."""
+    base = header.number("base", math.e)
     if base < 0 or base == 1:
-        raise InputError(f"base={base:g} is no base of logarithms")
-    factor = -math.log(base or math.e)
-    extras = sorted(
-        (name.decode() for name in links.names if EXTRA.fullmatch(name)), key=lambda x: int(x[1:])
-    )
-    costs, weights = {}, {WORDS: factor * header.real("wdpenalty", 0) + 0.0}
-    for slot, (name, scale, weight) in (
-        SCORES | {x: (x, f"{x}scale", 0.0) for x in extras}
-    ).items():
-        name = header.text(f"{slot}name", name)
-        if slot.encode() not in links.names and (slot not in "al" or "aname" in header):
+        raise InputError(f"base={base:g} is not a valid base for logarithms")
+    are_probabilities = base == 0
+    cost_factor = -math.log(math.e if are_probabilities else base)
+    extra_fields = [
+        name.decode() for name in links.field_names if EXTRA_SCORE_FIELD.fullmatch(name)
+    ]
+    extra_fields.sort(key=lambda name: int(name[1:]))
+
+    # Adding 0.0, here and below, turns -0.0 into 0.0.
+    weights = {WORDS: cost_factor * header.number("wdpenalty", 0) + 0.0}
+    costs = {}
+    for field_name in (*STANDARD_SCORE_FIELDS, *extra_fields):
+        score_field = describe_score_field(field_name)
+        name = header.text(f"{field_name}name", score_field.score_name)
+        # A lattice always has an acoustic and an LM score, unless its header names the scores.
+        is_implied = field_name in ("a", "l") and "aname" not in header
+        if field_name.encode() not in links.field_names and not is_implied:
             continue
         if name in weights:
             raise InputError(f"has two scores called {name!r}")
-        scores = links.reals(slot.encode(), b"0" if base else b"1")
-        with np.errstate(all="ignore"):  # a probability of 0 is no arc, and one below is reported
-            scores = scores if base else np.log(scores)
-            costs[name] = np.append(factor * scores, np.zeros(arcs - len(scores))) + 0.0
-        weights[name] = header.real(scale, weight)
+        scores = links.floats(field_name.encode(), default=b"1" if are_probabilities else b"0")
+        # A probability of 0 removes its arc, and a negative one is reported later.
+        with np.errstate(all="ignore"):
+            log_scores = np.log(scores) if are_probabilities else scores
+            padding = np.zeros(arc_count - len(scores))
+            costs[name] = np.append(cost_factor * log_scores, padding) + 0.0
+        weights[name] = header.number(score_field.scale_field, score_field.default_weight)
     return costs, weights

@@ -1,12 +1,12 @@
-"""Symbol tables: OpenFst's text and binary ones, and word maps with the number first."""
+"""Symbol tables: OpenFst's text and binary formats, and word maps with the number first."""
 
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from fstlm.errors import InputError
-from fstlm.files import PathLike, decode, decode_lines, reading
-from fstlm.formats.source import check_count
+from fstlm.files import PathLike, decode_lines, decode_utf8, reading
+from fstlm.formats.lattice_file import check_count
 from fstlm.lattice.symbols import Symbols
 from fstlm.stream import Stream
 
@@ -17,60 +17,77 @@ NUMBER_FIRST = re.compile(r"(?P<label>[0-9]{1,18})[ \t]+(?P<symbol>.+)")
 
 
 def as_table(symbols: PathLike | Symbols | None) -> Symbols | None:
-    """A table that may be given as its file."""
-    return symbols if symbols is None or isinstance(symbols, Mapping) else read_symbols(symbols)
+    """Read a symbol table if given its path. Return a mapping, or None, unchanged."""
+    if symbols is None or isinstance(symbols, Mapping):
+        return symbols
+    return read_symbols(symbols)
 
 
 def read_symbols(path: PathLike) -> Symbols:
-    """The symbol of each label. All that precedes a line's number is the symbol, spaces too."""
+    """Read a text or binary symbol table, and return the symbol of each label.
+
+    In text, everything on a line but its number is the symbol, which may contain spaces.
+    """
     with reading(path) as stream:
         if stream.peek(len(MAGIC)) == MAGIC:
-            return read_binary_symbols(stream)[1]
-        rows = {number: row for number, row in enumerate(decode_lines(stream), 1) if row}
-    if not rows:
+            _, symbols = read_binary_symbols(stream)
+            return symbols
+        lines = {number: line for number, line in enumerate(decode_lines(stream), 1) if line}
+    if not lines:
         raise InputError(f"{path}: holds no symbols")
-    fitting = (
-        form for form in (NUMBER_LAST, NUMBER_FIRST) if all(map(form.fullmatch, rows.values()))
-    )
-    layout = next(fitting, NUMBER_LAST)
 
+    line_pattern = _choose_line_pattern(lines.values())
     table: dict[int, str] = {}
-    for number, row in rows.items():
-        if not (match := layout.fullmatch(row)):
-            cause = f"expected a symbol and its number, not {row[:60]!r}"
-        elif table.setdefault(label := int(match["label"]), match["symbol"]) != match["symbol"]:
-            cause = f"label {label} is both {table[label]!r} and {match['symbol']!r}"
-        else:
-            continue
-        raise InputError(f"{path}: line {number}: {cause}")
+    for line_number, line in lines.items():
+        match = line_pattern.fullmatch(line)
+        if not match:
+            raise InputError(
+                f"{path}: line {line_number}: expected a symbol and its number, not {line[:60]!r}"
+            )
+        label = int(match["label"])
+        symbol = match["symbol"]
+        if table.setdefault(label, symbol) != symbol:
+            raise InputError(
+                f"{path}: line {line_number}: label {label} is both {table[label]!r} and {symbol!r}"
+            )
     return table
 
 
+def _choose_line_pattern(lines: Collection[str]) -> re.Pattern[str]:
+    """Return the column order that fits every line. OpenFst's is used if both or neither do."""
+    for pattern in (NUMBER_LAST, NUMBER_FIRST):
+        if all(map(pattern.fullmatch, lines)):
+            return pattern
+    return NUMBER_LAST
+
+
 def read_binary_symbols(stream: Stream) -> tuple[str, Symbols]:
-    """A table's name and content."""
+    """Read a binary symbol table from a stream. Return its name and the symbol of each label."""
     if stream.take(len(MAGIC)) != MAGIC:
         raise InputError(f"expected a symbol table at byte {stream.position - len(MAGIC)}")
     name = read_string(stream)
-    _, size = stream.unpack("qq")
+    _next_free_label, size = stream.unpack("qq")
     table = {}
     for _ in range(check_count(size, "symbols")):
         symbol = read_string(stream)
-        table[stream.unpack("q")[0]] = symbol
+        (label,) = stream.unpack("q")
+        table[label] = symbol
     return name, table
 
 
 def read_string(stream: Stream) -> str:
-    """A string as OpenFst stores it: its length, then its bytes."""
+    """Read a string as OpenFst stores it: a 32-bit length, then that many bytes."""
     (length,) = stream.unpack("i")
     if not 0 <= length <= MAX_STRING_BYTES:
         raise InputError(f"a string at byte {stream.position - 4} claims {length:,} bytes")
-    text = stream.take(length)
+    data = stream.take(length)
     try:
-        return decode(text)
+        return decode_utf8(data)
     except InputError:
         raise InputError(f"the string before byte {stream.position} is not UTF-8") from None
 
 
 def pack_string(text: str) -> bytes:
+    """Serialise a string as OpenFst stores it: a 32-bit length, then that many bytes."""
     data = text.encode()
     return struct.pack("<i", len(data)) + data

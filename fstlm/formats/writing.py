@@ -1,18 +1,18 @@
-"""The one way to write lattices."""
+"""`write_lattices`, which chooses a format's writer and writes to a file or a folder."""
 
 import logging
 import os
 from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 from urllib.parse import quote
 
 from fstlm.errors import InputError, error_context
 from fstlm.files import PathLike, is_device, writing
 from fstlm.formats import far, kaldi, kaldi_writing, openfst, openfst_text, plf, slf_writing
-from fstlm.formats.hypotheses import nbest_lines
-from fstlm.formats.numbering import Numbering
+from fstlm.formats.hypotheses import format_nbest
+from fstlm.formats.numbering import WordNumbering
 from fstlm.formats.symbol_tables import as_table
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
@@ -20,30 +20,45 @@ from fstlm.lattice.symbols import Symbols
 
 log = logging.getLogger(__name__)
 
-NBEST = 100
+NBEST_SIZE = 100
 
 
-def _write_nbest(lattices: Iterable[Lattice], file: BinaryIO) -> None:
-    log.info("writing the %d best strings of each lattice; `fstlm nbest` takes any number", NBEST)
-    for number, lattice in enumerate(lattices):
+class SingleLatticeFormat(NamedTuple):
+    """A format that has a file for each lattice.
+
+    Attributes:
+        serialise: returns the content of a lattice's file.
+        extension: what the files' names end in, when they are written to a folder.
+    """
+
+    serialise: Callable[[Lattice], bytes]
+    extension: str
+
+
+def _write_nbest(lattices: Iterable[Lattice], output: BinaryIO) -> None:
+    """Write the best `NBEST_SIZE` hypotheses of each lattice as a Moses n-best list."""
+    log.info(
+        "writing the %d best strings of each lattice; `fstlm nbest` takes any number", NBEST_SIZE
+    )
+    for sentence_id, lattice in enumerate(lattices):
         with error_context(f"lattice {lattice.key}"):
-            file.write(nbest_lines(Result(lattice.key, lattice.nbest(NBEST)), number).encode())
+            result = Result(lattice.key, lattice.nbest(NBEST_SIZE))
+            output.write(format_nbest(result, sentence_id).encode())
 
 
-# Formats that hold many lattices in a file.
-ARCHIVES: dict[str, Callable[[Iterable[Lattice], BinaryIO], None]] = {
+# Formats that hold many lattices in one file. Kaldi's do too, but also need a symbol table.
+ARCHIVE_FORMATS: dict[str, Callable[[Iterable[Lattice], BinaryIO], None]] = {
     "far": far.write_far,
     "plf": plf.write_plf,
     "nbest": _write_nbest,
 }
-KALDI = ("kaldi", "kaldi-text")
-# Formats that hold one, and the extension that their files get in a folder.
-SINGLES: dict[str, tuple[Callable[[Lattice], bytes], str]] = {
-    "fst": (openfst.fst_bytes, ".fst"),
-    "text": (openfst_text.text_fst_bytes, ".fst.txt"),
-    "slf": (slf_writing.slf_bytes, ".slf"),
+KALDI_FORMATS = ("kaldi", "kaldi-text")
+SINGLE_LATTICE_FORMATS = {
+    "fst": SingleLatticeFormat(openfst.fst_bytes, ".fst"),
+    "text": SingleLatticeFormat(openfst_text.text_fst_bytes, ".fst.txt"),
+    "slf": SingleLatticeFormat(slf_writing.slf_bytes, ".slf"),
 }
-WRITERS = [*ARCHIVES, *KALDI, *SINGLES]
+WRITERS = [*ARCHIVE_FORMATS, *KALDI_FORMATS, *SINGLE_LATTICE_FORMATS]
 
 
 def write_lattices(
@@ -52,73 +67,93 @@ def write_lattices(
     format: str = "far",
     symbols: PathLike | Symbols | None = None,
 ) -> None:
-    """Write lattices to a file, compressed if its name says so, or to standard output (`-`).
+    """Write lattices to a file, a folder or standard output.
 
-    For a format that holds one lattice a file, a `path` with no extension is a folder, which gets
-    a file for each key. A format with one weight gets the weighted sum of the costs.
+    A format that has one weight on each arc gets the weighted sum of the lattice's costs.
 
     Args:
-        symbols: the table that numbers the words of a Kaldi archive. If it lacks any, a table that
-            has them all is written to `path` + `.words.txt`.
+        lattices: the lattices to write, in order.
+        path: a file, which is compressed if its extension says so, or `-` for standard output. For
+            `fst`, `text` and `slf`, a path with no extension is a folder, which gets a file for
+            each key.
+        format: `far`, `fst`, `text`, `kaldi`, `kaldi-text`, `slf`, `plf` or `nbest`.
+        symbols: for a Kaldi archive, the symbol table that gives the word ids, as a mapping or a
+            path. If it lacks any word, a complete table is written to `path` + `.words.txt`.
+
+    Raises:
+        InputError: if the format is unknown, the path cannot be written, or the format cannot hold
+            the lattices, as when several would go into one `fst` file.
     """
-    if format in KALDI:
-        _write_kaldi(lattices, os.fspath(path), format == "kaldi", symbols)
-    elif format in ARCHIVES:
-        with writing(path) as file:
-            ARCHIVES[format](lattices, file)
-    elif format not in SINGLES:
+    if format not in WRITERS:
         raise InputError(f"cannot write the format {format!r}; choose from {', '.join(WRITERS)}")
+    if format in KALDI_FORMATS:
+        _write_kaldi(lattices, os.fspath(path), format == "kaldi", symbols)
+    elif format in ARCHIVE_FORMATS:
+        with writing(path) as output:
+            ARCHIVE_FORMATS[format](lattices, output)
     elif _is_folder(os.fspath(path)):
-        _write_folder(lattices, Path(path), *SINGLES[format])
+        _write_folder(lattices, Path(path), SINGLE_LATTICE_FORMATS[format])
     else:
-        chosen = lattices if format == "slf" else _only(lattices, f"{path}: a file of {format}")
-        with writing(path) as file:
-            file.writelines(map(SINGLES[format][0], chosen))
+        _write_single_file(lattices, path, format)
 
 
 def _is_folder(path: str) -> bool:
-    if Path(path).exists() or path == "-":
-        return path != "-" and Path(path).is_dir()
+    """Return whether an output path is a folder, or is new and named like one."""
+    if path == "-":
+        return False
+    if Path(path).exists():
+        return Path(path).is_dir()
     return path.endswith(os.sep) or not Path(path).suffix
 
 
-def _only(lattices: Iterable[Lattice], holder: str) -> list[Lattice]:
-    first = list(islice(lattices, 2))
-    if len(first) != 1:
-        raise InputError(f"{holder} holds exactly one lattice; name a folder, with no extension")
-    return first
+def _write_single_file(lattices: Iterable[Lattice], path: PathLike, format: str) -> None:
+    """Write one file in a single-lattice format. Only SLF allows several lattices in a row."""
+    if format != "slf":
+        lattices = list(islice(lattices, 2))
+        if len(lattices) != 1:
+            raise InputError(
+                f"{path}: a file of {format} holds exactly one lattice; "
+                "name a folder, with no extension"
+            )
+    with writing(path) as output:
+        output.writelines(map(SINGLE_LATTICE_FORMATS[format].serialise, lattices))
 
 
 def _write_kaldi(
-    lattices: Iterable[Lattice], name: str, binary: bool, symbols: PathLike | Symbols | None
+    lattices: Iterable[Lattice], specifier: str, binary: bool, symbols: PathLike | Symbols | None
 ) -> None:
-    options, path = kaldi.split_specifier(name)
+    """Write a Kaldi archive, and a symbol table beside it if any word needed a new id."""
+    options, path = kaldi.split_specifier(specifier)
     if "scp" in options:
-        raise InputError(f"{name}: fstlm writes archives, and no script files")
-    numbering = Numbering(as_table(symbols))
-    with writing(path) as file:
-        kaldi_writing.write_archive(lattices, file, numbering, binary and "t" not in options)
-        if numbering.grown:
+        raise InputError(f"{specifier}: fstlm writes archives, and no script files")
+    numbering = WordNumbering(as_table(symbols))
+    with writing(path) as output:
+        kaldi_writing.write_archive(lattices, output, numbering, binary and "t" not in options)
+        if numbering.has_new_words:
             if path == "-" or is_device(path):
                 raise InputError("some words have no number: give --symbols, or a file with -o")
             with writing(f"{path}.words.txt") as table:
-                table.write(numbering.table())
+                table.write(numbering.to_text())
             log.info("the archive's symbol table is %s.words.txt", path)
 
 
-def _write_folder(
-    lattices: Iterable[Lattice], folder: Path, to_bytes: Callable[[Lattice], bytes], extension: str
-) -> None:
-    keys = set()
+def _write_folder(lattices: Iterable[Lattice], folder: Path, format: SingleLatticeFormat) -> None:
+    """Write each lattice to a file that is named after its key."""
+    seen_keys = set()
     for lattice in lattices:
-        if lattice.key in keys:
+        if lattice.key in seen_keys:
             raise InputError(f"{folder}: two lattices have the key {lattice.key!r}")
-        keys.add(lattice.key)
-        with writing(folder / (_file_name(lattice.key) + extension)) as file:
-            file.write(to_bytes(lattice))
+        seen_keys.add(lattice.key)
+        with writing(folder / (_safe_file_name(lattice.key) + format.extension)) as output:
+            output.write(format.serialise(lattice))
 
 
-def _file_name(key: str) -> str:
-    """A key can lead out of no folder, and hide no file."""
-    name = "".join(quote(c, safe="") if c in "/\\%" or c < " " else c for c in key)
-    return "%2E" + name[1:] if name.startswith(".") else name or "%"
+def _safe_file_name(key: str) -> str:
+    """Percent-encode a key just enough that its file is neither outside the folder nor hidden."""
+    name = "".join(
+        quote(character, safe="") if character in "/\\%" or character < " " else character
+        for character in key
+    )
+    if name.startswith("."):
+        return "%2E" + name[1:]
+    return name or "%"

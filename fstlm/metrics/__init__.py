@@ -1,1 +1,1 @@
-"""BLEU, WER and perplexity."""
+"""Evaluation metrics: BLEU, WER and perplexity, and significance tests."""

@@ -1,4 +1,4 @@
-"""BLEU, as sacreBLEU counts it."""
+"""Corpus BLEU, with the same results as sacreBLEU."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,13 +9,18 @@ import sacrebleu
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats
 
-ORDER = 4
-TOKENISERS = ("none", "13a", "intl", "char", "zh")  # the others download or need more packages
+MAX_ORDER = 4
+# sacreBLEU's other tokenisers download files or need more packages.
+TOKENISERS = ("none", "13a", "intl", "char", "zh")
 
 
 @dataclass
 class Bleu:
-    """Statistics: matches of each order, n-grams of each order, the length and the reference's."""
+    """BLEU as a `Metric`.
+
+    A sentence's statistics are its matching n-grams of each order, its total n-grams of each order,
+    its length, and the reference length.
+    """
 
     lowercase: bool = False
     tokenise: str = "none"
@@ -26,26 +31,40 @@ class Bleu:
             raise InputError(f"--tokenise takes {', '.join(TOKENISERS)}, not {self.tokenise!r}")
 
     def statistics(self, hypotheses: Sequence[str], references: Sequence[str]) -> Floats:
-        bleu = self._against(references)
-        scores = (bleu.corpus_score([hypothesis], None) for hypothesis in hypotheses)
-        return np.array([[*s.counts, *s.totals, s.sys_len, s.ref_len] for s in scores], np.float64)
+        """Return [hypotheses, statistics] for one sentence's hypotheses, given its references."""
+        bleu = self._sacrebleu_for(references)
+        rows = []
+        for hypothesis in hypotheses:
+            result = bleu.corpus_score([hypothesis], None)
+            rows.append([*result.counts, *result.totals, result.sys_len, result.ref_len])
+        return np.array(rows, np.float64)
 
     def score(self, totals: Floats) -> Floats:
-        matches, ngrams = totals[..., :ORDER], totals[..., ORDER:-2]
-        length, reference_length = totals[..., -2], totals[..., -1]
-        smoothed = np.where(matches > 0, matches, 0.5 ** np.cumsum(matches == 0, axis=-1))
-        precision = np.log(smoothed / np.maximum(ngrams, 1)).mean(axis=-1)
-        brevity = np.minimum(0, 1 - reference_length / np.maximum(length, 1))
-        return 100 * np.exp(precision + brevity) * (matches[..., 0] > 0) * (ngrams[..., -1] > 0)
+        """Return BLEU in percent, of shape [...], from summed statistics [..., statistics]."""
+        matches = totals[..., :MAX_ORDER]
+        ngrams = totals[..., MAX_ORDER:-2]
+        length = totals[..., -2]
+        reference_length = totals[..., -1]
+        # sacreBLEU's `exp` smoothing: the k-th order that has no match counts 0.5 ** k matches.
+        smoothed_matches = np.where(matches > 0, matches, 0.5 ** np.cumsum(matches == 0, axis=-1))
+        log_precision = np.log(smoothed_matches / np.maximum(ngrams, 1)).mean(axis=-1)
+        log_brevity_penalty = np.minimum(0, 1 - reference_length / np.maximum(length, 1))
+        # BLEU is 0 if no word matches, or if there is no n-gram of the highest order.
+        is_positive = (matches[..., 0] > 0) & (ngrams[..., -1] > 0)
+        return 100 * np.exp(log_precision + log_brevity_penalty) * is_positive
 
-    def describe(self, totals: Floats, references: int) -> str:
+    def describe(self, totals: Floats, reference_count: int) -> str:
+        """Return sacreBLEU's line for summed statistics, followed by its signature."""
         *counts, length, reference_length = totals.astype(int).tolist()
         score = sacrebleu.BLEU.compute_bleu(
-            counts[:ORDER], counts[ORDER:], length, reference_length, smooth_method="exp"
+            counts[:MAX_ORDER], counts[MAX_ORDER:], length, reference_length, smooth_method="exp"
         )
-        return f"{score} {self._against(['.'] * references).get_signature()}"
+        placeholder_references = ["."] * reference_count  # the signature shows only their number
+        signature = self._sacrebleu_for(placeholder_references).get_signature()
+        return f"{score} {signature}"
 
-    def _against(self, references: Sequence[str]) -> sacrebleu.BLEU:
+    def _sacrebleu_for(self, references: Sequence[str]) -> sacrebleu.BLEU:
+        """Return a sacreBLEU scorer that has cached one sentence's references."""
         return sacrebleu.BLEU(
             lowercase=self.lowercase,
             tokenize=self.tokenise,

@@ -1,4 +1,4 @@
-"""Comparing hypotheses with references."""
+"""Scoring hypotheses against references."""
 
 import logging
 import os
@@ -21,13 +21,18 @@ Hypotheses = PathLike | Iterable[str] | Iterable[Result]
 
 log = logging.getLogger(__name__)
 
+MIN_LINES_TO_SUSPECT_KEYS = 5
+
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A score in percent. As text it shows its parts and settings too.
+    """The result of `evaluate`. Printing it shows its `description`.
 
     Attributes:
-        p: the share of resampled test sets on which it is no better than the baseline, if any.
+        score: BLEU or WER, in percent.
+        description: the score with its components and settings, and any baseline's score.
+        p: the p-value against the baseline, which is the fraction of resampled test sets on which
+            the hypotheses are no better. None if there is no baseline.
     """
 
     score: float
@@ -40,7 +45,13 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class References:
-    """A metric, and the references of each lattice of a run."""
+    """The references of a test set, with the metric that scores hypotheses against them.
+
+    Attributes:
+        name: the metric's name, for display.
+        metric: the metric.
+        references: for each sentence, one reference from each file.
+    """
 
     name: str
     metric: Metric
@@ -50,20 +61,28 @@ class References:
     def read(
         cls,
         keys: Sequence[str],
-        part: slice,
+        shard: slice,
         references: Paths,
         metric: str,
         lowercase: bool,
         tokenise: str,
         keyed: bool | None,
     ) -> "References":
-        """Read the references of the lattices with these keys, and keep one `part` of them."""
-        measure = choose_metric(metric, lowercase, tokenise)
-        return cls(metric.upper(), measure, references_of(references, keys, keyed)[part])
+        """Read the references of the lattices with these keys, and keep those in `shard`.
 
-    def statistics(self, texts: Sequence[str]) -> Floats:
-        pairs = zip(texts, self.references, strict=True)
-        return np.concatenate([self.metric.statistics([text], meant) for text, meant in pairs])
+        The other arguments are those of `evaluate`.
+        """
+        chosen_metric = choose_metric(metric, lowercase, tokenise)
+        all_references = references_of(references, keys, keyed)
+        return cls(metric.upper(), chosen_metric, all_references[shard])
+
+    def statistics(self, hypotheses: Sequence[str]) -> Floats:
+        """Return the metric's [sentences, statistics], given one hypothesis for each sentence."""
+        rows = [
+            self.metric.statistics([hypothesis], references)
+            for hypothesis, references in zip(hypotheses, self.references, strict=True)
+        ]
+        return np.concatenate(rows)
 
 
 def evaluate(
@@ -76,60 +95,62 @@ def evaluate(
     tokenise: str = "none",
     keyed: bool | None = None,
 ) -> Evaluation:
-    """Score sentences, results or a file of sentences against one or more files of references.
+    """Compute the BLEU or WER of hypotheses, and optionally test them against a baseline.
 
-    They are matched by key where both have keys, and else line for line.
+    Hypotheses and references are matched by key if both have keys, and otherwise line by line. A
+    file may be plain text, keyed as in Kaldi (`key words`), or sclite's trn (`words (key)`).
 
     Args:
+        hypotheses: sentences as strings, `Result` objects, or the path of a file of sentences.
+        references: the path of a file of references, or several paths for multiple references.
         metric: `bleu` or `wer`.
-        baseline: other hypotheses, to compare with by paired bootstrap resampling.
-        tokenise: for BLEU, the name of one of sacreBLEU's tokenisers.
-        keyed: whether lines that are not trn start with a key. By default they do only if their
-            first words are keys that the other side is known to have.
+        baseline: another system's hypotheses, to compare with by paired bootstrap resampling.
+        lowercase: whether to ignore case.
+        tokenise: for BLEU, the sacreBLEU tokeniser: `none`, `13a`, `intl`, `char` or `zh`.
+        keyed: whether lines that are not trn start with a key. By default, first words are taken
+            for keys only if the other side is known to have those keys. False takes every line as
+            it is, even one that looks like trn.
+
+    Returns:
+        An object with the `score` in percent and, given a baseline, the p-value `p`. Printing it
+        shows the score with its components and settings.
+
+    Raises:
+        InputError: if a file cannot be read, the hypotheses and references do not match up, or the
+            metric or tokeniser is unknown.
     """
-    measure, paths = choose_metric(metric, lowercase, tokenise), as_list(references)
-    files = {name_of_file(path): list(read_lines(path)) for path in paths}
-    known = [
-        key for n, lines in files.items() for key in Sentences.parse(n, lines, keyed).keys or ()
-    ]
-    said = _sentences(hypotheses, keyed, known)
-    meant = _matched(files, said.keys, len(said.texts), "hypotheses", keyed)
-    if keyed is None and said.keys is None and _start_with_keys(said.texts, meant):
+    chosen_metric = choose_metric(metric, lowercase, tokenise)
+    reference_files = _read_files(references)
+    reference_keys: list[str] = []
+    for name, lines in reference_files.items():
+        reference_keys += Sentences.parse(name, lines, keyed).keys or ()
+    system = _load_hypotheses(hypotheses, keyed, reference_keys)
+    count = len(system.texts)
+    sentence_references = _match_references(
+        reference_files, system.keys, count, "hypotheses", keyed
+    )
+    if keyed is None and system.keys is None and _look_keyed(system.texts, sentence_references):
         log.warning("every line's first word is scored; if those are keys, give --keyed")
 
-    def statistics(texts: Sequence[str]) -> Floats:
-        return np.array([measure.statistics([h], r)[0] for h, r in zip(texts, meant, strict=True)])
-
-    rows = statistics(said.texts)
-    score, description = (
-        float(measure.score(rows.sum(0))),
-        measure.describe(rows.sum(0), len(files)),
-    )
+    test_set = References(metric.upper(), chosen_metric, sentence_references)
+    statistics = test_set.statistics(system.texts)
+    totals = statistics.sum(axis=0)
+    score = float(chosen_metric.score(totals))
+    description = chosen_metric.describe(totals, len(reference_files))
     if baseline is None:
         return Evaluation(score, description)
-    other = _sentences(baseline, keyed, said.keys or known)
-    before = statistics(other.matched(said.keys, len(rows), "hypotheses"))
-    p = paired_bootstrap(measure, rows, before)
-    comparison = f"baseline {measure.score(before.sum(0)):.2f}, p = {p:.4f} (paired bootstrap)"
-    return Evaluation(score, f"{description}\n{comparison}", p)
 
-
-def _sentences(hypotheses: Hypotheses, keyed: bool | None, known: Collection[str]) -> Sentences:
-    if isinstance(hypotheses, str | os.PathLike):
-        return Sentences.read(hypotheses, keyed, known)
-    given = list(hypotheses)
-    results = [each for each in given if isinstance(each, Result)]
-    if results:
-        return Sentences("the hypotheses", [r.text for r in results], [r.key for r in results])
-    return Sentences.parse("the hypotheses", list(map(str, given)), keyed, known)
-
-
-def _start_with_keys(texts: Sequence[str], references: Sequence[Sequence[str]]) -> bool:
-    firsts = {text.partition(" ")[0] for text in texts}
-    return len(firsts) == len(texts) > 4 and firsts == {r[0].partition(" ")[0] for r in references}
+    baseline_system = _load_hypotheses(baseline, keyed, system.keys or reference_keys)
+    baseline_texts = baseline_system.matched(system.keys, count, "hypotheses")
+    baseline_statistics = test_set.statistics(baseline_texts)
+    baseline_score = chosen_metric.score(baseline_statistics.sum(axis=0))
+    p_value = paired_bootstrap(chosen_metric, statistics, baseline_statistics)
+    comparison = f"baseline {baseline_score:.2f}, p = {p_value:.4f} (paired bootstrap)"
+    return Evaluation(score, f"{description}\n{comparison}", p_value)
 
 
 def choose_metric(name: str, lowercase: bool, tokenise: str) -> Metric:
+    """Return the metric called `bleu` or `wer`, with these settings."""
     if name == "bleu":
         return Bleu(lowercase, tokenise)
     if name != "wer":
@@ -140,20 +161,56 @@ def choose_metric(name: str, lowercase: bool, tokenise: str) -> Metric:
 
 
 def references_of(paths: Paths, keys: Sequence[str], keyed: bool | None) -> list[Sequence[str]]:
-    """Each lattice's references, one from each file."""
-    files = {name_of_file(path): list(read_lines(path)) for path in as_list(paths)}
-    return _matched(files, keys, len(keys), "lattices", keyed)
+    """Read reference files. Return, for each lattice key, one reference from each file."""
+    return _match_references(_read_files(paths), keys, len(keys), "lattices", keyed)
 
 
-def _matched(
+def _read_files(paths: Paths) -> dict[str, list[str]]:
+    """Return the lines of each file, by the file's name."""
+    return {name_of_file(path): list(read_lines(path)) for path in as_list(paths)}
+
+
+def _load_hypotheses(
+    hypotheses: Hypotheses, keyed: bool | None, known_keys: Collection[str]
+) -> Sentences:
+    """Turn a path, strings or `Result` objects into sentences, with their keys if they have any."""
+    if isinstance(hypotheses, str | os.PathLike):
+        return Sentences.read(hypotheses, keyed, known_keys)
+    items = list(hypotheses)
+    results = [item for item in items if isinstance(item, Result)]
+    if results:
+        texts = [result.text for result in results]
+        keys = [result.key for result in results]
+        return Sentences("the hypotheses", texts, keys)
+    return Sentences.parse("the hypotheses", [str(item) for item in items], keyed, known_keys)
+
+
+def _look_keyed(hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> bool:
+    """Return whether first words look like keys: all distinct, and the same set on both sides."""
+    first_words = {hypothesis.partition(" ")[0] for hypothesis in hypotheses}
+    if len(hypotheses) < MIN_LINES_TO_SUSPECT_KEYS or len(first_words) < len(hypotheses):
+        return False
+    return first_words == {alternatives[0].partition(" ")[0] for alternatives in references}
+
+
+def _match_references(
     files: Mapping[str, Sequence[str]],
     keys: Sequence[str] | None,
     count: int,
-    things: str,
+    noun: str,
     keyed: bool | None,
 ) -> list[Sequence[str]]:
+    """Return, for each of `count` hypotheses or lattices, one reference from each file.
+
+    Args:
+        files: the lines of each reference file, by the file's name.
+        keys: the keys of the hypotheses or lattices, if they have any.
+        count: how many of them there are.
+        noun: what messages call them, in the plural.
+        keyed: as for `evaluate`.
+    """
     parsed = [Sentences.parse(name, lines, keyed, keys or ()) for name, lines in files.items()]
-    columns = [each.matched(keys, count, things) for each in parsed]
-    if not columns or not count:
-        raise InputError(f"there are no {things} with references")
-    return list(zip(*columns, strict=True))
+    references_by_file = [sentences.matched(keys, count, noun) for sentences in parsed]
+    if not references_by_file or not count:
+        raise InputError(f"there are no {noun} with references")
+    return list(zip(*references_by_file, strict=True))

@@ -1,4 +1,4 @@
-"""What tuning and evaluation know about a metric."""
+"""The interface through which tuning and evaluation use a metric."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -7,16 +7,24 @@ from fstlm.lattice.arrays import Floats
 
 
 class Metric(Protocol):
-    """A function of the sum of per-sentence statistics, so other choices are cheap to score."""
+    """A corpus-level metric that is a function of the sum of per-sentence statistics.
 
-    sign: int  # 1 if higher is better, else -1
+    Swapping one sentence's hypothesis changes only one term of the sum, which keeps MERT and
+    bootstrap resampling cheap.
+
+    Attributes:
+        sign: 1 if a higher score is better, and -1 if a lower one is.
+        lowercase: whether case is ignored.
+    """
+
+    sign: int
     lowercase: bool
 
     def statistics(self, hypotheses: Sequence[str], references: Sequence[str]) -> Floats:
-        """[hypotheses, statistics], for alternatives of one sentence with its references."""
+        """Return [hypotheses, statistics] for one sentence's hypotheses, given its references."""
 
     def score(self, totals: Floats) -> Floats:
-        """[...], in percent, from [..., statistics]."""
+        """Return scores in percent, of shape [...], from summed statistics [..., statistics]."""
 
-    def describe(self, totals: Floats, references: int) -> str:
-        """The score, with its parts and settings."""
+    def describe(self, totals: Floats, reference_count: int) -> str:
+        """Return one line with the score of summed statistics, its components and its settings."""

@@ -1,4 +1,8 @@
-"""Comparing each of a sentence's hypotheses with each other, as [hypothesis, reference] tables."""
+"""Metrics between all pairs of a sentence's hypotheses, for minimum Bayes risk (MBR) decoding.
+
+Each function returns a square matrix. A row is the hypothesis that is scored, and a column is the
+hypothesis that serves as its reference.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,34 +13,45 @@ from rapidfuzz.distance import Levenshtein
 
 from fstlm.lattice.arrays import Floats
 
-ORDER = 4
+MAX_ORDER = 4
 
 
-def word_errors(strings: Sequence[Sequence[str]]) -> Floats:
-    return process.cdist(strings, strings, scorer=Levenshtein.distance, dtype=np.float64)
+def word_errors(hypotheses: Sequence[Sequence[str]]) -> Floats:
+    """Return the word-level edit distance between each pair of hypotheses."""
+    return process.cdist(hypotheses, hypotheses, scorer=Levenshtein.distance, dtype=np.float64)
 
 
-def bleu(strings: Sequence[Sequence[str]]) -> Floats:
-    """From 0 to 1, with one added to the counts of orders above 1 (Lin and Och 2004)."""
-    lengths = np.array([len(words) for words in strings], np.float64)
-    product = _matches(strings, 1) / np.maximum(lengths, 1)[:, None]
-    for order in range(2, ORDER + 1):
+def bleu(hypotheses: Sequence[Sequence[str]]) -> Floats:
+    """Return the sentence BLEU, from 0 to 1, of each hypothesis against each other one.
+
+    The counts of orders above 1 have add-one smoothing (Lin and Och 2004).
+    """
+    lengths = np.array([len(words) for words in hypotheses], np.float64)
+    row_lengths = np.maximum(lengths, 1)[:, None]
+    precision_product = _clipped_matches(hypotheses, 1) / row_lengths
+    for order in range(2, MAX_ORDER + 1):
         ngrams = np.maximum(lengths - order + 1, 0)
-        product *= (_matches(strings, order) + 1) / (ngrams + 1)[:, None]
-    brevity = np.minimum(0, 1 - lengths / np.maximum(lengths, 1)[:, None])
-    return product ** (1 / ORDER) * np.exp(brevity)
+        precision_product *= (_clipped_matches(hypotheses, order) + 1) / (ngrams + 1)[:, None]
+    log_brevity_penalty = np.minimum(0, 1 - lengths / row_lengths)
+    return precision_product ** (1 / MAX_ORDER) * np.exp(log_brevity_penalty)
 
 
-def _matches(strings: Sequence[Sequence[str]], order: int) -> Floats:
-    """Each use of an n-gram is a feature of its own, so a product counts with clipping."""
-    features: dict[tuple[tuple[str, ...], int], int] = {}
-    rows, columns = [], []
-    for row, words in enumerate(strings):
-        ngrams = Counter(zip(*(words[skip:] for skip in range(order)), strict=False))
-        for ngram, count in ngrams.items():
-            for use in range(count):
+def _clipped_matches(hypotheses: Sequence[Sequence[str]], order: int) -> Floats:
+    """Count the n-grams of one order that each pair of hypotheses shares, clipped as in BLEU.
+
+    The k-th occurrence of an n-gram is a binary feature of its own. The dot product of two
+    hypotheses' features then counts each n-gram as often as the one with fewer of it has it.
+    """
+    feature_ids: dict[tuple[tuple[str, ...], int], int] = {}
+    rows = []
+    columns = []
+    for row, words in enumerate(hypotheses):
+        shifted = (words[start:] for start in range(order))
+        ngram_counts = Counter(zip(*shifted, strict=False))
+        for ngram, count in ngram_counts.items():
+            for occurrence in range(count):
                 rows.append(row)
-                columns.append(features.setdefault((ngram, use), len(features)))
-    has = np.zeros((len(strings), len(features)))
-    has[rows, columns] = 1
-    return has @ has.T
+                columns.append(feature_ids.setdefault((ngram, occurrence), len(feature_ids)))
+    features = np.zeros((len(hypotheses), len(feature_ids)))
+    features[rows, columns] = 1
+    return features @ features.T

@@ -1,8 +1,10 @@
-"""Perplexity per word, which compares models whatever their units."""
+"""Perplexity per word, which is comparable between models with different subword units."""
 
 import math
 
+MAX_EXPONENT = 700  # the largest float is about exp(709)
+
 
 def perplexity(cost: float, words: int) -> float:
-    """Of a text with this total cost. The end of each sentence counts among `words`."""
-    return math.exp(min(cost / words, 700))  # the largest float is about e to the 709
+    """Return a text's perplexity from its total cost and its number of words and sentence ends."""
+    return math.exp(min(cost / words, MAX_EXPONENT))

@@ -1,24 +1,34 @@
-"""Whether one system is better than another by more than chance."""
+"""A significance test of whether one system is better than another."""
 
 import numpy as np
 
 from fstlm.lattice.arrays import Floats
 from fstlm.metrics.metric import Metric
 
-SAMPLES = 2000
+BOOTSTRAP_SAMPLES = 2000
 
 
 def paired_bootstrap(metric: Metric, system: Floats, baseline: Floats) -> float:
-    """The share of resampled test sets on which the system is no better (Koehn 2004).
+    """Return a p-value by paired bootstrap resampling (Koehn 2004), with a fixed seed.
+
+    The p-value is the fraction of resampled test sets on which the system is no better than the
+    baseline, with one added to both counts.
 
     Args:
-        system, baseline: [sentences, statistics]
+        metric: the metric that the statistics belong to.
+        system: [sentences, statistics] of the system under test.
+        baseline: [sentences, statistics] of the baseline, on the same sentences.
     """
-    random, count = np.random.default_rng(0), len(system)
-    both, width = np.hstack((system, baseline)), system.shape[1]
-    draws = (
-        np.bincount(random.integers(count, size=count), minlength=count) for _ in range(SAMPLES)
-    )
-    totals = np.array([times @ both for times in draws])
-    gains = metric.sign * (metric.score(totals[:, :width]) - metric.score(totals[:, width:]))
-    return (1 + np.count_nonzero(gains <= 0)) / (1 + SAMPLES)
+    random = np.random.default_rng(0)
+    sentence_count, statistic_count = system.shape
+    both_systems = np.hstack((system, baseline))
+    sample_totals = []
+    for _ in range(BOOTSTRAP_SAMPLES):
+        sample = random.integers(sentence_count, size=sentence_count)
+        times_drawn = np.bincount(sample, minlength=sentence_count)
+        sample_totals.append(times_drawn @ both_systems)
+    totals = np.array(sample_totals)
+    system_scores = metric.score(totals[:, :statistic_count])
+    baseline_scores = metric.score(totals[:, statistic_count:])
+    gains = metric.sign * (system_scores - baseline_scores)
+    return (1 + np.count_nonzero(gains <= 0)) / (1 + BOOTSTRAP_SAMPLES)

@@ -1,4 +1,4 @@
-"""The word error rate."""
+"""Word error rate (WER)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,30 +11,45 @@ from fstlm.lattice.arrays import Floats
 
 @dataclass
 class Wer:
-    """Statistics: substitutions, deletions, insertions and the length of the nearest reference."""
+    """WER as a `Metric`.
+
+    A sentence's statistics are its substitutions, deletions and insertions, and the reference
+    length. If it has several references, the one that gives the fewest errors counts.
+    """
 
     lowercase: bool = False
     sign: int = -1
 
     def statistics(self, hypotheses: Sequence[str], references: Sequence[str]) -> Floats:
-        rows = [
-            min((self._align(hypothesis, r) for r in references), key=lambda row: sum(row[:3]))
-            for hypothesis in hypotheses
-        ]
+        """Return [hypotheses, statistics] for one sentence's hypotheses, given its references."""
+        rows = []
+        for hypothesis in hypotheses:
+            alignments = [self._align(hypothesis, reference) for reference in references]
+            rows.append(min(alignments, key=lambda counts: sum(counts[:3])))
         return np.array(rows, np.float64)
 
     def score(self, totals: Floats) -> Floats:
-        return 100 * totals[..., :3].sum(axis=-1) / np.maximum(totals[..., 3], 1)
+        """Return WER in percent, of shape [...], from summed statistics [..., statistics]."""
+        errors = totals[..., :3].sum(axis=-1)
+        reference_length = totals[..., 3]
+        return 100 * errors / np.maximum(reference_length, 1)
 
-    def describe(self, totals: Floats, references: int) -> str:
-        substituted, deleted, inserted, words = totals.astype(int).tolist()
+    def describe(self, totals: Floats, reference_count: int) -> str:
+        """Return one line with the WER of summed statistics, the error counts and the settings."""
+        substitutions, deletions, insertions, words = totals.astype(int).tolist()
+        errors = substitutions + deletions + insertions
+        case = "lc" if self.lowercase else "mixed"
         return (
-            f"WER = {self.score(totals):.2f} ({substituted + deleted + inserted} errors in {words} "
-            f"words: {substituted} substituted, {deleted} deleted, {inserted} inserted) "
-            f"nrefs:{references}|case:{'lc' if self.lowercase else 'mixed'}"
+            f"WER = {self.score(totals):.2f} ({errors} errors in {words} words: "
+            f"{substitutions} substituted, {deletions} deleted, {insertions} inserted) "
+            f"nrefs:{reference_count}|case:{case}"
         )
 
     def _align(self, hypothesis: str, reference: str) -> tuple[int, int, int, int]:
-        said, meant = (text.lower() if self.lowercase else text for text in (hypothesis, reference))
-        found = jiwer.process_words(" ".join(meant.split()), " ".join(said.split()))
-        return found.substitutions, found.deletions, found.insertions, len(meant.split())
+        """Return the substitutions, deletions and insertions, and the reference length."""
+        if self.lowercase:
+            hypothesis = hypothesis.lower()
+            reference = reference.lower()
+        reference_words = reference.split()
+        edits = jiwer.process_words(" ".join(reference_words), " ".join(hypothesis.split()))
+        return edits.substitutions, edits.deletions, edits.insertions, len(reference_words)

@@ -1,1 +1,1 @@
-"""N-gram models: ARPA files and the trie that looks n-grams up."""
+"""The file formats of back-off n-gram language models."""
