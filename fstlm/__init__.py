@@ -1,6 +1,8 @@
-"""Rescore word lattices with subword neural language models.
+"""Rescore word lattices from MT and ASR systems with subword neural language models.
 
-These names are the whole public API. Each is imported when it is first used.
+Read lattices with `read_lattices`, rescore them with a `Rescorer`, and measure the result with
+`evaluate`. The names in `__all__` are the whole public API, and everything in the subpackages is
+internal. Each name is imported on first use, so that `import fstlm` is quick.
 """
 
 from importlib import import_module
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
     from fstlm.training.train import train as train
     from fstlm.tuning.tune import tune as tune
 
-_HOMES = {
+_MODULE_OF_NAME = {
     "Decoder": "pipeline.decoder",
     "Encoding": "encoding.encoding",
     "Hypothesis": "lattice.hypothesis",
@@ -48,13 +50,15 @@ _HOMES = {
     "tune": "tuning.tune",
     "write_lattices": "formats.writing",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULE_OF_NAME)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Import a public name from the module that defines it."""
+    if name not in _MODULE_OF_NAME:
         raise AttributeError(f"module 'fstlm' has no attribute {name!r}")
-    return getattr(import_module(f"fstlm.{_HOMES[name]}"), name)
+    module = import_module(f"fstlm.{_MODULE_OF_NAME[name]}")
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:

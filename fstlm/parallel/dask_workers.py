@@ -10,98 +10,128 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
 
 import dask
 import distributed
 
 from fstlm.errors import InputError, cause_of
-from fstlm.parallel.workers import DIED, RECIPES, Tool, ToolMaker, Workers, perform, tool_of
+from fstlm.parallel.workers import (
+    PICKLED_FACTORIES,
+    WORKERS_KEEP_DYING,
+    FactoryProvider,
+    PendingTask,
+    Resource,
+    Workers,
+    get_resource,
+    run_task,
+)
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 15  # seconds, for the scheduler's first answer
-RECOUNT = 1.0  # seconds, since workers come and go
-MALLOC_LIMITS = {-3: 2**25, -1: 2**26}  # the mmap and trim thresholds, where glibc would settle
-_ONE_AT_A_TIME = threading.Lock()  # a worker with several threads has one tool
+PATIENCE = 15  # how long to wait for the scheduler's first reply
+RECOUNT_SECONDS = 1.0  # how often the workers are counted, since they come and go
+
+# Parameters of glibc's `mallopt`, and the values at which glibc would settle by itself.
+M_MMAP_THRESHOLD = -3
+M_TRIM_THRESHOLD = -1
+MALLOC_THRESHOLDS = {M_MMAP_THRESHOLD: 2**25, M_TRIM_THRESHOLD: 2**26}
+
+# A single lattice can be large enough to set off Dask's warning about large task graphs.
+NO_LARGE_GRAPH_WARNING = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
+
+_resource_lock = threading.Lock()  # all threads of a Dask worker share one resource
 
 
-class DaskWorkers(Workers[Tool]):
-    """The scheduler hands the recipe to each worker as it joins, and reruns a dead one's tasks."""
+class DaskWorkers(Workers[Resource]):
+    """The workers of the Dask scheduler at an address.
 
-    def __init__(self, make: ToolMaker[Tool], address: str) -> None:
-        super().__init__(make)
-        self._address, self._workers, self._counted = address, 0, -RECOUNT
+    The scheduler sends the factory to each worker as it joins, and reruns a dead worker's tasks.
+    """
+
+    def __init__(self, get_factory: FactoryProvider[Resource], address: str) -> None:
+        super().__init__(get_factory)
+        self._address = address
+        self._worker_count = 0
+        self._counted_at = -RECOUNT_SECONDS
 
     def _open(self) -> None:
-        with self._explained():
+        with self._as_input_errors():
             self._client = distributed.Client(self._address, timeout=PATIENCE, set_as_default=False)
-            self._client.register_plugin(_Recipe(self._name, self._recipe))
-        if not self._count():
+            self._client.register_plugin(_FactoryPlugin(self._run_id, self._pickled_factory))
+        if not self._count_workers():
             log.info("%s: waiting for a worker", self._address)
 
     def _close(self) -> None:
         if self._client.status == "running":
             with suppress(OSError):
-                self._client.unregister_worker_plugin(self._name)
+                self._client.unregister_worker_plugin(self._run_id)
         self._client.close()
 
-    def _count(self) -> int:
-        if time.monotonic() > self._counted + RECOUNT:
-            with self._explained():
-                self._workers, self._counted = len(self._client.nthreads()), time.monotonic()
-        return self._workers
+    def _count_workers(self) -> int:
+        if time.monotonic() > self._counted_at + RECOUNT_SECONDS:
+            with self._as_input_errors():
+                self._worker_count = len(self._client.nthreads())
+            self._counted_at = time.monotonic()
+        return self._worker_count
 
-    def _submit(self, task: bytes) -> tuple[bytes, Any]:
-        large = {"distributed.admin.large-graph-warning-threshold": "1 TB"}  # as one lattice may be
-        with self._explained(), dask.config.set(large):
-            return task, self._client.submit(_perform_alone, self._name, task, pure=False)
+    def _submit(self, task: bytes) -> PendingTask:
+        with self._as_input_errors(), dask.config.set(NO_LARGE_GRAPH_WARNING):
+            future = self._client.submit(_run_task_with_lock, self._run_id, task, pure=False)
+        return PendingTask(task, future)
 
-    def _take(self, pending: deque[Any]) -> bytes:
-        _, future = pending.popleft()
-        with self._explained():
+    def _pop_result(self, pending: deque[PendingTask]) -> bytes:
+        future = pending.popleft().future
+        with self._as_input_errors():
             error = future.exception()
             if error is None or isinstance(error, distributed.KilledWorker | ImportError):
                 return future.result()
-        raise error  # the work's own, which says nothing about the scheduler
+        raise error  # the task itself raised it, so it must not be blamed on the scheduler
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_input_errors(self) -> Iterator[None]:
+        """Turn the cluster's failures in the block into InputErrors that give the address."""
         try:
             yield
         except distributed.KilledWorker as error:
-            raise InputError(f"{self._address}: {DIED}") from error
+            raise InputError(f"{self._address}: {WORKERS_KEEP_DYING}") from error
         except ImportError as error:
             raise InputError(
-                f"{self._address}: a worker lacks {error.name}; install there what is here"
+                f"{self._address}: a worker cannot import {error.name}; install the same packages "
+                "on the workers as on this machine"
             ) from error
         except (OSError, ValueError, CancelledError, distributed.client.ClosedClientError) as error:
-            cause = cause_of(error).partition("\n")[0]
-            raise InputError(f"{self._address}: no Dask scheduler answers: {cause}") from error
+            first_line = cause_of(error).partition("\n")[0]
+            raise InputError(f"{self._address}: no Dask scheduler answers: {first_line}") from error
 
 
 @dataclass
-class _Recipe(distributed.WorkerPlugin):
-    name: str
-    recipe: bytes
+class _FactoryPlugin(distributed.WorkerPlugin):
+    """The Dask plugin that stores a run's factory on each worker, and removes it afterwards."""
+
+    name: str  # the run's id; Dask knows a plugin by this attribute
+    pickled_factory: bytes
 
     def setup(self, worker: object) -> None:
-        RECIPES[self.name] = self.recipe
+        PICKLED_FACTORIES[self.name] = self.pickled_factory
         _keep_freed_memory()
 
     def teardown(self, worker: object) -> None:
-        del RECIPES[self.name]
-        if not RECIPES:
-            tool_of.cache_clear()
+        del PICKLED_FACTORIES[self.name]
+        if not PICKLED_FACTORIES:
+            get_resource.cache_clear()
 
 
-def _perform_alone(name: str, task: bytes) -> bytes:
-    with _ONE_AT_A_TIME:
-        return perform(name, task)
+def _run_task_with_lock(run_id: str, task: bytes) -> bytes:
+    with _resource_lock:
+        return run_task(run_id, task)
 
 
 def _keep_freed_memory() -> None:
-    """Dask has glibc give back every large block, so each step would fault in its arrays anew."""
+    """Let glibc keep freed memory for reuse.
+
+    Dask sets glibc to return every large block to the system, so each step of a model would pay
+    the page faults for its arrays again.
+    """
     if platform.libc_ver()[0] == "glibc":
-        for parameter, size in MALLOC_LIMITS.items():
+        for parameter, size in MALLOC_THRESHOLDS.items():
             ctypes.CDLL(None).mallopt(parameter, size)

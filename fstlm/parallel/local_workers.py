@@ -9,63 +9,84 @@ from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from multiprocessing.connection import Connection
 
 from fstlm.errors import InputError
-from fstlm.parallel.workers import DIED, RECIPES, Tool, ToolMaker, Workers, perform, without_signals
+from fstlm.parallel.workers import (
+    PICKLED_FACTORIES,
+    WORKERS_KEEP_DYING,
+    FactoryProvider,
+    PendingTask,
+    Resource,
+    Workers,
+    run_task,
+    signals_blocked,
+)
 
 log = logging.getLogger(__name__)
 
-TRIES = 3
+TRIES = 3  # for a task whose worker dies
 
 
-class LocalWorkers(Workers[Tool]):
-    """On this machine. They end when their lifeline closes, as it does if this process dies."""
+class LocalWorkers(Workers[Resource]):
+    """A pool of `jobs` processes on this machine, which is restarted if one of them dies.
 
-    def __init__(self, make: ToolMaker[Tool], jobs: int) -> None:
-        super().__init__(make)
+    Each worker watches a pipe from this process and exits when the pipe closes, so no worker is
+    left behind even if this process is killed.
+    """
+
+    def __init__(self, get_factory: FactoryProvider[Resource], jobs: int) -> None:
+        super().__init__(get_factory)
         self._jobs = jobs
 
     def _open(self) -> None:
         context = multiprocessing.get_context("spawn")  # TensorFlow does not survive a fork
-        their_end, self._lifeline = context.Pipe(duplex=False)
-        given = self._name, self._recipe, their_end
-        self._pool = ProcessPoolExecutor(self._jobs, context, _begin, given)
+        read_end, self._write_end = context.Pipe(duplex=False)
+        self._pool = ProcessPoolExecutor(
+            self._jobs,
+            context,
+            initializer=_initialise_worker,
+            initargs=(self._run_id, self._pickled_factory, read_end),
+        )
 
     def _close(self) -> None:
-        self._lifeline.close()
+        self._write_end.close()
         self._pool.shutdown()
 
-    def _count(self) -> int:
+    def _count_workers(self) -> int:
         return self._jobs
 
-    def _submit(self, task: bytes) -> tuple[bytes, Future[bytes]]:
+    def _submit(self, task: bytes) -> PendingTask:
         try:
-            return task, self._pool.submit(perform, self._name, task)
-        except BrokenExecutor as error:
-            failed = Future[bytes]()
-            failed.set_exception(error)
-            return task, failed
+            future = self._pool.submit(run_task, self._run_id, task)
+        except BrokenExecutor as error:  # `_pop_result` restarts the pool when it gets this far
+            future = Future()
+            future.set_exception(error)
+        return PendingTask(task, future)
 
-    def _take(self, pending: deque[tuple[bytes, Future[bytes]]]) -> bytes:
-        for tries in range(1, TRIES + 1):
-            if not isinstance(pending[0][1].exception(), BrokenExecutor):
-                return pending.popleft()[1].result()
-            if tries < TRIES:
+    def _pop_result(self, pending: deque[PendingTask]) -> bytes:
+        for attempt in range(1, TRIES + 1):
+            error = pending[0].future.exception()
+            if not isinstance(error, BrokenExecutor):
+                return pending.popleft().future.result()
+            if attempt < TRIES:
                 log.warning("a worker has died; its lattices go to new workers")
                 self._restart(pending)
-        raise InputError(DIED)
+        raise InputError(WORKERS_KEEP_DYING)
 
-    def _restart(self, pending: deque[tuple[bytes, Future[bytes]]]) -> None:
+    def _restart(self, pending: deque[PendingTask]) -> None:
+        """Replace the pool, and submit again each pending task that has no result."""
         self._close()
-        with without_signals():
+        with signals_blocked():
             self._open()
-            for place, (task, future) in enumerate(list(pending)):
+            for index, (task, future) in enumerate(list(pending)):
                 if not future.done() or future.exception():
-                    pending[place] = self._submit(task)
+                    pending[index] = self._submit(task)
 
 
-def _begin(name: str, recipe: bytes, lifeline: Connection) -> None:
-    def end_with_it() -> None:
-        lifeline.poll(None)
+def _initialise_worker(run_id: str, pickled_factory: bytes, parent_pipe: Connection) -> None:
+    """Store the factory in a new worker, and make the worker exit when the pipe closes."""
+
+    def exit_when_pipe_closes() -> None:
+        parent_pipe.poll(None)
         os._exit(0)
 
-    RECIPES[name] = recipe
-    threading.Thread(target=end_with_it, daemon=True).start()
+    PICKLED_FACTORIES[run_id] = pickled_factory
+    threading.Thread(target=exit_when_pipe_closes, daemon=True).start()

@@ -1,4 +1,7 @@
-"""One job's part of the lattices. The parts, in their order, make up the whole."""
+"""Shards: consecutive parts of the input, one for each job of an array job.
+
+The outputs of all shards, joined in order, are the output for the whole input.
+"""
 
 import logging
 import re
@@ -14,13 +17,14 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Shard:
-    """Part `number`, from 1, of so many."""
+    """Part `number` of `among` nearly equal parts, counting from 1."""
 
     number: int = 1
     among: int = 1
 
     @classmethod
     def parse(cls, text: str | None) -> "Shard":
+        """Parse the value of `--shard`, such as `3/20`. None stands for the whole input."""
         if text is None:
             return cls()
         match = re.fullmatch("([0-9]{1,9})/([0-9]{1,9})", text)
@@ -29,16 +33,24 @@ class Shard:
         return cls(int(match[1]), int(match[2]))
 
     def span(self, count: int) -> slice:
-        return slice(count * (self.number - 1) // self.among, count * self.number // self.among)
+        """Return the indices that belong to this shard, out of `count` items in all."""
+        start = count * (self.number - 1) // self.among
+        stop = count * self.number // self.among
+        return slice(start, stop)
 
     def of(self, items: Sequence[Item]) -> Sequence[Item]:
+        """Return this shard's part of a sequence."""
         return items[self.span(len(items))]
 
     def of_stream(self, read: Callable[[], Iterable[Item]]) -> tuple[int, Iterator[Item]]:
-        """How many items come before the part, and it. The stream is read once to count it."""
-        logging.disable()  # the second reading says it all
+        """Return the index of this shard's first item in a stream, and the shard's items.
+
+        `read` is called twice: once to count the items, and once to get them.
+        """
+        logging.disable()  # the second reading gives the same warnings
         try:
-            span = self.span(sum(1 for _ in read()))
+            count = sum(1 for _ in read())
         finally:
             logging.disable(logging.NOTSET)
+        span = self.span(count)
         return span.start, islice(read(), span.start, span.stop)

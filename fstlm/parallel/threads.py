@@ -1,4 +1,7 @@
-"""Searching groups of lattices side by side, so that one's bookkeeping overlaps another's model."""
+"""Threads that search several batches at once.
+
+One thread does the search's bookkeeping while another waits for its model.
+"""
 
 import os
 from collections import deque
@@ -6,54 +9,65 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-Job = TypeVar("Job")
-Worker = TypeVar("Worker")
-Done = TypeVar("Done")
+Item = TypeVar("Item")
+Resource = TypeVar("Resource")
+Output = TypeVar("Output")
 
-MAX_THREADS = 2  # more would wait for the interpreter; TensorFlow spreads over further cores
+MAX_THREADS = 2  # more would only wait for the GIL; TensorFlow uses further cores by itself
 
 
 def threads_to_use() -> int:
-    return min(_cores(), MAX_THREADS)
+    """Return how many search threads to run on this machine."""
+    return min(_available_cores(), MAX_THREADS)
 
 
 def limit_tensorflow_threads() -> None:
-    """Where the threads fill the cores, sharing out each product as well only costs time.
+    """Keep each TensorFlow operation on one thread, if the search threads fill the cores.
 
-    This holds for the whole process once TensorFlow has started, so only a command may ask for it.
+    Splitting a matrix product over cores that are already busy only costs time. Once TensorFlow has
+    started, the setting holds for the whole process, so only the command line may call this.
     """
-    if _cores() <= MAX_THREADS:
+    if _available_cores() <= MAX_THREADS:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _available_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def map_in_threads(
-    work: Callable[[Job, Worker], Done],
-    jobs: Iterable[Job],
-    workers: Sequence[Worker],
+    function: Callable[[Item, Resource], Output],
+    items: Iterable[Item],
+    resources: Sequence[Resource],
     stop: Callable[[], None],
-) -> Iterator[Done]:
-    """Do the jobs with a thread for each worker, at most one job ahead, and yield in order.
+) -> Iterator[Output]:
+    """Yield `function(item, resource)` for each item, in order, with one thread per resource.
 
-    `stop` must make running jobs end soon. It is called at the end, and on an error or interrupt.
+    At most one item is read ahead of those that are being worked on.
+
+    Args:
+        function: The work. No two calls use the same resource at the same time.
+        items: The inputs, which are read in the calling thread.
+        resources: What the threads cannot share, such as each one's own fork of the models.
+        stop: Makes running calls end soon. It is called at the end, and on an error or interrupt.
     """
-    idle, pending = list(workers), deque[Future[Done]]()
+    free_resources = list(resources)
+    pending: deque[Future[Output]] = deque()
 
-    def with_a_worker(job: Job) -> Done:
-        worker = idle.pop()
+    def call_with_free_resource(item: Item) -> Output:
+        resource = free_resources.pop()
         try:
-            return work(job, worker)
+            return function(item, resource)
         finally:
-            idle.append(worker)
+            free_resources.append(resource)
 
-    pool = ThreadPoolExecutor(len(workers))
+    pool = ThreadPoolExecutor(len(resources))
     try:
-        for job in jobs:
-            pending.append(pool.submit(with_a_worker, job))
-            if len(pending) > len(workers):
+        for item in items:
+            pending.append(pool.submit(call_with_free_resource, item))
+            if len(pending) > len(resources):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -1,4 +1,9 @@
-"""Spreading a stream of lattices over processes, with the results in the stream's order."""
+"""The base class for worker processes, which take lattices in chunks and return results in order.
+
+Each worker builds one *resource* and uses it on every chunk. A resource is something costly to
+set up, such as a search with its models loaded, or a transducer. The main process sends a pickled
+*factory*, a function with no arguments that builds the resource.
+"""
 
 import logging
 import os
@@ -10,7 +15,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from operator import attrgetter
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from fstlm.errors import ModelNotFoundError
 from fstlm.lattice.lattice import Lattice
@@ -18,129 +24,164 @@ from fstlm.parallel.batches import batches_by_size
 
 log = logging.getLogger(__name__)
 
-Tool = TypeVar("Tool")
-Done = TypeVar("Done")
-# Given whether workers may open models by name, it returns the function that makes the tool.
-ToolMaker = Callable[[bool], Callable[[], Tool]]
+Resource = TypeVar("Resource")
+Output = TypeVar("Output")
+# Returns the factory. Its argument is True if workers may open models from their files, and False
+# if the factory must carry the models itself.
+FactoryProvider = Callable[[bool], Callable[[], Resource]]
 
-CHUNK_ARCS, CHUNK_LATTICES = 150_000, 500  # about what one batch of the search holds
-AHEAD = 2  # chunks under way for each worker
-DIED = "workers keep dying, perhaps for want of memory; try a lower --memory or fewer workers"
+# A chunk holds about as much as one batch of the search.
+CHUNK_ARCS = 150_000
+CHUNK_LATTICES = 500
+AHEAD = 2  # chunks that are submitted and not yet collected, for each worker
+WORKERS_KEEP_DYING = (
+    "workers keep dying, perhaps because they run out of memory; try a lower --memory or fewer "
+    "workers"
+)
 
-# In a worker: how to make each run's tool, pickled, by the run's name.
-RECIPES: dict[str, bytes] = {}
+# Filled in the worker processes: the pickled factory of each run, by the run's id.
+PICKLED_FACTORIES: dict[str, bytes] = {}
 
 
-class Workers(ABC, Generic[Tool]):
-    """Each makes one tool, such as a search with its models, and uses it on chunks of lattices."""
+class PendingTask(NamedTuple):
+    """A submitted task. Its bytes are kept so that it can be submitted again."""
 
-    def __init__(self, make: ToolMaker[Tool]) -> None:
-        self._make, self._started = make, False
-        self._prepare(by_name=True)
+    task: bytes
+    future: Any
 
-    def _prepare(self, by_name: bool) -> None:
-        self._recipe = pickle.dumps(self._make(by_name))
-        self._name, self._by_name = f"fstlm-{uuid.uuid4()}", by_name
+
+class Workers(ABC, Generic[Resource]):
+    """A pool of processes that each build one resource and apply functions to chunks of lattices.
+
+    Subclasses say how the processes are started and how a task reaches them.
+    """
+
+    def __init__(self, get_factory: FactoryProvider[Resource]) -> None:
+        self._get_factory = get_factory
+        self._started = False
+        self._pickle_factory(by_name=True)
 
     def start(self) -> None:
-        """Return when the workers that there are now have made their tools."""
-        if not self._started:
-            with without_signals():
-                self._open()
-            self._started = True
-            for _ in self._in_order([pickle.dumps((_rest, []))] * max(1, self._count())):
-                pass
+        """Start the workers if need be, and wait for those now present to build their resources."""
+        if self._started:
+            return
+        with signals_blocked():
+            self._open()
+        self._started = True
+        warm_up_task = pickle.dumps((_do_nothing, []))
+        for _ in self._run_in_order([warm_up_task] * max(1, self._count_workers())):
+            pass
 
     def close(self) -> None:
+        """Release the workers. The next call of `map` starts them again."""
         if self._started:
             self._started = False
             self._close()
 
     def map(
-        self, work: Callable[[Tool, list[Lattice]], Done], lattices: Iterable[Lattice]
-    ) -> Iterator[Done]:
-        """What `work` makes of each chunk."""
+        self, function: Callable[[Resource, list[Lattice]], Output], lattices: Iterable[Lattice]
+    ) -> Iterator[Output]:
+        """Return `function(resource, chunk)` for each chunk of the lattices, lazily, in order."""
         self.start()
-        tasks = (pickle.dumps((work, chunk)) for chunk in _chunks(lattices))
-        return (pickle.loads(done) for done in self._in_order(tasks))
+        chunks = batches_by_size(lattices, attrgetter("arcs"), CHUNK_ARCS, CHUNK_LATTICES)
+        tasks = (pickle.dumps((function, chunk)) for chunk in chunks)
+        return (pickle.loads(result) for result in self._run_in_order(tasks))
 
-    def _in_order(self, tasks: Iterable[bytes]) -> Iterator[bytes]:
-        pending = deque[Any]()
+    def _pickle_factory(self, by_name: bool) -> None:
+        """Pickle the factory under a new run id, so that no worker reuses an earlier resource."""
+        self._pickled_factory = pickle.dumps(self._get_factory(by_name))
+        self._run_id = f"fstlm-{uuid.uuid4()}"
+        self._opens_models_by_name = by_name
+
+    def _run_in_order(self, tasks: Iterable[bytes]) -> Iterator[bytes]:
+        """Submit tasks a few at a time, and yield their pickled results in the tasks' order."""
+        pending: deque[PendingTask] = deque()
         try:
             for task in tasks:
-                with without_signals():
+                with signals_blocked():
                     pending.append(self._submit(task))
-                while len(pending) > AHEAD * max(1, self._count()):
+                while len(pending) > AHEAD * max(1, self._count_workers()):
                     yield self._next_result(pending)
             while pending:
                 yield self._next_result(pending)
         except BaseException:
-            self.close()  # or they would work on for nobody
+            self.close()  # or the workers would go on with tasks that nobody will collect
             raise
 
-    def _next_result(self, pending: deque[tuple[bytes, Any]]) -> bytes:
-        """Wait for the first pending task. Send the models to workers that cannot see them."""
-        tasks = [task for task, _ in pending]
+    def _next_result(self, pending: deque[PendingTask]) -> bytes:
+        """Wait for the oldest pending task, and return its result.
+
+        If a worker cannot find a model's files, restart the workers with the models pickled into
+        the factory, and submit all pending tasks again.
+        """
+        tasks = [entry.task for entry in pending]
         try:
-            return self._take(pending)
+            return self._pop_result(pending)
         except ModelNotFoundError:
-            if not self._by_name:
+            if not self._opens_models_by_name:
                 raise
         log.info("a worker cannot see a model's files, so the model is sent to the workers")
         self._close()
-        self._prepare(by_name=False)
+        self._pickle_factory(by_name=False)
         pending.clear()
-        with without_signals():
+        with signals_blocked():
             self._open()
             pending.extend(map(self._submit, tasks))
-        return self._take(pending)
+        return self._pop_result(pending)
 
     @abstractmethod
-    def _open(self) -> None: ...
+    def _open(self) -> None:
+        """Start or connect to the workers, and put the factory in their `PICKLED_FACTORIES`."""
 
     @abstractmethod
-    def _close(self) -> None: ...
+    def _close(self) -> None:
+        """Stop or disconnect from the workers."""
 
     @abstractmethod
-    def _count(self) -> int:
-        """How many workers there are now."""
+    def _count_workers(self) -> int:
+        """Return the current number of workers."""
 
     @abstractmethod
-    def _submit(self, task: bytes) -> tuple[bytes, Any]:
-        """Have a worker `perform` a task. Return the task and its future."""
+    def _submit(self, task: bytes) -> PendingTask:
+        """Have a worker call `run_task` on a task, and return without waiting."""
 
     @abstractmethod
-    def _take(self, pending: deque[Any]) -> bytes:
-        """Remove the first, and wait for its result. A dead worker's tasks are done again."""
+    def _pop_result(self, pending: deque[PendingTask]) -> bytes:
+        """Remove the oldest pending task and wait for its result, rerunning a dead worker's."""
 
 
-def perform(name: str, task: bytes) -> bytes:
-    """In a worker. Tasks and results travel as bytes, which no scheduler looks into."""
-    tool = tool_of(name)
-    work, chunk = pickle.loads(task)
-    return pickle.dumps(work(tool, chunk))
+def run_task(run_id: str, task: bytes) -> bytes:
+    """Run a pickled task in a worker, and return its pickled result.
+
+    Tasks and results travel as bytes so that no scheduler inspects their contents.
+    """
+    resource = get_resource(run_id)
+    function, chunk = pickle.loads(task)
+    return pickle.dumps(function(resource, chunk))
 
 
-@lru_cache(maxsize=2)  # a killed run does not tell a cluster's workers that it has ended
-def tool_of(name: str) -> Any:
+# The cache is bounded because a run that is killed cannot tell a cluster's workers to clean up.
+@lru_cache(maxsize=2)
+def get_resource(run_id: str) -> Any:
+    """Return this worker's resource for a run, building it on first use."""
     for variable in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
-    return pickle.loads(RECIPES[name])()
+    factory = pickle.loads(PICKLED_FACTORIES[run_id])
+    return factory()
 
 
-def _rest(tool: object, chunk: list[Lattice]) -> None:
-    """The work that only has a worker make its tool."""
-
-
-def _chunks(lattices: Iterable[Lattice]) -> Iterator[list[Lattice]]:
-    return batches_by_size(lattices, lambda lattice: lattice.arcs, CHUNK_ARCS, CHUNK_LATTICES)
+def _do_nothing(resource: object, chunk: list[Lattice]) -> None:
+    """Serve as a task whose only effect is that the worker builds its resource."""
 
 
 @contextmanager
-def without_signals() -> Iterator[None]:
-    """What is started in the block hears no Ctrl-C, and takes a broken pipe for a plain error."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGPIPE})
+def signals_blocked() -> Iterator[None]:
+    """Block SIGINT and SIGPIPE. Threads and processes started in the block inherit that.
+
+    They then ignore Ctrl-C, and see a broken pipe as an ordinary error.
+    """
+    previous_mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGPIPE})
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous_mask)

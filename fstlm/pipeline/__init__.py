@@ -1,1 +1,1 @@
-"""The jobs (rescore, decode, score, compose) and the run that they share."""
+"""The top-level jobs (rescore, decode, score, compose), with their inputs, checks and reports."""

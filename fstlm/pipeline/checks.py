@@ -1,4 +1,4 @@
-"""Whether a model can be used on a lattice or text, and whether it should."""
+"""Checks that a model can score a lattice or text, and warnings if it seems a poor match."""
 
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -19,52 +19,77 @@ from fstlm.search.session import max_context_length
 
 log = logging.getLogger(__name__)
 
-# Beyond these margins over the text that an encoding was learned from, a warning is due.
-MORE_UNKNOWN = 0.15
-TIMES_THE_UNITS = 1.6
+# How far the input may differ from an encoding's training text before a warning is given.
+MAX_OOV_RATE_INCREASE = 0.15
+MAX_UNITS_PER_WORD_RATIO = 1.6
 
-NO_WORDS = "has numbers and no words; give their table with --symbols"
+NO_SYMBOLS = "has numbers and no words; give their table with --symbols"
 
 
-def check_has_words(lattice: Lattice) -> Lattice:
-    """Refuse labels that have no words."""
+def check_has_symbols(lattice: Lattice) -> Lattice:
+    """Return the lattice, or raise InputError if it has numeric labels and no symbol table."""
     if not lattice.has_symbols:
-        raise InputError(f"lattice {lattice.key}: {NO_WORDS}")
+        raise InputError(f"lattice {lattice.key}: {NO_SYMBOLS}")
     return lattice
 
 
-def check_call(
+def check_arguments(
     lattices: Iterable[Lattice], models: Ensemble, weights: Weights
 ) -> Iterator[Lattice]:
-    """The lattices. What is amiss with the first that has a path is likely the call's fault."""
-    scorers, first = models.scorers, True
-    deaf = all(s.backward or s.reads or isinstance(s, NgramScorer) for s in scorers.values())
+    """Yield the lattices, checking the first one that has a path against the models and weights.
+
+    A problem with that lattice is probably a mistake in the arguments, such as a missing symbol
+    table, so it raises InputError and stops the run. A problem with a later one fails only that
+    lattice. There is one warning if lattices have context that no model reads.
+    """
+    scorers = models.scorers
+    checked = False
+    must_warn_of_context = all(map(_ignores_context, scorers.values()))
     for lattice in lattices:
-        if lattice.arcs and first:
+        if lattice.arcs and not checked:
             with error_context(f"lattice {lattice.key}"):
-                check_words(lattice, models.encodings.values())
-                check_source(lattice, scorers, measure=False)
+                check_labels(lattice, models.encodings.values())
+                check_source(lattice, scorers, validate=False)
             models.unscored(lattice).check_weights(weights)
             for name in sorted(scorers.keys() & lattice.costs.keys()):
                 log.warning("the model's costs replace those that the lattices call %r", name)
-            first = False
-        if lattice.context and deaf:
+            checked = True
+        if lattice.context and must_warn_of_context:
             log.warning("context is left unread: n-gram, backward and attention models read none")
-            deaf = False
+            must_warn_of_context = False
         yield lattice
 
 
-def check_words(lattice: Lattice, encodings: Collection[AnyEncoding]) -> None:
-    """Refuse those too, and the units of an encoding that is none of these."""
+def _ignores_context(scorer: Scorer) -> bool:
+    return bool(scorer.backward or scorer.reads or isinstance(scorer, NgramScorer))
+
+
+def check_labels(lattice: Lattice, encodings: Collection[AnyEncoding]) -> None:
+    """Raise InputError if a lattice has no symbol table, or was composed with another encoding.
+
+    A subword lattice is compared only with the encodings that it could have been composed with.
+    If there are none, its units are not used and it passes.
+    """
     if not lattice.has_symbols:
-        raise InputError(NO_WORDS)
-    composable = [each for each in encodings if isinstance(each, Encoding) and each.kind != LISTED]
-    if lattice.tape and (fingerprint := lattice.tape.fingerprint) and composable:
-        check_encoding(lattice, max(composable, key=lambda each: each.fingerprint == fingerprint))
+        raise InputError(NO_SYMBOLS)
+    fingerprint = lattice.tape.fingerprint if lattice.tape else None
+    if not fingerprint:
+        return
+    composable = [
+        encoding
+        for encoding in encodings
+        if isinstance(encoding, Encoding) and encoding.kind != LISTED
+    ]
+    if composable:
+        matching = (encoding for encoding in composable if encoding.fingerprint == fingerprint)
+        check_encoding(lattice, next(matching, composable[0]))
 
 
-def check_source(lattice: Lattice, scorers: Mapping[str, Scorer], measure: bool = True) -> None:
-    """Refuse a lattice that lacks the source that a model reads, or whose source is too long."""
+def check_source(lattice: Lattice, scorers: Mapping[str, Scorer], validate: bool = True) -> None:
+    """Raise InputError if a lattice lacks the source text or audio that a model needs.
+
+    With `validate`, also raise it if the model cannot use that source, as when it is too long.
+    """
     for name, scorer in scorers.items():
         if not scorer.reads:
             continue
@@ -72,33 +97,55 @@ def check_source(lattice: Lattice, scorers: Mapping[str, Scorer], measure: bool 
         if source is None:
             flag = SOURCE_FLAGS.get(scorer.reads, f"with_inputs({scorer.reads}=...)")
             raise InputError(f"has no source, which the model {name} reads; give it with {flag}")
-        if measure and scorer.reads in SOURCE_FLAGS:
-            scorer.max_output_length(source)
+        if validate and scorer.reads in SOURCE_FLAGS:
+            scorer.max_output_length(source)  # raises for a source that it cannot use
 
 
 def check_length(encoded: EncodedLattice, name: str, scorer: Scorer) -> None:
-    """Refuse a lattice with a path that the model cannot read to its end."""
-    lattice, length = encoded.lattice, encoded.spellings[name].length
-    room = scorer.max_units - 1 - max_context_length(scorer) * bool(lattice.context)
-    if length.sum() > room and (longest := -to_end(lattice, -length.astype(float))[0][0]) > room:
-        raise InputError(
-            f"has a path of {longest:.0f} units, and {name} has room for {room}"
-            + " after the half that is kept for context" * bool(lattice.context)
-        )
+    """Raise InputError if a lattice has a path with more units than the model `name` can read."""
+    lattice = encoded.lattice
+    units_per_arc = encoded.spellings[name].length
+    capacity = scorer.max_units - 1
+    if lattice.context:
+        capacity -= max_context_length(scorer)
+    if units_per_arc.sum() <= capacity:
+        return
+    # The longest path is the shortest one under negated lengths.
+    distance_to_end = to_end(lattice, -units_per_arc.astype(float))[0]
+    longest = -distance_to_end[0]
+    if longest > capacity:
+        message = f"has a path of {longest:.0f} units, and {name} has room for {capacity}"
+        if lattice.context:
+            message += " after the half that is kept for context"
+        raise InputError(message)
 
 
-def warn_if_unsuited(fit: EncodingStats, encoding: AnyEncoding, model: str = "the model") -> bool:
-    """Say so, and return True, if these words look unlike those that the encoding knows."""
-    usual = encoding.fit
-    too_long = usual.words > 0 and fit.units_per_word > usual.units_per_word * TIMES_THE_UNITS
-    unsuited = too_long or fit.unknown_rate > usual.unknown_rate + MORE_UNKNOWN
-    if unsuited:
-        against = (
-            f", against {usual.unknown_rate:.1%} and {usual.units_per_word:.2f} in its own text"
+def warn_if_mismatched(
+    stats: EncodingStats, encoding: AnyEncoding, model_name: str = "the model"
+) -> bool:
+    """Warn if the input has far more OOVs or units per word than the encoding's training text.
+
+    Return whether a warning was given.
+    """
+    training = encoding.fit
+    has_training_stats = training.words > 0
+    max_units_per_word = training.units_per_word * MAX_UNITS_PER_WORD_RATIO
+    too_many_units = has_training_stats and stats.units_per_word > max_units_per_word
+    too_many_oovs = stats.unknown_rate > training.unknown_rate + MAX_OOV_RATE_INCREASE
+    if not (too_many_units or too_many_oovs):
+        return False
+    comparison = ""
+    if has_training_stats:
+        comparison = (
+            f", against {training.unknown_rate:.1%} and {training.units_per_word:.2f} in its own "
+            "text"
         )
-        log.warning(
-            "%.1f%% of these words are unknown to %s, and they take %.2f units per word%s; is it "
-            "for another language or tokenisation?",
-            *(100 * fit.unknown_rate, model, fit.units_per_word, against * (usual.words > 0)),
-        )
-    return unsuited
+    log.warning(
+        "%.1f%% of these words are unknown to %s, and they take %.2f units per word%s; is it "
+        "for another language or tokenisation?",
+        100 * stats.unknown_rate,
+        model_name,
+        stats.units_per_word,
+        comparison,
+    )
+    return True

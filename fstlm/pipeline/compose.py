@@ -1,10 +1,9 @@
-"""Making subword lattices to store."""
+"""Conversion of word lattices to subword lattices for `fstlm compose`, and back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from copy import copy
 from functools import partial
-from itertools import chain
 
 from fstlm.encoding.composition import compose, split_subword_lattice
 from fstlm.encoding.encoding import Encoding
@@ -14,13 +13,16 @@ from fstlm.files import PathLike
 from fstlm.formats.reading import read_lattices
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import Symbols
-from fstlm.parallel.choice import open_workers
-from fstlm.pipeline.checks import check_has_words
-from fstlm.pipeline.streams import attempt
+from fstlm.parallel.backends import open_workers
+from fstlm.pipeline.checks import check_has_symbols
+from fstlm.pipeline.streams import try_transform
 
 
 def open_transducer(encoding: Encoding, path: PathLike | None, table: Symbols | None) -> Transducer:
-    """The stored transducer, which must suit the encoding and the table; or else a new one."""
+    """Load the word-to-unit transducer at `path`, or make a new one if there is no path.
+
+    A stored transducer must have been compiled for this encoding and this symbol table.
+    """
     if path is None:
         return Transducer(encoding)
     stored = next(read_lattices(path, format="fst"))
@@ -31,20 +33,37 @@ def open_transducer(encoding: Encoding, path: PathLike | None, table: Symbols | 
 def subword_lattices(
     lattices: Iterable[Lattice], transducer: Transducer, jobs: int | None, scheduler: str | None
 ) -> Iterator[Lattice]:
-    """Each lattice composed with the transducer. A subword lattice is encoded anew."""
-    named = map(check_has_words, lattices)
-    workers = open_workers(lambda by_name: partial(copy, transducer), jobs, scheduler)
+    """Yield each lattice composed with the transducer, on workers if any are asked for.
+
+    A lattice that is already a subword lattice is encoded again from its words.
+    """
+
+    def get_factory(by_name: bool) -> Callable[[], Transducer]:
+        return partial(copy, transducer)
+
+    checked = map(check_has_symbols, lattices)
+    workers = open_workers(get_factory, jobs, scheduler)
     if workers is None:
-        yield from (attempt(partial(_composed, transducer), each) for each in named)
+        for lattice in checked:
+            yield _compose_one(transducer, lattice)
         return
     with closing(workers):
-        yield from chain.from_iterable(workers.map(_all_composed, named))
+        for composed in workers.map(_compose_chunk, checked):
+            yield from composed
 
 
-def _all_composed(transducer: Transducer, lattices: list[Lattice]) -> list[Lattice]:
-    return list(subword_lattices(lattices, transducer, None, None))
+def as_word_lattice(lattice: Lattice) -> Lattice:
+    """Return the word lattice that a subword lattice was made from; any other is left as it is."""
+    if not (lattice.is_subword and lattice.arcs):
+        return lattice
+    word_lattice, _ = split_subword_lattice(lattice)
+    return word_lattice
 
 
-def _composed(transducer: Transducer, lattice: Lattice) -> Lattice:
-    words = split_subword_lattice(lattice)[0] if lattice.is_subword and lattice.arcs else lattice
-    return compose(words, transducer)
+def _compose_chunk(transducer: Transducer, lattices: list[Lattice]) -> list[Lattice]:
+    return [_compose_one(transducer, lattice) for lattice in lattices]
+
+
+def _compose_one(transducer: Transducer, lattice: Lattice) -> Lattice:
+    """Return a lattice composed with the transducer, or a failed lattice if that cannot be done."""
+    return try_transform(lambda readable: compose(as_word_lattice(readable), transducer), lattice)

@@ -1,19 +1,17 @@
-"""The Decoder: words from a source alone, with no lattice."""
+"""The Decoder, which translates text or transcribes audio by beam search, with no input lattice."""
 
 import logging
 import math
 import os
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from fstlm.encoding.surfaces import surfaces
-from fstlm.encoding.tokeniser import Tokeniser
-from fstlm.errors import InputError, error_context
+from fstlm.errors import InputError
 from fstlm.files import PathLike
 from fstlm.formats.audio import SilenceError
 from fstlm.formats.weights import given_weights
@@ -23,26 +21,30 @@ from fstlm.lattice.graph import WORDS, Weights
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.parallel.threads import map_in_threads, threads_to_use
+from fstlm.pipeline.fusion import CTC, scorers_for_fusion
 from fstlm.pipeline.statistics import DecodingReport, MethodReport, Report
-from fstlm.scorers.lexicon import with_lexicon
 from fstlm.scorers.loading import DEFAULT_MODEL_NAME, SOURCE_MODELS, Models, named_scorers
-from fstlm.scorers.protocol import AttentionModel, Scorer
 from fstlm.search.beam_search import COVERAGE, BeamSettings, Decoded, decode
 from fstlm.search.defaults import COVERAGE_THRESHOLD, CTC_WEIGHT, FUSION_WEIGHT, WIDTH
 from fstlm.search.ensemble import Ensemble
 
 log = logging.getLogger(__name__)
 
-MAX_WIDTH = 10_000
-MAX_ROWS = 2400  # hypotheses in one group
-STATES_A_ROW = 40
-SHORT = 128  # units in an answer
-CTC = "ctc"
+MAX_BEAM_SIZE = 10_000
+MAX_BATCH_HYPOTHESES = 2400
+STATES_PER_HYPOTHESIS = 40  # an estimate, to size batches for the memory
+SHORT_OUTPUT_UNITS = 128  # sources with longer outputs are decoded in smaller batches
 
 
 @dataclass(frozen=True)
 class Source:
-    """What to decode, under its key."""
+    """One input to decode.
+
+    Attributes:
+        key: The key of its result.
+        content: A tokenised sentence, or the path of a recording.
+        error: Why it cannot be decoded, if it cannot.
+    """
 
     key: str
     content: Any
@@ -53,33 +55,67 @@ Sources = Iterable[PathLike | Source] | Mapping[str, PathLike] | PathLike
 
 
 def as_sources(sources: Any) -> Iterator[Source]:
-    """Those with no key get their number, from 1."""
+    """Yield a Source for each input, from a mapping by key, an iterable or a single input.
+
+    An input with no key gets its position as its key, counting from 1.
+    """
     if isinstance(sources, Mapping):
-        yield from map(Source, sources, sources.values())
+        for key, content in sources.items():
+            yield Source(key, content)
         return
-    several = [sources] if isinstance(sources, str | os.PathLike) else sources
-    for number, each in enumerate(several, 1):
-        yield each if isinstance(each, Source) else Source(str(number), each)
+    if isinstance(sources, str | os.PathLike):
+        sources = [sources]
+    for number, source in enumerate(sources, 1):
+        yield source if isinstance(source, Source) else Source(str(number), source)
 
 
 class Decoder:
-    """Translates or transcribes by a beam search. Further models join it by shallow fusion.
+    """Translate text or transcribe audio by beam search, with shallow fusion of further models.
+
+    The *primary* model is the first one that reads a source: a translation or speech model from
+    `train`. At each step it proposes the next units, and all the models score them. A hypothesis's
+    cost is a weighted sum of named scores: one cost for each model, `words` (the number of words)
+    and, for speech, `ctc` and `coverage`. Costs are negative natural logarithms, so lower is
+    better.
+
+    Backward models and pretrained Transformers cannot take part in the beam search. To use them,
+    give the output of `decode_lattices` to a `Rescorer`.
 
     Args:
-        model: as for `Rescorer`. The first that reads a source proposes the units.
-        weights: by score's name, or a file of them. A model that reads a source has 1 unless it is
-            given, any other 0.1, `ctc` 0.5, and `coverage` and `words` 0.
-        beam: how many hypotheses each sentence has.
-        max_length: the most units in an answer; by default about twice as many as is usual.
-        temperature: what the logits of the model that proposes are divided by.
-        end_margin: a sentence may end only if that costs at most so much more than the likeliest
-            unit, by that model.
-        coverage_threshold: for speech, the attention beyond which a place counts as covered.
-        ctc: whether a speech model's CTC output joins in, as the score `ctc`.
+        model: Anything that `load_scorer` opens, whose score is then called `nlm`. For several
+            models, give `{name: model}`.
+        weights: The weight of each score by name, or the path of a weights file. The defaults are
+            1 for a model that reads a source, 0.1 for a language model, 0.5 for `ctc`, and 0 for
+            `coverage` and `words`. A negative weight for `words` favours longer outputs.
+        beam: The beam size: how many hypotheses are kept for each source.
+        max_length: The most units in an output. By default it is about twice the usual length for
+            a source of that size.
+        temperature: What the primary model's logits are divided by, from 0.01 to 100. A value above
+            1 flattens its distribution.
+        end_margin: A hypothesis may end only where the end of sentence costs at most this much more
+            than the likeliest unit, by the primary model. A low value prevents early endings.
+        coverage_threshold: For speech, an encoder frame counts towards `coverage` once its
+            attention, summed over all steps, is above this.
+        ctc: Whether to use a speech model's CTC output, if it has one, as the score `ctc`.
 
     Attributes:
-        names: of the models' scores that `tune` weighs: all but that of the one that proposes.
-        weights, report: as for `Rescorer`.
+        names: The names of the models' scores that `tune` finds weights for, which is all but the
+            primary model's.
+        weights: The weights that were given, and the defaults for the other scores. A change takes
+            effect at the next run.
+        report: The counts and timings of the latest run. `report.summary()` returns them as a
+            dictionary.
+
+    Raises:
+        InputError: A model or the weights file cannot be loaded, no model reads a source, a model
+            cannot take part in the beam search, or an option is out of range.
+
+    Example:
+        ```python
+        decoder = fstlm.Decoder({"tm": "models/en-de", "lm": "models/de"}, {"lm": 0.2})
+        for result in decoder.decode(["a dog runs .", "two men are talking ."]):
+            print(result.text)
+        ```
     """
 
     def __init__(
@@ -94,148 +130,228 @@ class Decoder:
         coverage_threshold: float = COVERAGE_THRESHOLD,
         ctc: bool = True,
     ) -> None:
-        if not 1 <= beam <= MAX_WIDTH:
-            raise InputError(f"--beam must be from 1 to {MAX_WIDTH} hypotheses, not {beam}")
-        if max_length is not None and not 0 < max_length < 2**31:
-            raise InputError(f"--max-length must be 1 or more, not {max_length}")
-        if not 0.01 <= temperature <= 100:
-            raise InputError(f"--temperature must be from 0.01 to 100, not {temperature}")
-        if not (end_margin >= 0 and coverage_threshold >= 0):
-            raise InputError("--end-margin and --coverage-threshold must be 0 or more")
-        given, scorers = given_weights(weights), _fused(named_scorers(model), temperature, ctc)
-        self._models, self._max_length = Ensemble.of(scorers, None, None), max_length
-        (self._first, self.proposer), self.names = next(iter(scorers.items())), tuple(scorers)[1:]
-        self.takes_audio = self.proposer.reads == "audio"
-        self._rules = BeamSettings(
+        _check_options(beam, max_length, temperature, end_margin, coverage_threshold)
+        user_weights = given_weights(weights)
+        scorers = scorers_for_fusion(named_scorers(model), temperature, ctc)
+        self._primary_name, *other_names = scorers
+        self.primary_scorer = scorers[self._primary_name]
+        self.names = tuple(other_names)
+        self.takes_audio = self.primary_scorer.reads == "audio"
+        self._models = Ensemble.of(scorers, None, None)
+        self._max_length = max_length
+        self._beam_size = beam
+        self._beam_settings = BeamSettings(
             beam, end_margin, coverage_threshold if self.takes_audio else None
         )
-        usual = {name: 1.0 if scorers[name].reads else FUSION_WEIGHT for name in self.names}
-        usual |= {CTC: CTC_WEIGHT} if CTC in usual else {}
-        self._usual = usual | dict.fromkeys([WORDS, COVERAGE] if self.takes_audio else [WORDS], 0.0)
-        given = {name: x for name, x in given.items() if ctc or name != CTC}
-        if (own := given.get(self._first, 1)) != 1 and self._first == DEFAULT_MODEL_NAME:
-            log.warning("the weight %g of nlm goes to the model that reads the source", own)
-        self.weights, self.report = self._usual | given, Report()
+
+        if not ctc:
+            user_weights = {name: weight for name, weight in user_weights.items() if name != CTC}
+        primary_weight = user_weights.get(self._primary_name, 1)
+        if self._primary_name == DEFAULT_MODEL_NAME and primary_weight != 1:
+            # The weight was probably meant for a language model, whose usual name this is.
+            log.warning(
+                "the weight %g of nlm goes to the model that reads the source", primary_weight
+            )
+        self.weights = self._default_weights() | user_weights
+        self.report = Report()
 
     def decode(self, sources: Sources, top: int = 1) -> Iterator[Result]:
-        """A result for each source, in their order, with its `top` best strings.
+        """Decode sources, and yield the best word strings for each.
+
+        The work is done as the results are read, a batch of sources at a time. A source that cannot
+        be decoded, such as an unreadable recording, does not stop the run: its Result has an
+        `error` and no hypotheses. A blank sentence or a silent recording has neither.
 
         Args:
-            sources: tokenised sentences, or the paths of recordings; perhaps by key.
+            sources: Tokenised sentences for a translation model, or the paths of recordings for a
+                speech model. Give one, an iterable, or a mapping from keys to sources. Without a
+                mapping, the keys are `"1"`, `"2"` and so on.
+            top: The most distinct word strings to return for each source. There are never more than
+                the beam size.
+
+        Yields:
+            One Result for each source, in input order, its best hypothesis first.
+
+        Raises:
+            InputError: `top` is below 1, or `weights` names a score that does not exist.
         """
         if top < 1:
             raise InputError(f"--top must be 1 or more, not {top}")
-        for source, found in self.search(sources):
-            yield Result(source.key, [each.hypothesis for each in found[:top]], source.error)
+        for source, nbest in self.search(sources):
+            hypotheses = [decoded.hypothesis for decoded in nbest[:top]]
+            yield Result(source.key, hypotheses, source.error)
 
     def decode_lattices(self, sources: Sources) -> Iterator[Lattice]:
-        """For each, a tree of the strings that the beam ended with, with their named scores.
+        """Decode sources, and yield each one's final beam as a lattice, ready for rescoring.
 
-        A lone model's is `tm` or `am`, so that a language model's `nlm` will not replace it.
+        The lattice is a prefix tree of the beam's finished word strings. It has each score as a
+        named cost, and the Decoder's weights as its defaults. A primary model called `nlm` has its
+        score renamed to `tm` (translation) or `am` (speech), so that a language model's `nlm` does
+        not replace it in rescoring.
+
+        Args:
+            sources: The sentences or recordings, as for `decode`.
+
+        Yields:
+            One lattice for each source, in input order. A source that cannot be decoded gives a
+            lattice with no path and an `error`.
+
+        Raises:
+            InputError: `weights` names a score that does not exist.
         """
-        own = SOURCE_MODELS.get(self.proposer.reads or "", DEFAULT_MODEL_NAME)
-        names = (
-            {}
-            if own in self.names or self._first != DEFAULT_MODEL_NAME
-            else {DEFAULT_MODEL_NAME: own}
-        )
-
-        def renamed(scores: Weights) -> dict[str, float]:
-            return {names.get(name, name): value for name, value in scores.items()}
-
-        for result in self.decode(sources, self._rules.width):
+        for result in self.decode(sources, self._beam_size):
             if result.error:
                 yield Lattice.unreadable(result.key, result.error)
-            else:
-                found = [replace(each, scores=renamed(each.scores)) for each in result.hypotheses]
-                yield lattice_of_hypotheses(
-                    result.key, found, renamed({self._first: 1.0} | self.weights)
-                )
+                continue
+            hypotheses = [
+                replace(hypothesis, scores=self._with_lattice_names(hypothesis.scores))
+                for hypothesis in result.hypotheses
+            ]
+            weights = self._with_lattice_names(self._all_weights())
+            yield lattice_of_hypotheses(result.key, hypotheses, weights)
 
     def search(self, sources: Sources) -> Iterator[tuple[Source, Sequence[Decoded]]]:
-        if unknown := self.weights.keys() - {self._first, *self._usual}:
-            known = ", ".join([self._first, *self._usual])
-            raise InputError(f"there is no score {min(unknown)!r} to weigh, only {known}")
-        work, weights = MethodReport(), {self._first: 1.0} | self.weights
-        report = self.report = DecodingReport(methods={"beam": work})
-        workers = self._models.split(threads_to_use())
-        size = max(1, min(MAX_ROWS, workers[0].room // STATES_A_ROW) // self._rules.width)
+        """Yield each source with its finished hypotheses and their units, the best first.
 
-        def search(group: list[Source], models: Ensemble) -> list[tuple[Source, list[Decoded]]]:
-            checked = list(map(self._limited, group))
-            limits = np.array([limit for _, limit in checked])
-            found = dict[int, list[Decoded]]()
-            for batch in _batches(limits, size):
-                contents = [group[n].content for n in batch]
-                with work.whole.timed(), models.sessions(work.lm) as sessions:
-                    answers = decode(contents, limits[batch], sessions, weights, self._rules)
-                found.update(zip(batch, answers, strict=True))
-            return [(source, found.get(n, [])) for n, (source, _) in enumerate(checked)]
+        This is the internal form of `decode`. It keeps a new `report` up to date.
+        """
+        self._check_weight_names()
+        timings = MethodReport()
+        report = DecodingReport(methods={"beam": timings})
+        self.report = report
+        models_by_thread = self._models.split(threads_to_use())
+        hypotheses_in_memory = models_by_thread[0].room // STATES_PER_HYPOTHESIS
+        batch_size = max(1, min(MAX_BATCH_HYPOTHESES, hypotheses_in_memory) // self._beam_size)
+        decode_group = partial(self._decode_group, self._all_weights(), batch_size, timings)
 
-        remaining, began, cpu = as_sources(sources), time.perf_counter(), time.process_time()
-        groups = iter(lambda: list(islice(remaining, size)), [])
-        for group in map_in_threads(search, groups, workers, work.lm.abandon):
-            for source, found in group:
+        report.start_clock()
+        groups = _consecutive_groups(as_sources(sources), batch_size)
+        for group in map_in_threads(decode_group, groups, models_by_thread, timings.lm.abandon):
+            for source, nbest in group:
                 report.lattices += 1
-                report.failed += bool(source.error)
-                report.empty += not (found or source.error)
                 if source.error:
-                    log.log(
-                        logging.WARNING if self.takes_audio else logging.ERROR, "%s", source.error
-                    )
-                yield source, found
-                report.seconds = time.perf_counter() - began
-                report.cpu_seconds = time.process_time() - cpu
+                    report.failed += 1
+                    level = logging.WARNING if self.takes_audio else logging.ERROR
+                    log.log(level, "%s", source.error)
+                elif not nbest:
+                    report.empty += 1
+                yield source, nbest
+                report.update_clock()
 
-    def _limited(self, source: Source) -> tuple[Source, int]:
-        """The source, and the most units in its answer: 0 if it is blank or refused."""
-        if source.error or not (self.takes_audio or source.content.split()):
+    def _default_weights(self) -> dict[str, float]:
+        """Return the default weight of every score but the primary model's."""
+        scorers = self._models.scorers
+        weights = {name: 1.0 if scorers[name].reads else FUSION_WEIGHT for name in self.names}
+        if CTC in weights:
+            weights[CTC] = CTC_WEIGHT
+        weights[WORDS] = 0.0
+        if self.takes_audio:
+            weights[COVERAGE] = 0.0
+        return weights
+
+    def _all_weights(self) -> dict[str, float]:
+        """Return `weights` with the primary model's, which is 1 unless it was given."""
+        return {self._primary_name: 1.0} | self.weights
+
+    def _check_weight_names(self) -> None:
+        score_names = [self._primary_name, *self._default_weights()]
+        unknown_names = self.weights.keys() - score_names
+        if unknown_names:
+            raise InputError(
+                f"there is no score {min(unknown_names)!r} to weigh, only {', '.join(score_names)}"
+            )
+
+    def _with_lattice_names(self, values: Mapping[str, float]) -> dict[str, float]:
+        """Rename a primary model's `nlm` to `tm` or `am`, unless another model has that name."""
+        new_name = SOURCE_MODELS.get(self.primary_scorer.reads or "", DEFAULT_MODEL_NAME)
+        if self._primary_name != DEFAULT_MODEL_NAME or new_name in self.names:
+            return dict(values)
+        return {
+            new_name if name == DEFAULT_MODEL_NAME else name: value
+            for name, value in values.items()
+        }
+
+    def _decode_group(
+        self,
+        weights: Weights,
+        batch_size: int,
+        timings: MethodReport,
+        sources: list[Source],
+        models: Ensemble,
+    ) -> list[tuple[Source, list[Decoded]]]:
+        """Decode consecutive sources in batches of similar length, and return them in order."""
+        checked = [self._check_source(source) for source in sources]
+        max_lengths = np.array([max_length for _, max_length in checked])
+        nbest_by_index: dict[int, list[Decoded]] = {}
+        for indices in _batches_by_length(max_lengths, batch_size):
+            contents = [sources[index].content for index in indices]
+            with timings.total.timed(), models.sessions(timings.lm) as sessions:
+                nbest_lists = decode(
+                    contents, max_lengths[indices], sessions, weights, self._beam_settings
+                )
+            nbest_by_index.update(zip(indices, nbest_lists, strict=True))
+        return [
+            (source, nbest_by_index.get(index, [])) for index, (source, _) in enumerate(checked)
+        ]
+
+    def _check_source(self, source: Source) -> tuple[Source, int]:
+        """Return the source, with an `error` if a model refuses it, and its output's length limit.
+
+        The limit is in units. It is 0 if the source is blank, silent or refused.
+        """
+        if source.error:
             return source, 0
-        place = f"{'recording' if self.takes_audio else 'sentence'} {source.key}"
+        if not self.takes_audio and not source.content.split():
+            return source, 0
+        label = f"recording {source.key}" if self.takes_audio else f"sentence {source.key}"
         try:
-            scorers = self._models.scorers.values()
-            limit, *_ = [each.max_output_length(source.content) for each in scorers if each.reads]
+            # Every model that reads the source may refuse it, but only the primary sets the limit.
+            limits = [
+                scorer.max_output_length(source.content)
+                for scorer in self._models.scorers.values()
+                if scorer.reads
+            ]
         except SilenceError as error:
-            log.warning("%s: %s", place, error)
+            log.warning("%s: %s", label, error)
             return source, 0
         except InputError as error:
-            return replace(source, error=f"{place}: {error}"), 0
-        return source, self._max_length or limit
+            return replace(source, error=f"{label}: {error}"), 0
+        return source, self._max_length or limits[0]
 
 
-def _batches(limits: Ints, size: int) -> Iterator[list[int]]:
-    """The places of sources of like length. Twice the length takes four times the memory."""
-    doublings = np.ceil(np.log2(limits.clip(SHORT) / SHORT)).astype(int)
-    for times in np.unique(doublings).tolist():
-        places, most = np.flatnonzero((doublings == times) & (limits > 0)), max(1, size // 4**times)
-        yield from (places[n : n + most].tolist() for n in range(0, len(places), most))
+def _check_options(
+    beam: int,
+    max_length: int | None,
+    temperature: float,
+    end_margin: float,
+    coverage_threshold: float,
+) -> None:
+    """Raise InputError if one of a Decoder's search options is out of range."""
+    if not 1 <= beam <= MAX_BEAM_SIZE:
+        raise InputError(f"--beam must be from 1 to {MAX_BEAM_SIZE} hypotheses, not {beam}")
+    if max_length is not None and not 0 < max_length < 2**31:
+        raise InputError(f"--max-length must be 1 or more, not {max_length}")
+    if not 0.01 <= temperature <= 100:
+        raise InputError(f"--temperature must be from 0.01 to 100, not {temperature}")
+    if not (end_margin >= 0 and coverage_threshold >= 0):
+        raise InputError("--end-margin and --coverage-threshold must be 0 or more")
 
 
-def _fused(scorers: Mapping[str, Scorer], temperature: float, ctc: bool) -> dict[str, Scorer]:
-    """What the search reads, with the model that proposes first."""
-    first = next((name for name, scorer in scorers.items() if scorer.reads), None)
-    if first is None:
-        raise InputError(
-            "no model reads a source; `fstlm train` with --source or --audio makes one"
-        )
-    if len({scorer.reads for scorer in scorers.values() if scorer.reads}) > 1:
-        raise InputError("a translation model and a speech model can only share a run on lattices")
-    fused = {first: (proposer := scorers[first])}
-    for name, scorer in scorers.items():
-        with error_context(name):
-            if scorer.backward or isinstance(scorer.encoding, Tokeniser):
-                raise InputError(
-                    "a backward or pretrained model can only rescore; write lattices with --to, "
-                    "and give them to `fstlm rescore`"
-                )
-            if name in (CTC, COVERAGE):
-                raise InputError("that name is taken by a score of the search's own")
-            fused[name] = with_lexicon(scorer, proposer.encoding)
-    with error_context(first):
-        surfaces(proposer.encoding)
-        if isinstance(proposer, AttentionModel):
-            fused[first] = proposer if temperature == 1 else proposer.at_temperature(temperature)
-            fused |= {CTC: aligned} if ctc and (aligned := proposer.ctc()) else {}
-        elif temperature != 1:
-            raise InputError("only fstlm's own models take a temperature")
-    return fused
+def _consecutive_groups(sources: Iterator[Source], size: int) -> Iterator[list[Source]]:
+    while group := list(islice(sources, size)):
+        yield group
+
+
+def _batches_by_length(max_lengths: Ints, batch_size: int) -> Iterator[list[int]]:
+    """Yield the indices of sources in batches of similar output length, skipping lengths of 0.
+
+    Twice the length takes four times the memory, so each doubling beyond `SHORT_OUTPUT_UNITS`
+    divides the batch size by four.
+    """
+    relative_lengths = max_lengths.clip(SHORT_OUTPUT_UNITS) / SHORT_OUTPUT_UNITS
+    doublings = np.ceil(np.log2(relative_lengths)).astype(int)
+    for doubling in np.unique(doublings).tolist():
+        indices = np.flatnonzero((doublings == doubling) & (max_lengths > 0))
+        size = max(1, batch_size // 4**doubling)
+        for start in range(0, len(indices), size):
+            yield indices[start : start + size].tolist()

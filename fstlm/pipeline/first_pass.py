@@ -1,4 +1,4 @@
-"""What lattices say by their own costs: best strings, posteriors and oracle paths."""
+"""Results from the lattices' own costs, with no model: n-best lists, posteriors, oracle paths."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -8,6 +8,7 @@ import numpy as np
 from fstlm.errors import InputError
 from fstlm.files import PathLike
 from fstlm.formats.numbering import as_token
+from fstlm.lattice.arrays import Ints
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
@@ -15,32 +16,39 @@ from fstlm.lattice.oracle import oracle_path
 from fstlm.lattice.order import Subgraph
 from fstlm.metrics.evaluation import references_of
 from fstlm.metrics.wer import Wer
-from fstlm.pipeline.checks import check_has_words
-from fstlm.pipeline.streams import LatticeCounts, attempt, failed_lattice, transform
+from fstlm.pipeline.checks import check_has_symbols
+from fstlm.pipeline.streams import LatticeCounts, failed_lattice, transform, try_transform
 
 
 def best_results(lattices: Iterable[Lattice], n: int, counts: LatticeCounts) -> Iterator[Result]:
-    """Each lattice's `n` best strings by its own costs."""
+    """Yield the `n` best distinct word strings of each lattice, by its own costs."""
 
-    def best_paths(lattice: Lattice) -> Lattice:
+    def keep_nbest(lattice: Lattice) -> Lattice:
         return lattice.take(*nbest_tree(lattice, n))
 
-    for tree in transform(lattices, best_paths, counts):
+    for tree in transform(lattices, keep_nbest, counts):
         yield Result(tree.key, tree_hypotheses(tree), tree.error)
 
 
 def posterior_lines(lattices: Iterable[Lattice], counts: LatticeCounts) -> Iterator[bytes]:
-    """For each word's arc: key, source, target, word, posterior and any times, between tabs."""
+    """Yield a tab-separated line for each arc that has a word.
+
+    The fields are the key, source state, target state, word and posterior, and then the start and
+    end times if the lattice has them.
+    """
     for lattice in lattices:
         try:
             arcs = lattice.posteriors()
         except InputError as error:
-            lattice, arcs = failed_lattice(lattice, error), []
-        key = as_token(counts.count(lattice).key)
+            counts.count(failed_lattice(lattice, error))
+            continue
+        counts.count(lattice)
+        key = as_token(lattice.key)
         for arc in arcs:
             fields = [key, arc.source, arc.target, as_token(arc.word), f"{arc.probability:.6g}"]
             fields += [f"{time:.2f}" for time in arc.times or ()]
-            yield ("\t".join(map(str, fields)) + "\n").encode()
+            line = "\t".join(map(str, fields)) + "\n"
+            yield line.encode()
 
 
 def oracle_results(
@@ -50,19 +58,27 @@ def oracle_results(
     keyed: bool | None,
     counts: LatticeCounts,
 ) -> tuple[list[Result], str]:
-    """Each lattice's path with the fewest word errors, and the WER of those paths."""
-    held = list(map(check_has_words, lattices))
-    meant = [only for (only,) in references_of(references, [each.key for each in held], keyed)]
-    wer, results, totals = Wer(lowercase), [], np.zeros(4)
-    for lattice, reference in zip(held, meant, strict=True):
-        nearest = partial(_nearest, reference=reference, lowercase=lowercase)
-        path = counts.count(attempt(nearest, lattice))
-        results.append(Result(path.key, path.nbest(1), path.error))
-        totals += wer.statistics([results[-1].text], [reference])[0]
-    return results, wer.describe(totals, 1)
+    """Return each lattice's path with the fewest word errors, and a line with the oracle WER."""
+    checked = [check_has_symbols(lattice) for lattice in lattices]
+    reference_sets = references_of(references, [lattice.key for lattice in checked], keyed)
+    wer = Wer(lowercase)
+    results = []
+    total_statistics = np.zeros(4)
+    for lattice, (reference,) in zip(checked, reference_sets, strict=True):
+        keep_oracle_path = partial(_keep_oracle_path, reference=reference, lowercase=lowercase)
+        path = counts.count(try_transform(keep_oracle_path, lattice))
+        result = Result(path.key, path.nbest(1), path.error)
+        results.append(result)
+        total_statistics += wer.statistics([result.text], [reference])[0]
+    return results, wer.describe(total_statistics, 1)
 
 
-def _nearest(lattice: Lattice, reference: str, lowercase: bool) -> Lattice:
+def linear_lattice(lattice: Lattice, path: Ints) -> Lattice:
+    """Return a lattice that holds just one path of another, given as the path's arc indices."""
+    return lattice.take(*Subgraph.of_path(path))
+
+
+def _keep_oracle_path(lattice: Lattice, reference: str, lowercase: bool) -> Lattice:
     if not lattice.arcs:
         return lattice
-    return lattice.take(*Subgraph.of_path(oracle_path(lattice, reference.split(), lowercase)))
+    return linear_lattice(lattice, oracle_path(lattice, reference.split(), lowercase))

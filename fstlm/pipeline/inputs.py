@@ -1,4 +1,4 @@
-"""Giving lattices the sentences that come before them, and their sources."""
+"""The inputs that go with each lattice: preceding sentences, source text and audio."""
 
 import logging
 import re
@@ -10,6 +10,7 @@ from fstlm.files import PathLike, name_of_file
 from fstlm.formats.audio import read_recordings
 from fstlm.formats.references import Sentences
 from fstlm.lattice.graph import Weights
+from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.lattice.lattice import Lattice
 
 log = logging.getLogger(__name__)
@@ -22,60 +23,82 @@ def with_contexts(
     previous: int,
     weights: Weights,
 ) -> Iterator[Lattice]:
-    """Each lattice after a prompt, the first pass's `previous` strings, and its line of a file.
+    """Yield each lattice with the sentences that a language model reads before it.
+
+    They are the prompt, then the previous sentences, and then the lattice's line of the file.
 
     Args:
-        weights: the first pass takes those that are for the lattices' own costs.
+        lattices: The lattices, with those of each recording in spoken order.
+        prompt: Sentences for every lattice, one a line.
+        file: A file with a line for each lattice, by key or in order.
+        previous: How many first-pass hypotheses to take from earlier in the same recording.
+        weights: The weights that choose those hypotheses. Only those for the lattices' own costs
+            are used.
     """
     if previous < 0:
         raise InputError(f"--previous must be 0 or more, not {previous}")
-    lines: Iterator[str] = iter(())
+    prompt_lines = (prompt or "").splitlines()
+    file_lines: Iterator[str] = iter(())
     if file is not None:
         lattices = list(lattices)
-        lines = iter(_lines(file, [each.key for each in lattices]))
-    said: dict[str, deque[str]] = defaultdict(lambda: deque(maxlen=previous))
-    count = 0
+        file_lines = iter(_read_context_lines(file, [lattice.key for lattice in lattices]))
+
+    history_by_recording: dict[str, deque[str]] = defaultdict(lambda: deque(maxlen=previous))
+    lattice_count = 0
     for lattice in lattices:
-        earlier = said[recording_of(lattice.key)] if previous else deque[str]()
-        sentences = *(prompt or "").splitlines(), *earlier, next(lines, "")
+        history = history_by_recording[recording_of(lattice.key)] if previous else deque[str]()
+        sentences = [*prompt_lines, *history, next(file_lines, "")]
         yield lattice.with_context(*filter(str.strip, sentences))
-        count += 1
-        own = {name: weight for name, weight in weights.items() if name in lattice.costs}
-        if previous and lattice.acyclic and (best := lattice.best(own)):
-            earlier.append(best.text)
-    if len(said) == count > 1:
+        lattice_count += 1
+        if previous and lattice.acyclic:
+            best = _first_pass_best(lattice, weights)
+            if best:
+                history.append(best.text)
+    if lattice_count > 1 and len(history_by_recording) == lattice_count:
         log.warning("--previous gave no context: by their keys, no two lattices share a recording")
 
 
-def _lines(file: PathLike, keys: Sequence[str]) -> Sequence[str]:
+def _first_pass_best(lattice: Lattice, weights: Weights) -> Hypothesis | None:
+    """Return a lattice's best hypothesis under those of the weights that are for its own costs."""
+    first_pass_weights = {name: weight for name, weight in weights.items() if name in lattice.costs}
+    return lattice.best(first_pass_weights)
+
+
+def _read_context_lines(file: PathLike, keys: Sequence[str]) -> Sequence[str]:
+    """Return the line of a context file for each key. A keyed file may leave some keys out."""
     lines = Sentences.read(file, None, keys)
-    by_key = dict(zip(lines.keys or (), lines.texts, strict=False))
-    if by_key.keys().isdisjoint(keys):
+    line_by_key = dict(zip(lines.keys or (), lines.texts, strict=False))
+    if line_by_key.keys().isdisjoint(keys):
         return lines.matched(keys, len(keys), "lattices")
-    return [by_key.get(key, "") for key in keys]
+    return [line_by_key.get(key, "") for key in keys]
 
 
 def recording_of(key: str) -> str:
-    """A key without the number at its end, or two of six digits or more: a segment's times."""
+    """Return the part of an utterance's key that names its recording.
+
+    That is the key without its final number, as in `talk1_9`, or without two final numbers of six
+    digits or more, which are a segment's times, as in `sw02001-A_000098-001156`.
+    """
     return re.sub(r"(?:\d{6,}[-_]\d{5})?\d+$", "", key)
 
 
 def with_sources(lattices: Iterable[Lattice], file: PathLike) -> Iterator[Lattice]:
-    """Each lattice with its line of a file, matched as references are."""
-    held = list(lattices)
-    return _with_lines(held, "text", Sentences.read(file, None, [each.key for each in held]))
+    """Give each lattice its source sentence from a file, by key or in order, as for references."""
+    lattices = list(lattices)
+    sentences = Sentences.read(file, None, [lattice.key for lattice in lattices])
+    return _with_input(lattices, "text", sentences)
 
 
 def with_recordings(lattices: Iterable[Lattice], script: PathLike) -> Iterator[Lattice]:
-    """Each lattice with its recording, matched as references are."""
-    files = read_recordings(script)
-    return _with_lines(
-        lattices, "audio", Sentences(name_of_file(script), [*files.values()], [*files])
-    )
+    """Give each lattice the path of its recording from a `wav.scp`, matched as references are."""
+    path_by_key = read_recordings(script)
+    paths = Sentences(name_of_file(script), list(path_by_key.values()), list(path_by_key))
+    return _with_input(list(lattices), "audio", paths)
 
 
-def _with_lines(lattices: Iterable[Lattice], name: str, lines: Sentences) -> Iterator[Lattice]:
-    held = list(lattices)
-    sources = lines.matched([each.key for each in held], len(held), "lattices")
-    pairs = zip(held, sources, strict=True)
-    return (lattice.with_inputs(**{name: source}) for lattice, source in pairs)
+def _with_input(lattices: Sequence[Lattice], name: str, lines: Sentences) -> Iterator[Lattice]:
+    """Give each lattice its own line as the input called `name`."""
+    keys = [lattice.key for lattice in lattices]
+    values = lines.matched(keys, len(keys), "lattices")
+    pairs = zip(lattices, values, strict=True)
+    return (lattice.with_inputs(**{name: value}) for lattice, value in pairs)

@@ -1,4 +1,7 @@
-"""The two ways into the search: online encoding, and the FST transform."""
+"""The two methods of turning a lattice's words into units: the FST transform and online look-up.
+
+Both give an EncodedLattice, so one search serves both.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -13,72 +16,113 @@ from fstlm.pipeline.statistics import MethodReport
 
 
 class Method(ABC):
-    """Spells lattices for several models, once for each encoding among them."""
+    """A way to spell lattices for several models. Models with the same encoding share the work.
+
+    Attributes:
+        uses_stored_units: Whether a subword lattice's own units are used, and not spelled again.
+        report: The time that the method has taken.
+    """
 
     uses_stored_units: bool
 
     def __init__(self, encodings: Mapping[str, AnyEncoding]) -> None:
         self.report = MethodReport()
-        self._fingerprints = {name: each.fingerprint for name, each in encodings.items()}
-        self._encodings = {each.fingerprint: each for each in encodings.values()}
+        self._fingerprint_by_model = {
+            name: encoding.fingerprint for name, encoding in encodings.items()
+        }
+        self._encoding_by_fingerprint = {
+            encoding.fingerprint: encoding for encoding in encodings.values()
+        }
 
     def spell(self, lattice: Lattice) -> EncodedLattice:
-        """The word lattice with its units, from a word lattice or a stored subword lattice."""
-        with self.report.whole.timed():
-            known = EncodedLattice(lattice, {})  # here spellings go by their encoding's fingerprint
-            if lattice.tape and lattice.tape.fingerprint:
-                words, stored = split_subword_lattice(lattice)
-                usable = {lattice.tape.fingerprint: stored} if self.uses_stored_units else {}
-                known = EncodedLattice(words, usable)
-            encodings = self._encodings.items()
-            if tokenisers := {key: each for key, each in encodings if isinstance(each, Tokeniser)}:
-                split, pieces = split_by_place(known.lattice)
-                known = known.take(split)
-                for key, tokeniser in tokenisers.items():
-                    placed = tokeniser.relabelled(known.lattice, pieces)
-                    known = known.with_spelling(key, self._spell(placed, key))
-            for key in self._encodings:
-                if key not in known.spellings:
-                    known = known.with_spelling(key, self._spell(known.lattice, key))
-            by_name = {name: known.spellings[key] for name, key in self._fingerprints.items()}
-            return EncodedLattice(known.lattice, by_name)
+        """Return the word lattice with each model's units, from a word or subword lattice."""
+        with self.report.total.timed():
+            # Until the last step, spellings are keyed by their encoding's fingerprint.
+            encoded = self._with_stored_spelling(lattice)
+            encoded = self._add_tokeniser_spellings(encoded)
+            for fingerprint in self._encoding_by_fingerprint:
+                if fingerprint not in encoded.spellings:
+                    spelling = self._spell(encoded.lattice, fingerprint)
+                    encoded = encoded.with_spelling(fingerprint, spelling)
+            spelling_by_model = {
+                name: encoded.spellings[fingerprint]
+                for name, fingerprint in self._fingerprint_by_model.items()
+            }
+            return EncodedLattice(encoded.lattice, spelling_by_model)
+
+    def _with_stored_spelling(self, lattice: Lattice) -> EncodedLattice:
+        """Return the word lattice, with a subword lattice's units if this method uses them."""
+        if not (lattice.tape and lattice.tape.fingerprint):
+            return EncodedLattice(lattice, {})
+        word_lattice, stored_spelling = split_subword_lattice(lattice)
+        spellings = {lattice.tape.fingerprint: stored_spelling} if self.uses_stored_units else {}
+        return EncodedLattice(word_lattice, spellings)
+
+    def _add_tokeniser_spellings(self, encoded: EncodedLattice) -> EncodedLattice:
+        """Add the spellings of any pretrained tokenisers.
+
+        A tokeniser reads running text, in which a word's units depend on the spacing and
+        punctuation before it. So arcs are first copied until each has only one such context.
+        """
+        tokenisers = {
+            fingerprint: encoding
+            for fingerprint, encoding in self._encoding_by_fingerprint.items()
+            if isinstance(encoding, Tokeniser)
+        }
+        if not tokenisers:
+            return encoded
+        expanded, arc_texts = split_by_place(encoded.lattice)
+        encoded = encoded.take(expanded)
+        for fingerprint, tokeniser in tokenisers.items():
+            text_lattice = tokeniser.relabelled(encoded.lattice, arc_texts)
+            encoded = encoded.with_spelling(fingerprint, self._spell(text_lattice, fingerprint))
+        return encoded
 
     @abstractmethod
-    def _spell(self, lattice: Lattice, fingerprint: str) -> Spelling: ...
+    def _spell(self, lattice: Lattice, fingerprint: str) -> Spelling:
+        """Return the units of each arc in the encoding that has this fingerprint."""
 
 
-class Online(Method):
-    """Looks each word up."""
+class OnlineMethod(Method):
+    """Online encoding: each word's units are looked up in a dictionary."""
 
     uses_stored_units = False
 
     def __init__(self, encodings: Mapping[str, AnyEncoding]) -> None:
         super().__init__(encodings)
-        self._dictionaries = {key: Dictionary(each) for key, each in self._encodings.items()}
+        self._dictionaries = {
+            fingerprint: Dictionary(encoding)
+            for fingerprint, encoding in self._encoding_by_fingerprint.items()
+        }
 
     def _spell(self, lattice: Lattice, fingerprint: str) -> Spelling:
         with self.report.spelling.timed():
             return self._dictionaries[fingerprint].spell(lattice)
 
 
-class Transform(Method):
-    """Composes each word lattice with each encoding's mapping transducer."""
+class FstMethod(Method):
+    """The FST transform: the word lattice is composed with a word-to-unit transducer."""
 
     uses_stored_units = True
 
     def __init__(self, encodings: Mapping[str, AnyEncoding]) -> None:
         super().__init__(encodings)
-        self._transducers = {key: Transducer(each) for key, each in self._encodings.items()}
+        self._transducers = {
+            fingerprint: Transducer(encoding)
+            for fingerprint, encoding in self._encoding_by_fingerprint.items()
+        }
 
     def _spell(self, lattice: Lattice, fingerprint: str) -> Spelling:
+        transducer = self._transducers[fingerprint]
         with self.report.compiling.timed():
-            self._transducers[fingerprint].cover(lattice.vocabulary[0])
+            transducer.cover(lattice.vocabulary[0])
         with self.report.spelling.timed():
-            return spell_by_composition(lattice, self._transducers[fingerprint])
+            return spell_by_composition(lattice, transducer)
 
 
-METHODS: dict[str, dict[str, type[Online | Transform]]] = {
-    "fst": {"fst": Transform},
-    "online": {"online": Online},
-    "both": {"fst": Transform, "online": Online},
+# For each value of `--method`, the methods to run, by their names in the report.
+METHODS: dict[str, dict[str, type[OnlineMethod | FstMethod]]] = {
+    "fst": {"fst": FstMethod},
+    "online": {"online": OnlineMethod},
+    "both": {"fst": FstMethod, "online": OnlineMethod},
 }

@@ -1,12 +1,13 @@
-"""What is asked of each lattice, and what comes of it."""
+"""The output that a caller wants for each lattice (Request), and that output itself (Outcome)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fstlm.decision.confidences import with_confidences
 from fstlm.decision.mbr import CANDIDATES, LOSSES, rank_by_risk
+from fstlm.encoding.encoded_lattice import EncodedLattice
 from fstlm.encoding.encoding import EncodingStats
 from fstlm.errors import InputError
 from fstlm.lattice.graph import Weights
@@ -15,34 +16,41 @@ from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.nbest import tree_hypotheses
 from fstlm.search.results import SearchGoal, SearchResult
 
-SAME_COST = 0.01
+AGREEMENT_TOLERANCE = 0.01  # methods agree if their best costs differ by no more than this
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A lattice's answer, and its part in the report.
+    """The result of rescoring one lattice, with the figures that it adds to the run's report.
+
+    Journals store the fields by position, so their order must not change.
 
     Attributes:
-        lattice: rescored, if that was asked for.
-        agreed: whether all methods found one cost, or no path.
-        unknown_words: how many of the answer's words a model cannot spell.
-        fits: how each model's encoding suits the words on all arcs.
+        result: The best hypotheses.
+        lattice: The rescored lattice if one was requested, or the input if it has no path.
+        agreed: Whether all methods found the same best cost, or the lattice is empty.
+        unknown_words: How many words of the best path are OOV for at least one model.
+        encoding_stats: For each model, the counts of words, units and OOVs over all arcs.
     """
 
     result: Result
     lattice: Lattice | None
     agreed: bool
     unknown_words: int = 0
-    fits: Mapping[str, EncodingStats] = field(default_factory=dict)
+    encoding_stats: Mapping[str, EncodingStats] = field(default_factory=dict)
 
     @classmethod
-    def of_pathless(cls, lattice: Lattice) -> "Outcome":
-        return cls(Result(lattice.key, [], lattice.error), lattice, not lattice.error)
+    def without_path(cls, lattice: Lattice) -> "Outcome":
+        """Return the outcome for a lattice that is empty or has failed."""
+        return cls(Result(lattice.key, [], lattice.error), lattice, agreed=not lattice.error)
 
 
 @dataclass(frozen=True)
 class Request:
-    """As `Rescorer.rescore` describes it. With a `lattice_beam` it is for rescored lattices."""
+    """The weights and output options of one call to a Rescorer.
+
+    `Rescorer.rescore` describes the fields. A `lattice_beam` asks for rescored lattices.
+    """
 
     weights: Weights
     top: int = 1
@@ -63,24 +71,47 @@ class Request:
 
     @property
     def goal(self) -> SearchGoal:
-        strings = max(self.top, CANDIDATES if self.mbr else 1)
-        return SearchGoal(strings, self.confidences or self.lattice_beam is not None)
+        """What the search must return: how many strings, and whether a rescored lattice."""
+        string_count = max(self.top, CANDIDATES) if self.mbr else self.top
+        needs_lattice = self.confidences or self.lattice_beam is not None
+        return SearchGoal(string_count, needs_lattice)
 
-    def outcome(
-        self, answers: Sequence[SearchResult], fits: Mapping[str, EncodingStats]
+    def make_outcome(
+        self, search_results: Sequence[SearchResult], encoding_stats: Mapping[str, EncodingStats]
     ) -> Outcome:
-        """From each method's answer for a lattice. The first method's is the one that counts."""
-        paths = [each.strings.best_path() for each in answers]
-        costs = [path.lattice.weighted_costs().sum() for path in paths]
-        unknown = np.any([each.has_unknown() for each in paths[0].spellings.values()], axis=0)
-        (tree, lattice), agreed = answers[0], bool(max(costs) - min(costs) <= SAME_COST)
+        """Turn the search's results for a lattice into the requested output.
 
-        scale = self.sharpness / (sum(max(self.weights[name], 0) for name in fits) or 1)
+        Args:
+            search_results: One for each method. The first gives the output, and any other is only
+                compared with it.
+            encoding_stats: The lattice's counts of words, units and OOVs, by model.
+        """
+        best_paths = [tree.best_path() for tree, _ in search_results]
+        best_costs = [path.lattice.weighted_costs().sum() for path in best_paths]
+        agreed = bool(max(best_costs) - min(best_costs) <= AGREEMENT_TOLERANCE)
+
+        tree, rescored_lattice = search_results[0]
+        scale = self._posterior_scale(encoding_stats.keys())
         hypotheses = tree_hypotheses(tree.lattice)
         if self.mbr:
             hypotheses = rank_by_risk(hypotheses, self.mbr, scale)
-        if lattice and self.confidences:
-            hypotheses = with_confidences(hypotheses[: self.top], lattice, scale)
-        kept = None if self.lattice_beam is None else lattice and lattice.prune(self.lattice_beam)
-        result = Result(tree.lattice.key, hypotheses[: self.top])
-        return Outcome(result, kept, agreed, int(unknown.sum()), fits)
+        hypotheses = hypotheses[: self.top]
+        if rescored_lattice and self.confidences:
+            hypotheses = with_confidences(hypotheses, rescored_lattice, scale)
+        pruned_lattice = None
+        if rescored_lattice and self.lattice_beam is not None:
+            pruned_lattice = rescored_lattice.prune(self.lattice_beam)
+
+        result = Result(tree.lattice.key, hypotheses)
+        return Outcome(result, pruned_lattice, agreed, _count_oovs(best_paths[0]), encoding_stats)
+
+    def _posterior_scale(self, model_names: Iterable[str]) -> float:
+        """Return the scale in P(path) ∝ exp(-scale × cost), for MBR and confidences."""
+        total_weight = sum(max(self.weights[name], 0) for name in model_names)
+        return self.sharpness / (total_weight or 1)
+
+
+def _count_oovs(path: EncodedLattice) -> int:
+    """Return how many words of a path at least one model spells with `<unk>`."""
+    is_oov_by_model = [spelling.has_unknown() for spelling in path.spellings.values()]
+    return int(np.any(is_oov_by_model, axis=0).sum())

@@ -1,7 +1,6 @@
-"""The Rescorer: models, their weights, and how to search with them."""
+"""The Rescorer, which rescores lattices with one or more models."""
 
 import math
-import time
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Self
@@ -14,44 +13,71 @@ from fstlm.lattice.graph import Weights
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.prune import check_beam
-from fstlm.parallel.choice import open_workers
-from fstlm.pipeline.checks import check_call, warn_if_unsuited
+from fstlm.parallel.backends import open_workers
+from fstlm.pipeline.checks import check_arguments, warn_if_mismatched
 from fstlm.pipeline.journal import Journal
 from fstlm.pipeline.methods import METHODS
 from fstlm.pipeline.request import Outcome, Request
-from fstlm.pipeline.run import Run, Settings
+from fstlm.pipeline.run import Run, RunSettings
 from fstlm.pipeline.statistics import MethodReport, Report
 from fstlm.scorers.loading import Models, named_scorers, without_normalisers
 from fstlm.scorers.unknown import UnknownRule, check_unknown_rule
 from fstlm.search.defaults import BEAM, LATTICE_BEAM
 from fstlm.search.ensemble import Ensemble
 
-ENOUGH_TO_JUDGE = 100  # lattices, for whether a model suits them
+MIN_LATTICES_TO_WARN = 100  # before the end of a run, fewer say too little about a model's OOV rate
 
 
 class Rescorer:
-    """Finds the best paths of lattices by their own costs and language models'.
+    """Rescore word lattices with one or more models, and find their best paths.
+
+    A path's cost is a weighted sum of named scores: the lattice's own first-pass costs, one cost
+    for each model, and `words`, the number of words, whose weight is the word penalty. Costs are
+    negative natural logarithms, so lower is better. Each model reads the words in its own units,
+    and the results keep the lattice's words.
+
+    The models are loaded once, and serve any number of calls. With `jobs` or `scheduler`, use the
+    Rescorer in a `with` block, or call `close`, to release the workers.
 
     Args:
-        model: anything that `load_scorer` opens, whose score is called `nlm`; or any number, as
-            `{name: model}`.
-        weights: by score's name, or a file of them. They override the lattices' own. A model's
-            weight is 1 unless it is given.
-        method: `fst`, `online`, or `both` to time the two and compare their answers.
-        beam: from 0, the fastest, to infinity, which prunes nothing.
-        nbest: rescore so many of each lattice's best strings, and do not search it.
-        unknown: the cost added for each `<unk>`, or `free` to pass over it. By default 20 for an
-            LSTM, and 0 for an ARPA file.
-        memory: the megabytes that the models' states may take: by default 512, and 2,048 with a
-            Transformer.
-        unnormalised: whether NCE and self-normalised models go without their normaliser.
-        jobs: search in so many processes of one thread each, which last until `close`.
-        scheduler: search on the workers of the Dask scheduler at this address.
+        model: Anything that `load_scorer` opens, such as a model's folder, an ARPA file or
+            `hf:NAME`. Its score is called `nlm`. For several models, give `{name: model}`.
+        weights: The weight of each score by name, or the path of a weights file. They override the
+            lattices' default weights. A model whose weight is not given has 1.
+        method: How words become units. `fst` composes each lattice with a word-to-unit transducer,
+            and `online` looks each word up. Both feed the same search. `both` times the two and
+            compares their best costs.
+        beam: The pruning beam, in the models' own costs. 0 is the fastest, and `math.inf` prunes
+            nothing.
+        nbest: If given, rescore only this many of each lattice's best first-pass strings, instead
+            of searching the whole lattice.
+        unknown: The OOV penalty: a cost that is added for each `<unk>`, or `free` to let the model
+            skip it at no cost. The default is 20 for an LSTM and 0 for an ARPA file.
+        memory: The megabytes that the models' cached states may take. Less memory means smaller,
+            slower batches. The default is 512, or 2,048 with a Transformer.
+        unnormalised: Whether to skip the softmax normaliser of models that were trained with NCE or
+            self-normalisation.
+        jobs: Search in this many local processes, of one thread each. They import the main module,
+            so a script needs an `if __name__ == "__main__"` guard.
+        scheduler: Search on the workers of the Dask scheduler at this address.
 
     Attributes:
-        names: of the models' scores.
-        weights: as given, with the models'.
-        report: on the latest run; its `summary()` is a dictionary.
+        names: The names of the models' scores.
+        weights: The weights that were given, and one for each model. A change takes effect at the
+            next call.
+        report: The counts and timings of the latest run. `report.summary()` returns them as a
+            dictionary.
+
+    Raises:
+        InputError: A model or the weights file cannot be loaded, an option is out of range, or
+            both `jobs` and `scheduler` are given.
+
+    Example:
+        ```python
+        rescorer = fstlm.Rescorer("models/demo", {"nlm": 0.5})
+        for result in rescorer.rescore(fstlm.read_lattices("test.far", "words.syms")):
+            print(result.key, result.text)
+        ```
     """
 
     def __init__(
@@ -68,25 +94,25 @@ class Rescorer:
         jobs: int | None = None,
         scheduler: str | None = None,
     ) -> None:
-        if method not in METHODS:
-            raise InputError(f"no method is called {method!r}; choose {', '.join(METHODS)}")
-        check_beam(beam, "--beam")
-        if nbest is not None and nbest < 1:
-            raise InputError(f"--nbest must be 1 or more, not {nbest}")
-        if memory is not None and not 0 < memory < 1e9:
-            raise InputError(f"--memory must be a number of megabytes above 0, not {memory}")
-        given, rule = given_weights(weights), check_unknown_rule(unknown)
+        _check_options(method, beam, nbest, memory)
+        user_weights = given_weights(weights)
+        unknown_rule = check_unknown_rule(unknown)
         scorers = named_scorers(model)
-        models = Ensemble.of(
-            without_normalisers(scorers) if unnormalised else scorers, rule, memory
-        )
+        if unnormalised:
+            scorers = without_normalisers(scorers)
+        models = Ensemble.of(scorers, unknown_rule, memory)
+        # An n-best list is scored without pruning, unless words have several spellings, whose
+        # combinations would multiply.
+        if nbest and not models.has_variants:
+            beam = math.inf
+
         self.names = tuple(models.scorers)
-        self.weights = dict.fromkeys(self.names, 1.0) | given
-        self.report, self._warned = Report(), set[str]()
-        exhaustive = nbest and not models.has_variants  # whose choices would multiply
-        self._settings = Settings(models, method, math.inf if exhaustive else beam, nbest)
-        self._workers = open_workers(self._settings.run_maker, jobs, scheduler)
-        self.journal: Journal | None = None
+        self.weights = dict.fromkeys(self.names, 1.0) | user_weights
+        self.report = Report()
+        self.journal: Journal | None = None  # the command line sets it, for --resume
+        self._warned_models: set[str] = set()
+        self._settings = RunSettings(models, method, beam, nbest)
+        self._workers = open_workers(self._settings.run_factory, jobs, scheduler)
 
     def __enter__(self) -> Self:
         return self
@@ -95,7 +121,10 @@ class Rescorer:
         self.close()
 
     def close(self) -> None:
-        """Let any workers go. Another run would start them again."""
+        """Stop any local workers, or disconnect from the Dask scheduler.
+
+        The Rescorer can still be used: the next run starts the workers again.
+        """
         if self._workers:
             self._workers.close()
 
@@ -108,62 +137,115 @@ class Rescorer:
         confidences: bool = False,
         sharpness: float = 1.0,
     ) -> Iterator[Result]:
-        """A result for each lattice, in their order, with its `top` best distinct strings.
+        """Rescore lattices, and return the best word strings of each.
+
+        The work is done as the results are read, a batch of lattices at a time, so the input may be
+        larger than memory. A lattice that cannot be rescored, such as one with a cycle, does not
+        stop the run: its Result has an `error` and no hypotheses.
 
         Args:
-            mbr: `wer` or `bleu`, to rank the 100 cheapest strings by their expected loss.
-            confidences: whether to say how likely each word is to be right.
-            sharpness: for those two, a path's probability is in proportion to e to the minus its
-                cost, times this, over the sum of the models' positive weights.
+            lattices: Word lattices, or subword lattices from `fstlm compose`. For a translation or
+                speech model, give each one its source with `Lattice.with_source`.
+            top: The most distinct word strings to return for each lattice.
+            mbr: `wer` or `bleu`, for minimum Bayes risk (MBR) decoding: the 100 lowest-cost strings
+                are ranked by their expected loss under that metric, instead of by cost.
+            confidences: Whether to give each word the probability that it is right, in
+                `Hypothesis.confidences`.
+            sharpness: The posterior scale for MBR and confidences. A path's probability is
+                proportional to exp(-sharpness × cost / W), where W is the sum of the models'
+                positive weights. A higher value puts more trust in the best path.
+
+        Returns:
+            An iterator with one Result for each lattice, in input order, its best hypothesis first.
+
+        Raises:
+            InputError: An argument is out of range. It is also raised during iteration if the
+                workers fail, or if the first lattice with a path shows a mistake in the call: it
+                has no symbol table, lacks a model's source or a score that has a weight, or was
+                composed with another encoding.
         """
         request = Request(dict(self.weights), top, mbr, confidences, sharpness)
-        return (each.result for each in self._run(lattices, request))
+        return (outcome.result for outcome in self._run(lattices, request))
 
     def rescore_lattices(
         self, lattices: Iterable[Lattice], lattice_beam: float = LATTICE_BEAM
     ) -> Iterator[Lattice]:
-        """Each lattice with the models' scores on its arcs, so that its best path is the answer.
+        """Rescore lattices, and return them with the models' costs on their arcs.
 
-        It has the arcs of paths within `lattice_beam` of the best. A lattice that fails keeps its
-        place, with no path and an `error`.
+        Each model adds a named cost, and the Rescorer's weights become the lattice's defaults, so
+        its best path is the one that the search chose. A state is copied for each history that
+        survived there. On paths that the search pruned, the models' costs are estimates.
+
+        Args:
+            lattices: The lattices to rescore, as for `rescore`.
+            lattice_beam: Keep only the arcs of paths whose weighted cost is within this of the
+                best path's.
+
+        Returns:
+            An iterator with one word lattice for each input, in order. A lattice that cannot be
+            rescored keeps its position, with no path and an `error`.
+
+        Raises:
+            InputError: `lattice_beam` is negative. It is also raised during iteration, as for
+                `rescore`.
         """
         check_beam(lattice_beam, "--lattice-beam")
         request = Request(dict(self.weights), lattice_beam=lattice_beam)
-        return (each.lattice for each in self._run(lattices, request) if each.lattice)
+        return (outcome.lattice for outcome in self._run(lattices, request) if outcome.lattice)
 
     def _run(self, lattices: Iterable[Lattice], request: Request) -> Iterator[Outcome]:
+        """Yield each lattice's outcome, and keep a new `report` up to date.
+
+        Outcomes come from the journal, the workers or a Run in this process.
+        """
         settings = self._settings
-        methods = {name: MethodReport() for name in METHODS[settings.method]}
-        report = self.report = Report(
-            methods=methods, arcs=dict.fromkeys(self.names, EncodingStats())
+        report = Report(
+            methods={name: MethodReport() for name in METHODS[settings.method]},
+            encoding_stats=dict.fromkeys(self.names, EncodingStats()),
         )
+        self.report = report
         if self._workers:
             self._workers.start()
-        way = self._on_workers if self._workers else Run(settings).outcomes
-        search = partial(way, request=request, report=report)
-        began, cpu = time.perf_counter(), time.process_time()
-        checked = check_call(lattices, settings.models, request.weights)
-        for outcome in self.journal.through(checked, search) if self.journal else search(checked):
-            report.add(outcome)
-            if report.lattices >= ENOUGH_TO_JUDGE:
-                self._warn(report)
-            yield outcome
-            report.seconds = time.perf_counter() - began
-            report.cpu_seconds = time.process_time() - cpu + report.worker_seconds
-        self._warn(report)
+            process = partial(self._process_on_workers, request=request, report=report)
+        else:
+            process = partial(Run(settings).process, request=request, report=report)
 
-    def _on_workers(
+        report.start_clock()
+        checked = check_arguments(lattices, settings.models, request.weights)
+        outcomes = self.journal.through(checked, process) if self.journal else process(checked)
+        for outcome in outcomes:
+            report.add(outcome)
+            if report.lattices >= MIN_LATTICES_TO_WARN:
+                self._warn_of_mismatched_models(report)
+            yield outcome
+            report.update_clock()
+        self._warn_of_mismatched_models(report)
+
+    def _process_on_workers(
         self, lattices: Iterable[Lattice], request: Request, report: Report
     ) -> Iterator[Outcome]:
+        """Yield each lattice's outcome in order, from the workers. Timings go to `report`."""
         assert self._workers
-        for outcomes, work in self._workers.map(partial(Run.chunk, request=request), lattices):
-            report.add_work(work)
+        process_chunk = partial(Run.process_chunk, request=request)
+        for outcomes, worker_report in self._workers.map(process_chunk, lattices):
+            report.add_worker_timings(worker_report)
             yield from outcomes
 
-    def _warn(self, report: Report) -> None:
-        """Once for each model that does not suit the lattices."""
+    def _warn_of_mismatched_models(self, report: Report) -> None:
+        """Warn once of each model whose encoding is a poor match for the lattices' words."""
         encodings = self._settings.models.encodings
-        for name in encodings.keys() - self._warned:
-            model = name if len(encodings) > 1 else "the model"
-            if warn_if_unsuited(report.arcs[name], encodings[name], model):
-                self._warned.add(name)
+        for name in encodings.keys() - self._warned_models:
+            shown_name = name if len(encodings) > 1 else "the model"
+            if warn_if_mismatched(report.encoding_stats[name], encodings[name], shown_name):
+                self._warned_models.add(name)
+
+
+def _check_options(method: str, beam: float, nbest: int | None, memory: float | None) -> None:
+    """Raise InputError if one of a Rescorer's search options is out of range."""
+    if method not in METHODS:
+        raise InputError(f"no method is called {method!r}; choose {', '.join(METHODS)}")
+    check_beam(beam, "--beam")
+    if nbest is not None and nbest < 1:
+        raise InputError(f"--nbest must be 1 or more, not {nbest}")
+    if memory is not None and not 0 < memory < 1e9:
+        raise InputError(f"--memory must be a number of megabytes above 0, not {memory}")

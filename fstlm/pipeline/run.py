@@ -1,4 +1,4 @@
-"""One run of rescoring: lattices are spelled as they come, and searched in groups."""
+"""The rescoring loop of one process: encode lattices as they are read, and search in batches."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -6,18 +6,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 from operator import attrgetter
+from typing import NamedTuple
 
 from fstlm.encoding.encoded_lattice import EncodedLattice
 from fstlm.encoding.encoding import EncodingStats
 from fstlm.errors import InputError
 from fstlm.lattice.building import lattice_of_words
-from fstlm.lattice.graph import WORDS
+from fstlm.lattice.graph import WORDS, Weights
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.nbest import nbest_tree
 from fstlm.parallel.batches import batches_by_size
 from fstlm.parallel.threads import map_in_threads, threads_to_use
-from fstlm.pipeline.checks import check_length, check_source, check_words
-from fstlm.pipeline.methods import METHODS
+from fstlm.pipeline.checks import check_labels, check_length, check_source
+from fstlm.pipeline.methods import METHODS, Method
 from fstlm.pipeline.request import Outcome, Request
 from fstlm.pipeline.statistics import MethodReport, Report
 from fstlm.pipeline.streams import failed_lattice
@@ -25,141 +26,210 @@ from fstlm.search.ensemble import Ensemble
 from fstlm.search.lattice_search import estimate_states
 from fstlm.search.results import SearchGoal, SearchResult, answer
 
-MAX_AT_ONCE = 2000  # lattices, so that tiny ones too come out in a steady stream
+MAX_BATCH_LATTICES = 2000  # so that results come out steadily even if the lattices are tiny
 
 
 @dataclass(frozen=True)
-class Settings:
-    """As `Rescorer` describes them."""
+class RunSettings:
+    """The models and search options that stay fixed for a Rescorer, which describes them."""
 
     models: Ensemble
     method: str
     beam: float
     nbest: int | None
 
-    def run_maker(self, by_name: bool) -> Callable[[], "Run"]:
-        """Return a picklable function that makes a worker's Run. See `Ensemble.opener`."""
+    def run_factory(self, by_name: bool) -> Callable[[], "Run"]:
+        """Return a picklable function that builds a Run in a worker.
+
+        With `by_name`, the worker opens each model from its files where it can. Otherwise the
+        models are pickled into the function.
+        """
         open_models = self.models.opener(by_name)
         return partial(_make_run, open_models, self.method, self.beam, self.nbest)
 
 
 @dataclass(frozen=True)
 class _Task:
-    """A lattice, and for each method what is to be searched and was found. Nothing with no path."""
+    """One lattice on its way through a run. If it is empty or has failed, only `lattice` is set.
+
+    Attributes:
+        lattice: The lattice, with the request's weights.
+        encoded: What each method has prepared for the search. It is cleared by the search.
+        load: An estimate of how many model states the search will need.
+        encoding_stats: For each model, the counts of words, units and OOVs over all arcs.
+        search_results: What the search found for each method.
+    """
 
     lattice: Lattice
     encoded: Sequence[EncodedLattice] = ()
     load: int = 0
-    fits: Mapping[str, EncodingStats] = field(default_factory=dict)
-    found: Sequence[SearchResult] = ()
+    encoding_stats: Mapping[str, EncodingStats] = field(default_factory=dict)
+    search_results: Sequence[SearchResult] = ()
+
+    def to_outcome(self, request: Request) -> Outcome:
+        """Return the requested output, once the task's batch has been searched."""
+        if not self.search_results:
+            return Outcome.without_path(self.lattice)
+        return request.make_outcome(self.search_results, self.encoding_stats)
+
+
+class _Batch(NamedTuple):
+    """Tasks that are searched together, numbered from 0 within the Run."""
+
+    number: int
+    tasks: list[_Task]
 
 
 class Run:
-    """Its transducers and dictionaries grow with the words that it meets."""
+    """The state that one process needs to rescore lattices.
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._encodings = settings, settings.models.encodings
-        self._methods = [kind(self._encodings) for kind in METHODS[settings.method].values()]
-        self._numbers = count()  # of the groups
-        # Load the compiled code, so that its time is not put down to the lattices.
-        tiny = settings.models.unscored(lattice_of_words("", ["a"]))
-        with settings.models.split(1)[0].sessions() as sessions:
-            for method in self._methods:
-                answer([type(method)(self._encodings).spell(tiny)], sessions, 1, SearchGoal(2))
+    That is the models, and each method's transducers or dictionaries, which grow as new words are
+    seen.
+    """
 
-    def outcomes(
+    def __init__(self, settings: RunSettings) -> None:
+        self._settings = settings
+        self._encodings = settings.models.encodings
+        method_classes = METHODS[settings.method].values()
+        self._methods = [method_class(self._encodings) for method_class in method_classes]
+        self._batch_numbers = count()
+        self._warm_up()
+
+    def process(
         self, lattices: Iterable[Lattice], request: Request, report: Report
     ) -> Iterator[Outcome]:
-        """In the lattices' order. The report gets each method's work."""
-        # Methods that are being compared each have the machine to themselves.
-        shares = self._settings.models.split(threads_to_use() if len(self._methods) == 1 else 1)
-        groups = self._groups(lattices, request, report, shares[0])
-        search = partial(self._search, request.goal)
-        for group in map_in_threads(search, groups, shares, self._stop):
-            yield from (_outcome(task, request) for task in group)
+        """Yield each lattice's outcome in order, searching in threads. Timings go to `report`."""
+        # Methods that are being compared run in one thread, so that neither slows the other.
+        thread_count = threads_to_use() if len(self._methods) == 1 else 1
+        models_by_thread = self._settings.models.split(thread_count)
+        self._start_method_reports(report)
+        batches = self._make_batches(lattices, request, models_by_thread[0])
+        search_batch = partial(self._search_batch, request.goal)
+        for tasks in map_in_threads(search_batch, batches, models_by_thread, self._cancel_searches):
+            for task in tasks:
+                yield task.to_outcome(request)
 
-    def chunk(self, lattices: list[Lattice], request: Request) -> tuple[list[Outcome], Report]:
-        """The same in one thread, for a worker."""
-        (models,), report, began = self._settings.models.split(1), Report(), time.process_time()
-        groups = self._groups(lattices, request, report, models)
-        tasks = (task for group in groups for task in self._search(request.goal, group, models))
-        outcomes = [_outcome(task, request) for task in tasks]
-        report.worker_seconds = time.process_time() - began
+    def process_chunk(
+        self, lattices: list[Lattice], request: Request
+    ) -> tuple[list[Outcome], Report]:
+        """Rescore a worker's chunk in one thread. Return the outcomes and the chunk's timings."""
+        (models,) = self._settings.models.split(1)
+        report = Report()
+        cpu_start = time.process_time()
+        self._start_method_reports(report)
+        outcomes = []
+        for batch in self._make_batches(lattices, request, models):
+            for task in self._search_batch(request.goal, batch, models):
+                outcomes.append(task.to_outcome(request))
+        report.worker_seconds = time.process_time() - cpu_start
         return outcomes, report
 
-    def _stop(self) -> None:
+    def _warm_up(self) -> None:
+        """Search a one-word lattice, so that loading the compiled kernels is not in any timing."""
+        models = self._settings.models
+        one_word = models.unscored(lattice_of_words("", ["a"]))
+        with models.split(1)[0].sessions() as sessions:
+            for method in self._methods:
+                scratch_method = type(method)(self._encodings)  # the real one stays empty
+                answer([scratch_method.spell(one_word)], sessions, 1, SearchGoal(2))
+
+    def _start_method_reports(self, report: Report) -> None:
+        """Give each method new timings, and enter them in the report."""
+        for name, method in zip(METHODS[self._settings.method], self._methods, strict=True):
+            method.report = MethodReport()
+            report.methods[name] = method.report
+
+    def _cancel_searches(self) -> None:
+        """Make any search that is still running fail at its next call to a model."""
         for method in self._methods:
             method.report.lm.abandon()
 
-    def _groups(
-        self, lattices: Iterable[Lattice], request: Request, report: Report, models: Ensemble
-    ) -> Iterator[tuple[int, list[_Task]]]:
-        for name, method in zip(METHODS[self._settings.method], self._methods, strict=True):
-            method.report = report.methods[name] = MethodReport()
-        groups = batches_by_size(
-            self._tasks(lattices, request), attrgetter("load"), models.room, MAX_AT_ONCE
-        )
-        return ((next(self._numbers), group) for group in groups)
+    def _make_batches(
+        self, lattices: Iterable[Lattice], request: Request, models: Ensemble
+    ) -> Iterator[_Batch]:
+        """Prepare the lattices, and yield them in batches that fit in these models' memory."""
+        tasks = (self._make_task(lattice, request) for lattice in lattices)
+        for batch in batches_by_size(tasks, attrgetter("load"), models.room, MAX_BATCH_LATTICES):
+            yield _Batch(next(self._batch_numbers), batch)
 
-    def _tasks(self, lattices: Iterable[Lattice], request: Request) -> Iterator[_Task]:
-        for lattice in lattices:
-            try:
-                task = self._task(lattice, request) if lattice.arcs else _Task(lattice)
-            except InputError as error:
-                task = _Task(failed_lattice(lattice, error))
-            yield task
+    def _make_task(self, lattice: Lattice, request: Request) -> _Task:
+        """Return a lattice's task, which has nothing to search if it is empty or refused."""
+        if not lattice.arcs:
+            return _Task(lattice)
+        try:
+            return self._check_and_encode(lattice, request)
+        except InputError as error:
+            return _Task(failed_lattice(lattice, error))
 
-    def _task(self, lattice: Lattice, request: Request) -> _Task:
-        settings, fits = self._settings, {}
-        check_words(lattice, self._encodings.values())
-        check_source(lattice, settings.models.scorers)
+    def _check_and_encode(self, lattice: Lattice, request: Request) -> _Task:
+        """Prepare a lattice for the search by each method. Raise InputError if it is unusable."""
+        settings = self._settings
+        models = settings.models
+        check_labels(lattice, self._encodings.values())
+        check_source(lattice, models.scorers)
         if not lattice.acyclic:
             raise InputError("has a cycle, so it cannot be rescored")
-        # The word penalty offsets the models' costs, so it has no say in an n-best list.
-        own_penalty = {WORDS: lattice.weights()[WORDS]}
-        lattice = settings.models.unscored(lattice).with_weights(request.weights)
+
+        # The requested word penalty offsets the models' costs, so it must not help to choose the
+        # first pass's n-best list. That uses the lattice's own penalty.
+        first_pass_penalty = {WORDS: lattice.weights()[WORDS]}
+        lattice = models.unscored(lattice).with_weights(request.weights)
         encoded = [method.spell(lattice) for method in self._methods]
-        for name, scorer in settings.models.scorers.items():
+        encoding_stats = {}
+        for name, scorer in models.scorers.items():
             check_length(encoded[0], name, scorer)
-            fits[name] = encoded[0].spellings[name].fit(encoded[0].lattice)
+            encoding_stats[name] = encoded[0].spellings[name].fit(encoded[0].lattice)
         if settings.nbest:
-            for number, method in enumerate(self._methods):
-                with method.report.whole.timed():
-                    tree = nbest_tree(encoded[number].lattice, settings.nbest, own_penalty)
-                    encoded[number] = encoded[number].take(tree)
-                if settings.models.has_variants:  # of which the tree has kept one for each word
-                    encoded[number] = method.spell(encoded[number].lattice)
-        recombines = settings.models.recombines
-        load = estimate_states(encoded[0], settings.beam, request.goal.every_arc, recombines)
-        return _Task(lattice, encoded, load + settings.models.source_load, fits)
+            encoded = [
+                self._keep_nbest(method, whole, settings.nbest, first_pass_penalty)
+                for method, whole in zip(self._methods, encoded, strict=True)
+            ]
+        load = estimate_states(encoded[0], settings.beam, request.goal.every_arc, models.recombines)
+        return _Task(lattice, encoded, load + models.source_load, encoding_stats)
 
-    def _search(
-        self, goal: SearchGoal, numbered: tuple[int, list[_Task]], models: Ensemble
-    ) -> list[_Task]:
-        """Search a group by each method, from a cold cache."""
-        number, group = numbered
-        columns = list(zip(*(task.encoded for task in group if task.encoded), strict=True))
-        turns = [(place, self._methods[place].report) for place in range(len(columns))]
-        if number % 2:  # so that neither always goes first
-            turns.reverse()
-        elif number == 0 and len(turns) > 1:  # the first search pays for preparing the model
-            uncharged = 0, MethodReport()
-            turns.insert(0, uncharged)
-        found = {}
-        for place, report in turns:
-            with report.whole.timed(), models.sessions(report.lm) as sessions:
-                found[place] = answer(columns[place], sessions, self._settings.beam, goal)
-        answers = zip(*(found[place] for place in sorted(found)), strict=True)
-        return [replace(t, encoded=(), found=next(answers)) if t.encoded else t for t in group]
+    def _keep_nbest(
+        self, method: Method, encoded: EncodedLattice, n: int, weights: Weights
+    ) -> EncodedLattice:
+        """Reduce an encoded lattice to a prefix tree of its `n` best strings under `weights`."""
+        with method.report.total.timed():
+            tree = encoded.take(nbest_tree(encoded.lattice, n, weights))
+        if self._settings.models.has_variants:
+            return method.spell(tree.lattice)  # the tree has kept only one spelling of each word
+        return tree
 
+    def _search_batch(self, goal: SearchGoal, batch: _Batch, models: Ensemble) -> list[_Task]:
+        """Search a batch by each method, from an empty cache. Return its tasks with the results."""
+        searchable = [task for task in batch.tasks if task.encoded]
+        if not searchable:
+            return batch.tasks
+        results_by_method: list[Sequence[SearchResult]] = [()] * len(self._methods)
+        for index, report in self._search_order(batch.number):
+            encoded = [task.encoded[index] for task in searchable]
+            with report.total.timed(), models.sessions(report.lm) as sessions:
+                results_by_method[index] = answer(encoded, sessions, self._settings.beam, goal)
+        results_by_task = zip(*results_by_method, strict=True)
+        return [
+            replace(task, encoded=(), search_results=next(results_by_task))
+            if task.encoded
+            else task
+            for task in batch.tasks
+        ]
 
-def _outcome(task: _Task, request: Request) -> Outcome:
-    if task.found:
-        return request.outcome(task.found, task.fits)
-    return Outcome.of_pathless(task.lattice)
+    def _search_order(self, batch_number: int) -> list[tuple[int, MethodReport]]:
+        """Return the searches to run on a batch: each a method's index, and the report to charge.
+
+        Methods that are being compared take turns to go first. The very first search also pays for
+        preparing the models, so it is an extra one that no method is charged for.
+        """
+        order = [(index, method.report) for index, method in enumerate(self._methods)]
+        if batch_number % 2:
+            order.reverse()
+        elif batch_number == 0 and len(order) > 1:
+            order.insert(0, (0, MethodReport()))
+        return order
 
 
 def _make_run(
     open_models: Callable[[], Ensemble], method: str, beam: float, nbest: int | None
 ) -> Run:
-    return Run(Settings(open_models(), method, beam, nbest))
+    return Run(RunSettings(open_models(), method, beam, nbest))

@@ -1,20 +1,21 @@
-"""Scoring plain sentences."""
+"""The costs of plain sentences under a model."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, count, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 from fstlm.encoding.encoding import EncodingStats
 from fstlm.encoding.text import split_words
 from fstlm.errors import InputError
 from fstlm.lattice.building import lattice_of_words
 from fstlm.lattice.lattice import Lattice
-from fstlm.pipeline.checks import warn_if_unsuited
+from fstlm.pipeline.checks import warn_if_mismatched
 from fstlm.pipeline.rescorer import Rescorer
 from fstlm.scorers.loading import DEFAULT_MODEL_NAME, AnyModel, load_scorer
+from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.unknown import UnknownRule, check_unknown_rule
 from fstlm.search.ensemble import Ensemble
 
-SENTENCES_AT_ONCE = 1000
+SENTENCES_PER_BATCH = 1000
 
 
 def score(
@@ -25,49 +26,117 @@ def score(
     context: Iterable[str] = (),
     sources: Iterable[str] | None = None,
 ) -> Iterator[float]:
-    """The cost of each tokenised sentence, with its end: -ln P, as `Rescorer` reckons it.
+    """Score tokenised sentences with a model.
+
+    A sentence's cost is -ln P(sentence), which includes the end-of-sentence symbol and any OOV
+    penalty. It is the score that a `Rescorer` gives the same words in a lattice, before weighting.
+    Nothing is loaded or checked until the first cost is read.
 
     Args:
-        context: sentences that the model reads before each.
-        sources: what each sentence translates, or its recording's file, for a model that reads one.
+        sentences: The sentences, each a string of words with spaces between them. A single string
+            is taken as one sentence.
+        model: Anything that `load_scorer` opens, such as a model's folder, an ARPA file or
+            `hf:NAME`.
+        unknown: The OOV penalty: a cost that is added for each `<unk>`, or `free` to let the model
+            skip it at no cost. The default is 20 for an LSTM and 0 for an ARPA file.
+        context: Tokenised sentences, such as a prompt, that the model reads before each sentence.
+            They are not scored. N-gram, backward, translation and speech models ignore them.
+        sources: One for each sentence: the source sentence for a translation model, or the path of
+            the recording for a speech model. A language model takes none.
+
+    Yields:
+        The cost of each sentence, in order. Lower is more probable.
+
+    Raises:
+        InputError: The model cannot be loaded; `unknown` is invalid; `sources` are missing, not
+            needed, or not as many as the sentences; or a sentence or source is unusable, as when
+            it is too long for the model.
+
+    Example:
+        ```python
+        fluent, scrambled = fstlm.score(["ein Hund läuft .", "läuft . Hund ein"], "models/demo")
+        assert fluent < scrambled
+        ```
     """
-    rule, scorer = check_unknown_rule(unknown), load_scorer(model)
-    (models,) = Ensemble.of({DEFAULT_MODEL_NAME: scorer}, rule, None).split(1)
-    remaining, before = map(split_words, _several(sentences)), tuple(_several(context))
-    if bool(scorer.reads) != (sources is not None):
-        raise InputError(f"the model {'needs' if scorer.reads else 'has no use for'} --source")
+    unknown_rule = check_unknown_rule(unknown)
+    scorer = load_scorer(model)
+    word_lists = map(split_words, _as_iterable(sentences))
+    context = tuple(_as_iterable(context))
+    if scorer.reads and sources is None:
+        raise InputError("the model needs a source for each sentence; give them with --source")
+    if not scorer.reads and sources is not None:
+        raise InputError("the model reads no source; leave out --source")
     if scorer.reads or scorer.encoding.has_variants:
-        paths = (
-            lattice_of_words(str(n), w).with_context(*before) for n, w in enumerate(remaining, 1)
-        )
-        lattices = paths if sources is None else _with_sources(list(paths), _several(sources))
-        for result in Rescorer(scorer, unknown=rule, method="online").rescore(lattices):
-            if result.best is None:
-                raise InputError(f"line {result.key} of the text: {result.error}")
-            yield result.best.scores[DEFAULT_MODEL_NAME]
-        return
-    fit, warned, lines = EncodingStats(), False, count(1)
-    while block := list(islice(remaining, SENTENCES_AT_ONCE)):
+        yield from _score_as_lattices(word_lists, scorer, unknown_rule, context, sources)
+    else:
+        yield from _score_in_batches(word_lists, scorer, unknown_rule, context)
+
+
+def _score_as_lattices(
+    word_lists: Iterable[Sequence[str]],
+    scorer: Scorer,
+    unknown_rule: UnknownRule | None,
+    context: tuple[str, ...],
+    sources: Iterable[str] | None,
+) -> Iterator[float]:
+    """Yield each sentence's cost by rescoring a lattice of one path.
+
+    The lattice carries the sentence's source, and the search chooses among a word's spellings.
+    """
+    lattices: Iterable[Lattice] = (
+        lattice_of_words(str(line_number), words).with_context(*context)
+        for line_number, words in enumerate(word_lists, 1)
+    )
+    if sources is not None:
+        lattices = _with_sources(list(lattices), list(_as_iterable(sources)))
+    rescorer = Rescorer(scorer, unknown=unknown_rule, method="online")
+    for result in rescorer.rescore(lattices):
+        if result.best is None:
+            raise InputError(f"line {result.key} of the text: {result.error}")
+        yield result.best.scores[DEFAULT_MODEL_NAME]
+
+
+def _score_in_batches(
+    word_lists: Iterator[Sequence[str]],
+    scorer: Scorer,
+    unknown_rule: UnknownRule | None,
+    context: tuple[str, ...],
+) -> Iterator[float]:
+    """Yield each sentence's cost straight from the model, with no search."""
+    (models,) = Ensemble.of({DEFAULT_MODEL_NAME: scorer}, unknown_rule, None).split(1)
+    stats = EncodingStats()
+    warned = False
+    first_line = 1
+    while batch := list(islice(word_lists, SENTENCES_PER_BATCH)):
         with models.sessions() as sessions:
             session = sessions[DEFAULT_MODEL_NAME]
-            spellings = session.dictionary.look_up(list(chain.from_iterable(block)))
-            fit += EncodingStats.of((spelling, 1) for spelling in spellings)
-            warned = warned or warn_if_unsuited(fit, scorer.encoding)
-            for units, line in zip(session.dictionary.sentences(block), lines, strict=False):
-                if len(units) >= scorer.max_units:
-                    raise InputError(
-                        f"line {line} of the text has {len(units)} units, and the model has room "
-                        f"for {scorer.max_units - 1}"
-                    )
-            costs = session.sentence_costs(block, session.roots([before]).repeat(len(block)))
+            spellings = session.dictionary.look_up(list(chain.from_iterable(batch)))
+            stats += EncodingStats.of((spelling, 1) for spelling in spellings)
+            if not warned:
+                warned = warn_if_mismatched(stats, scorer.encoding)
+            _check_lengths(session.dictionary.sentences(batch), first_line, scorer)
+            start_states = session.roots([context]).repeat(len(batch))
+            costs = session.sentence_costs(batch, start_states)
         yield from costs.tolist()
+        first_line += len(batch)
 
 
-def _with_sources(paths: list[Lattice], sources: Iterable[str]) -> Iterable[Lattice]:
-    if len(listed := list(sources)) != len(paths):
-        raise InputError(f"the source has {len(listed)} lines, and the text has {len(paths)}")
-    return map(Lattice.with_source, paths, listed)
+def _check_lengths(unit_lists: Iterable[Sequence[int]], first_line: int, scorer: Scorer) -> None:
+    """Raise InputError for the first sentence with more units than the model can read."""
+    for line_number, units in enumerate(unit_lists, first_line):
+        if len(units) >= scorer.max_units:
+            raise InputError(
+                f"line {line_number} of the text has {len(units)} units, and the model has room "
+                f"for {scorer.max_units - 1}"
+            )
 
 
-def _several(sentences: Iterable[str]) -> Iterable[str]:
+def _with_sources(lattices: Sequence[Lattice], sources: Sequence[str]) -> Iterable[Lattice]:
+    if len(sources) != len(lattices):
+        raise InputError(f"the source has {len(sources)} lines, and the text has {len(lattices)}")
+    return map(Lattice.with_source, lattices, sources)
+
+
+def _as_iterable(sentences: Iterable[str]) -> Iterable[str]:
+    """Wrap a single string in a list, so that it is not iterated character by character."""
     return [sentences] if isinstance(sentences, str) else sentences

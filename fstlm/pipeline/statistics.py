@@ -1,6 +1,7 @@
-"""What a run of rescoring did, and where its time went."""
+"""The counts and timings of a run, for `--report` and the log."""
 
-from dataclasses import asdict, dataclass, field
+import time
+from dataclasses import dataclass, field
 from typing import Any
 
 from fstlm.encoding.encoding import EncodingStats
@@ -11,27 +12,42 @@ from fstlm.search.stats import SearchStats
 
 @dataclass
 class MethodReport:
-    """The work of one method. `whole` includes the other parts, and no reading or writing."""
+    """The time that one method has taken, by stage.
 
-    whole: SearchStats = field(default_factory=SearchStats)
+    Attributes:
+        total: All of its work, which includes the stages below but no reading or writing.
+        lm: The calls to the models, with the number of steps.
+        compiling: Adding new words to the transducer.
+        spelling: Composing with the transducer, or looking words up.
+    """
+
+    total: SearchStats = field(default_factory=SearchStats)
     lm: SearchStats = field(default_factory=SearchStats)
     compiling: SearchStats = field(default_factory=SearchStats)
     spelling: SearchStats = field(default_factory=SearchStats)
 
     def __add__(self, other: "MethodReport") -> "MethodReport":
-        return MethodReport(**{name: own + vars(other)[name] for name, own in vars(self).items()})
+        return MethodReport(
+            self.total + other.total,
+            self.lm + other.lm,
+            self.compiling + other.compiling,
+            self.spelling + other.spelling,
+        )
 
 
 @dataclass
 class Report(LatticeCounts):
-    """The counts and times of a run so far.
+    """The counts and timings of a run so far.
 
     Attributes:
-        worker_seconds: the processor time of other processes, which `cpu_seconds` includes.
-        agreed: for how many lattices both methods found one cost, if both ran.
-        arcs: how each model's encoding suits the words on all arcs.
-        unknown_words: the number of words in the answers that a model could not spell.
-        unknown_lattices: the number of answers with such a word.
+        seconds: Wall-clock time, which leaves out loading the models.
+        cpu_seconds: CPU time, the workers' included.
+        worker_seconds: The CPU time of the workers alone.
+        methods: The timings of each method, by its name.
+        agreed: For how many lattices both methods found the same best cost, if both ran.
+        encoding_stats: For each model, the counts of words, units and OOVs over all arcs.
+        unknown_words: How many words of the best paths are OOV for at least one model.
+        unknown_lattices: How many best paths have such a word.
     """
 
     seconds: float = 0.0
@@ -39,74 +55,99 @@ class Report(LatticeCounts):
     worker_seconds: float = 0.0
     methods: dict[str, MethodReport] = field(default_factory=dict)
     agreed: int = 0
-    arcs: dict[str, EncodingStats] = field(default_factory=dict)
+    encoding_stats: dict[str, EncodingStats] = field(default_factory=dict)
     unknown_words: int = 0
     unknown_lattices: int = 0
 
+    def start_clock(self) -> None:
+        """Mark the moment from which `update_clock` measures."""
+        self._wall_start = time.perf_counter()
+        self._cpu_start = time.process_time()
+
+    def update_clock(self) -> None:
+        """Set `seconds` and `cpu_seconds` to the time since `start_clock`."""
+        self.seconds = time.perf_counter() - self._wall_start
+        self.cpu_seconds = time.process_time() - self._cpu_start + self.worker_seconds
+
     def add(self, outcome: Outcome) -> None:
-        self.note(outcome.result.key, outcome.result.error, not outcome.result.hypotheses)
+        """Count one lattice's outcome, and log it if the lattice failed or is empty."""
+        result = outcome.result
+        self._record(result.key, result.error, is_empty=not result.hypotheses)
         self.agreed += outcome.agreed
         self.unknown_words += outcome.unknown_words
         self.unknown_lattices += outcome.unknown_words > 0
-        for name, fit in outcome.fits.items():
-            self.arcs[name] += fit
+        for name, stats in outcome.encoding_stats.items():
+            self.encoding_stats[name] += stats
 
-    def add_work(self, worker: "Report") -> None:
-        self.worker_seconds += worker.worker_seconds
-        for name, work in worker.methods.items():
-            self.methods[name] += work
+    def add_worker_timings(self, worker_report: "Report") -> None:
+        """Add the time that a worker spent on one chunk."""
+        self.worker_seconds += worker_report.worker_seconds
+        for name, method in worker_report.methods.items():
+            self.methods[name] += method
 
     def summary(self) -> dict[str, Any]:
-        """The report as `--report` writes it."""
-        counts, fit = (
-            LatticeCounts(self.lattices, self.failed, self.empty),
-            sum(self.arcs.values(), EncodingStats()),
-        )
-        methods = {name: self._method(name, method) for name, method in self.methods.items()}
-        return {
+        """Summarise the run as a dictionary that can be written as JSON.
+
+        Returns:
+            What `--report` writes, apart from the weights: the counts `lattices`, `failed` and
+            `empty`; `seconds` and `cpu_seconds`; the models' `lm_steps` and `lm_seconds`; OOVs in
+            the best paths as `unknown_words` and `unknown_lattices`; `unknown_rate` and
+            `units_per_word` over all arcs; each method's figures under `methods`; and `agreed` if
+            two methods were compared.
+        """
+        all_models = sum(self.encoding_stats.values(), EncodingStats())
+        methods = {name: self._method_summary(name) for name in self.methods}
+        summary = {
             "version": 1,
-            **asdict(counts),
+            "lattices": self.lattices,
+            "failed": self.failed,
+            "empty": self.empty,
             "lm_steps": sum(method["lm_steps"] for method in methods.values()),
             "seconds": self.seconds,
             "cpu_seconds": self.cpu_seconds,
             "lm_seconds": sum(method["lm_seconds"] for method in methods.values()),
             "unknown_words": self.unknown_words,
             "unknown_lattices": self.unknown_lattices,
-            "unknown_rate": fit.unknown_rate,
-            "units_per_word": fit.units_per_word,
+            "unknown_rate": all_models.unknown_rate,
+            "units_per_word": all_models.units_per_word,
             "methods": methods,
-            **({"agreed": self.agreed} if len(methods) > 1 else {}),
         }
+        if len(methods) > 1:
+            summary["agreed"] = self.agreed
+        return summary
 
     def lines(self) -> list[str]:
-        """The report in brief, for a person."""
+        """Return a short summary for the log, one message a line."""
         lines = [
-            f"{name}: {self.lattices} {self.things} in {method.whole.seconds:.2f} s, of which "
+            f"{name}: {self.lattices} {self.things} in {method.total.seconds:.2f} s, of which "
             f"{method.lm.seconds:.2f} s for {method.lm.steps} LM steps"
             for name, method in self.methods.items()
         ]
-        if len(lines) > 1:
+        if len(self.methods) > 1:
             lines.append(f"the methods agree on {self.agreed} of {self.lattices - self.failed}")
         if self.unknown_words:
             lines.append(f"{self.unknown_lattices} answers have a word that the model cannot spell")
         return lines
 
-    def _method(self, name: str, method: MethodReport) -> dict[str, Any]:
-        parts = {"look_up_seconds": method.spelling.seconds}
-        if name == "fst":
-            parts = {
-                "compile_seconds": method.compiling.seconds,
-                "compose_seconds": method.spelling.seconds,
-            }
-        return {
+    def _method_summary(self, name: str) -> dict[str, Any]:
+        """Return one method's entry under `methods` in the summary."""
+        method = self.methods[name]
+        summary = {
             "lattices": self.lattices,
             "failed": self.failed,
             "lm_steps": method.lm.steps,
-            "seconds": method.whole.seconds,
+            "seconds": method.total.seconds,
             "lm_seconds": method.lm.seconds,
-            **parts,
         }
+        if name == "fst":
+            summary["compile_seconds"] = method.compiling.seconds
+            summary["compose_seconds"] = method.spelling.seconds
+        else:
+            summary["look_up_seconds"] = method.spelling.seconds
+        return summary
 
 
 class DecodingReport(Report):
+    """The report of a Decoder, whose `lattices` are source sentences or recordings."""
+
     things = "sentences"

@@ -1,4 +1,4 @@
-"""Going through a stream of lattices so that one that fails costs only itself."""
+"""Operations on a stream of lattices, in which a lattice that fails does not stop the others."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -14,7 +14,14 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class LatticeCounts:
-    """How many lattices have gone by, how many were unreadable or refused, and how many empty."""
+    """Running counts of the lattices that a command has processed.
+
+    Attributes:
+        lattices: How many there have been in all.
+        failed: How many were unreadable or refused.
+        empty: How many of the others had no path.
+        things: What messages call the items that are counted.
+    """
 
     lattices: int = 0
     failed: int = 0
@@ -22,22 +29,25 @@ class LatticeCounts:
     things: ClassVar[str] = "lattices"
 
     def count(self, lattice: Lattice) -> Lattice:
-        """Count a lattice, and say what is amiss with it."""
-        self.note(lattice.key, lattice.error, not lattice.arcs)
+        """Count a lattice, log it if it has failed or is empty, and return it."""
+        self._record(lattice.key, lattice.error, is_empty=not lattice.arcs)
         return lattice
 
-    def note(self, key: str, error: str | None, pathless: bool) -> None:
+    def _record(self, key: str, error: str | None, is_empty: bool) -> None:
         self.lattices += 1
         if error:
             self.failed += 1
             log.error("%s", error)
-        elif pathless:
+        elif is_empty:
             self.empty += 1
             log.warning("lattice %s has no path", key)
 
 
 def apply_weights(lattices: Iterable[Lattice], weights: Weights) -> Iterator[Lattice]:
-    """Make `weights` the lattices' own. The first lattice with a path must have their scores."""
+    """Yield the lattices with `weights` as their default weights.
+
+    Raise InputError if the first lattice with a path lacks a score that `weights` names.
+    """
     checked = False
     for lattice in lattices:
         if lattice.arcs and not checked:
@@ -47,38 +57,53 @@ def apply_weights(lattices: Iterable[Lattice], weights: Weights) -> Iterator[Lat
 
 
 def failed_lattice(lattice: Lattice, cause: InputError) -> Lattice:
-    """What stands in the place of a lattice that cannot be dealt with."""
+    """Return a placeholder for a lattice that failed: it has the key, the error and no path."""
     return Lattice.unreadable(lattice.key, f"lattice {lattice.key}: {cause}")
 
 
-def attempt(change: Callable[[Lattice], Lattice], lattice: Lattice) -> Lattice:
+def try_transform(function: Callable[[Lattice], Lattice], lattice: Lattice) -> Lattice:
+    """Return `function(lattice)`, or a failed lattice if that raises InputError.
+
+    A lattice that has failed already is returned as it is.
+    """
+    if lattice.error:
+        return lattice
     try:
-        return lattice if lattice.error else change(lattice)
+        return function(lattice)
     except InputError as error:
         return failed_lattice(lattice, error)
 
 
 def transform(
-    lattices: Iterable[Lattice], change: Callable[[Lattice], Lattice], counts: LatticeCounts
+    lattices: Iterable[Lattice], function: Callable[[Lattice], Lattice], counts: LatticeCounts
 ) -> Iterator[Lattice]:
-    """Change each readable lattice."""
-    return (counts.count(attempt(change, lattice)) for lattice in lattices)
+    """Apply `function` to each readable lattice, lazily, and count the results and failures."""
+    return (counts.count(try_transform(function, lattice)) for lattice in lattices)
 
 
 def find(lattices: Iterable[Lattice], key: str | None) -> Lattice:
-    """The lattice with this key, or with none the first. `7` also finds `0007`."""
-    keys, padded = [], None
-    for lattice in lattices:
-        keys.append(lattice.key)
-        if key is None or key == lattice.key:
-            break
-        if key.isdigit() and lattice.key.lstrip("0") == key.lstrip("0"):
-            padded = padded or lattice
-    else:
-        if padded is None:
-            known = f"the keys go from {keys[0]!r} to {keys[-1]!r}" if keys else "there are none"
-            raise InputError(f"no lattice has the key {key!r}; {known}")
-        lattice = padded
+    """Return the lattice with this key, or the first lattice if `key` is None.
+
+    If no key matches exactly, leading zeros are ignored, so `7` finds `0007`. Raise InputError if
+    there is no such lattice, or if it could not be read.
+    """
+    lattice = _first_with_key(lattices, key)
     if lattice.error:
         raise InputError(lattice.error)
     return lattice
+
+
+def _first_with_key(lattices: Iterable[Lattice], key: str | None) -> Lattice:
+    keys = []
+    zero_padded_match = None
+    for lattice in lattices:
+        if key is None or key == lattice.key:
+            return lattice
+        keys.append(lattice.key)
+        is_same_number = key.isdigit() and lattice.key.lstrip("0") == key.lstrip("0")
+        if is_same_number and zero_padded_match is None:
+            zero_padded_match = lattice
+    if zero_padded_match is None:
+        hint = f"the keys go from {keys[0]!r} to {keys[-1]!r}" if keys else "there are none"
+        raise InputError(f"no lattice has the key {key!r}; {hint}")
+    return zero_padded_match

@@ -1,1 +1,1 @@
-"""What fstlm tells a person: `info`, `explain`, the attention picture and a run's page."""
+"""Reports for people: `fstlm info`, `fstlm explain`, attention plots and the HTML page."""

@@ -1,4 +1,4 @@
-"""Where a model looked as it wrote an answer."""
+"""The attention plot of a decoded sentence or recording."""
 
 import logging
 
@@ -15,18 +15,24 @@ log = logging.getLogger(__name__)
 
 
 def draw_decoding(decoder: Decoder, source: PathLike | Source, path: PathLike) -> None:
-    """Decode one source, and draw the attention behind each unit of the answer."""
-    scorer, ((given, found),) = decoder.proposer, decoder.search([source])
+    """Decode one source, and plot the primary model's attention for each unit of the best output.
+
+    The attention is computed by reading that output again, one unit at a time.
+    """
+    scorer = decoder.primary_scorer
+    ((checked_source, nbest),) = decoder.search([source])
     if not isinstance(scorer, AttentionModel):
         raise InputError("the model has no attention to draw")
-    if not found:
-        log.warning("no attention is drawn, since the first source has no answer")
+    if not nbest:
+        log.warning("no attention is drawn, since the first source has no output")
         return
-    units, rows = found[0].units, []
+    content = checked_source.content
+    units = nbest[0].units
+    attention_rows = []
     with open_session(scorer) as session:
-        prefix = session.roots([()], [given.content])
+        prefix = session.roots([()], [content])
         for unit in units:
-            rows.append(scorer.attention(session.states(prefix))[0])
+            attention_rows.append(scorer.attention(session.states(prefix))[0])
             prefix, _ = session.extend(prefix, np.array([unit]))
-    names = [scorer.encoding.units[unit] for unit in units]
-    draw_attention(np.array(rows), scorer.places(given.content), names, path)
+    unit_names = [scorer.encoding.units[unit] for unit in units]
+    draw_attention(np.array(attention_rows), scorer.places(content), unit_names, path)

@@ -1,4 +1,4 @@
-"""Why a path won: each score on each word, for the first pass's choice and for the winner."""
+"""Tables of each word's scores, which show why rescoring preferred one path to another."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -7,66 +7,92 @@ from itertools import zip_longest
 import numpy as np
 
 from fstlm.errors import InputError
-from fstlm.lattice.arrays import offsets
+from fstlm.lattice.arrays import Floats, offsets
 from fstlm.lattice.graph import WORDS
 from fstlm.lattice.lattice import Lattice
-from fstlm.lattice.order import Subgraph
 from fstlm.lattice.paths import best_path
+from fstlm.pipeline.first_pass import linear_lattice
 from fstlm.pipeline.rescorer import Rescorer
 
-END = "</s>"
+END_OF_SENTENCE = "</s>"
+
+Table = list[tuple[str, ...]]  # rows of cells
 
 
 def explain(lattice: Lattice, rescorer: Rescorer) -> str:
-    """Two tables side by side."""
-    (rescored,) = rescorer.rescore_lattices([lattice], 0)
-    if not rescored.arcs:
-        raise InputError(f"lattice {lattice.key}: has no answer to explain")
-    choices = _best_path(as_first_pass(lattice, rescorer)), _best_path(rescored)
-    first, winner = scored_paths(choices, rescorer)
-    left, right = (
-        _aligned(word_costs("first pass", first)),
-        _aligned(word_costs("rescored", winner)),
-    )
-    pairs = zip_longest(left, right, fillvalue=" " * len(left[0]))
-    return "".join(f"{one}  |  {other}".rstrip() + "\n" for one, other in pairs)
+    """Return tables of each word's scores, side by side, for the best path before and after."""
+    (rescored_lattice,) = rescorer.rescore_lattices([lattice], lattice_beam=0)
+    if not rescored_lattice.arcs:
+        raise InputError(f"lattice {lattice.key}: has no best path to explain")
+    first_pass = with_first_pass_weights(lattice, rescorer)
+    paths = [_keep_best_path(first_pass), _keep_best_path(rescored_lattice)]
+    old_path, new_path = score_paths(paths, rescorer)
+    left_lines, right_lines = map(_format_table, comparison_tables(old_path, new_path))
+    line_pairs = zip_longest(left_lines, right_lines, fillvalue=" " * len(left_lines[0]))
+    return "".join(f"{left}  |  {right}".rstrip() + "\n" for left, right in line_pairs)
 
 
-def as_first_pass(lattice: Lattice, rescorer: Rescorer) -> Lattice:
-    """With the rescorer's weights for its own costs. The word penalty offsets the models'."""
-    return lattice.with_weights({n: x for n, x in rescorer.weights.items() if n != WORDS})
+def with_first_pass_weights(lattice: Lattice, rescorer: Rescorer) -> Lattice:
+    """Return a lattice with the rescorer's weights for its own costs.
 
-
-def scored_paths(paths: Iterable[Lattice], rescorer: Rescorer) -> Iterator[Lattice]:
-    """On a lone path, even a model that reads backwards has its own cost on every word."""
-    unscored = (
-        replace(path, costs={n: cost for n, cost in path.costs.items() if n not in rescorer.names})
-        for path in paths
-    )
-    return map(_best_path, rescorer.rescore_lattices(unscored))
-
-
-def word_costs(title: str, path: Lattice) -> list[tuple[str, ...]]:
-    """Rows of text: the scores' names, weights and totals, and then each word's.
-
-    An arc with no word counts with the next word, or with the end.
+    The word penalty is left out, because it is tuned to offset the models' costs.
     """
-    (words, places), weights = path.vocabulary, path.weights()
-    scores = {name: score for name, score in path.scores.items() if weights[name]}
-    owners = offsets(path.has_word)[:-1]
-    columns = [[title, "weight", "total", *(words[place] for place in places if place), END]]
-    for name, score in {**scores, "cost": path.weighted_costs()}.items():
-        figures = (f"{figure:.2f}" for figure in (score.sum(), *np.bincount(owners, score)))
-        columns.append([name, f"{weights[name]:g}" if name in scores else "", *figures])
+    weights = {name: weight for name, weight in rescorer.weights.items() if name != WORDS}
+    return lattice.with_weights(weights)
+
+
+def score_paths(paths: Iterable[Lattice], rescorer: Rescorer) -> Iterator[Lattice]:
+    """Score linear lattices afresh, so that each word has each model's exact cost.
+
+    In a lattice with only one path, that holds even for a model that reads backwards.
+    """
+
+    def without_model_costs(path: Lattice) -> Lattice:
+        costs = {name: cost for name, cost in path.costs.items() if name not in rescorer.names}
+        return replace(path, costs=costs)
+
+    rescored_paths = rescorer.rescore_lattices(map(without_model_costs, paths))
+    return map(_keep_best_path, rescored_paths)
+
+
+def comparison_tables(old_path: Lattice, new_path: Lattice) -> list[Table]:
+    """Return the tables of scores for the first pass's best path and for the rescored one."""
+    return [_score_table("first pass", old_path), _score_table("rescored", new_path)]
+
+
+def _score_table(title: str, path: Lattice) -> Table:
+    """Return a table with a column for each score whose weight is not 0, and one for the cost.
+
+    The rows are the scores' names, their weights, their totals, each word, and the end of the
+    sentence. An arc with no word counts towards the next word, or towards the end.
+    """
+    vocabulary, word_indices = path.vocabulary
+    words = [vocabulary[index] for index in word_indices if index]
+    row_of_arc = offsets(path.has_word)[:-1]
+
+    def format_column(arc_scores: Floats) -> list[str]:
+        word_scores = np.bincount(row_of_arc, arc_scores)
+        return [f"{value:.2f}" for value in (arc_scores.sum(), *word_scores)]
+
+    weights = path.weights()
+    scores = {name: arc_scores for name, arc_scores in path.scores.items() if weights[name]}
+    columns = [[title, "weight", "total", *words, END_OF_SENTENCE]]
+    for name, arc_scores in {**scores, "cost": path.weighted_costs()}.items():
+        weight = f"{weights[name]:g}" if name in scores else ""
+        columns.append([name, weight, *format_column(arc_scores)])
     return list(zip(*columns, strict=True))
 
 
-def _best_path(lattice: Lattice) -> Lattice:
-    return lattice.take(*Subgraph.of_path(best_path(lattice)))
+def _keep_best_path(lattice: Lattice) -> Lattice:
+    return linear_lattice(lattice, best_path(lattice))
 
 
-def _aligned(rows: list[tuple[str, ...]]) -> list[str]:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return [
-        "  ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in rows
-    ]
+def _format_table(rows: Table) -> list[str]:
+    """Return a table as lines of equal length: the first column aligned left, the others right."""
+    columns = zip(*rows, strict=True)
+    label_width, *cell_widths = (max(map(len, column)) for column in columns)
+    lines = []
+    for label, *cells in rows:
+        padded_cells = map(str.rjust, cells, cell_widths)
+        lines.append("  ".join([label.ljust(label_width), *padded_cells]))
+    return lines

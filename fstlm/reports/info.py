@@ -1,7 +1,8 @@
-"""What `fstlm info` says about lattices, encodings and models."""
+"""The descriptions of lattices, encodings and models that `fstlm info` prints."""
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -13,128 +14,181 @@ from fstlm.encoding.tokeniser import AnyEncoding
 from fstlm.files import PathLike
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.paths import best_path, count_paths
-from fstlm.pipeline.checks import check_has_words
+from fstlm.pipeline.checks import check_has_symbols
 from fstlm.scorers.loading import load_scorer
 from fstlm.scorers.model import Model
 from fstlm.scorers.trained import LOG_NORMALISER
 
-Facts = dict[str, str]
-MODEL_NAMES = {
+Description = dict[str, str]  # each line's label and value, in the order in which they are printed
+
+ARCHITECTURE_NAMES = {
     "lstm": "LSTM",
     "translation": "translation by attention",
     "speech": "Listen, Attend and Spell",
 }
+# The labels of the statistics that training may store in a model, by their keys there.
+TRAINING_STATISTICS = {LOG_NORMALISER: "ln Z", "controller": "deep fusion's g"}
 
 
 def encoding_of(model: str) -> AnyEncoding:
-    if Path(model, "encoding.json").is_file():  # so there is no network to load
+    """Return a model's encoding, without loading its network if the encoding is stored apart."""
+    if Path(model, "encoding.json").is_file():
         return Encoding.load(model)
     return load_scorer(model).encoding
 
 
-def describe_lattices(lattices: Iterable[Lattice], encoding: AnyEncoding | None = None) -> Facts:
-    """States and arcs are counted as OpenFst would, once those on no path are gone.
+def describe_lattices(
+    lattices: Iterable[Lattice], encoding: AnyEncoding | None = None
+) -> Description:
+    """Describe lattices: their number, sizes and weights, and how an encoding spells their words.
 
-    Density is the number of arcs with a word, for each word of the best paths.
+    States and arcs are counted as OpenFst would count them after `fstconnect`. Density is the
+    number of arcs with a word, divided by the number of words on the best paths.
     """
-    sizes: list[tuple[int, int, float]] = []
-    words: set[str] = set()
-    weights: dict[str, float] = {}
-    fingerprints: set[str] = set()
-    count = cyclic = timed = word_arcs = best_words = 0
-    fit, dictionary = EncodingStats(), encoding and Dictionary(encoding)
+    totals = _LatticeTotals()
+    stats = EncodingStats()
+    dictionary = Dictionary(encoding) if encoding else None
     for lattice in lattices:
-        count += 1
+        totals.add(lattice)
+        if dictionary and lattice.arcs:
+            stats += dictionary.spell(check_has_symbols(lattice)).fit(lattice)
+    description = totals.describe()
+    if encoding:
+        description |= _describe_encoding_stats(stats)
+    return description
+
+
+@dataclass
+class _LatticeTotals:
+    """Statistics that are gathered in one pass over lattices.
+
+    Only `lattices` counts those with no path. The two counts for the density leave out lattices
+    with a cycle too.
+    """
+
+    lattices: int = 0
+    with_cycle: int = 0
+    with_times: int = 0
+    word_arcs: int = 0
+    best_path_words: int = 0
+    sizes: list[tuple[int, int, float]] = field(default_factory=list)  # states, arcs and paths
+    words: set[str] = field(default_factory=set)
+    weights: dict[str, float] = field(default_factory=dict)
+    fingerprints: set[str] = field(default_factory=set)
+
+    def add(self, lattice: Lattice) -> None:
+        """Add one lattice to the totals."""
+        self.lattices += 1
         if not lattice.arcs:
-            continue
-        paths = count_paths(lattice.source, lattice.target, lattice.states)[-1]
-        arcs = np.count_nonzero(lattice.target != lattice.end)
-        sizes.append((lattice.end, int(arcs), paths if lattice.acyclic else math.inf))
-        cyclic += not lattice.acyclic
-        timed += lattice.times is not None
+            return
         if lattice.acyclic:
-            word_arcs += int(lattice.has_word.sum())
-            best_words += int(lattice.has_word[best_path(lattice)].sum())
-        if dictionary:
-            fit += dictionary.spell(check_has_words(lattice)).fit(lattice)
-        words.update(lattice.vocabulary[0][1:])
-        weights = lattice.weights() | weights
+            path_count = count_paths(lattice.source, lattice.target, lattice.states)[-1]
+            self.word_arcs += int(lattice.has_word.sum())
+            self.best_path_words += int(lattice.has_word[best_path(lattice)].sum())
+        else:
+            path_count = math.inf
+            self.with_cycle += 1
+        # The last state and the arcs into it stand for final weights, so they are not counted.
+        state_count = lattice.end
+        arc_count = int(np.count_nonzero(lattice.target != lattice.end))
+        self.sizes.append((state_count, arc_count, path_count))
+        if lattice.times is not None:
+            self.with_times += 1
+        self.words.update(lattice.vocabulary[0][1:])
+        self.weights = lattice.weights() | self.weights  # the first weight of each name is shown
         if lattice.tape and lattice.tape.fingerprint:
-            fingerprints.add(lattice.tape.fingerprint)
+            self.fingerprints.add(lattice.tape.fingerprint)
 
-    facts = {
-        "lattices": str(count),
-        "with no path": str(count - len(sizes)),
-        "with a cycle": str(cyclic),
-        "with times": str(timed),
-    }
-    if sizes:
-        states, arc_counts, path_counts = np.array(sizes).T
-        for name, column in {"states": states, "arcs": arc_counts}.items():
-            facts[name] = (
-                f"{column.sum():.0f} (median {np.median(column):.0f}, most {column.max():.0f})"
+    def describe(self) -> Description:
+        """Return the totals as lines for `fstlm info`."""
+        description = {
+            "lattices": str(self.lattices),
+            "with no path": str(self.lattices - len(self.sizes)),
+            "with a cycle": str(self.with_cycle),
+            "with times": str(self.with_times),
+        }
+        if self.sizes:
+            states, arcs, paths = np.array(self.sizes).T
+            for label, counts in {"states": states, "arcs": arcs}.items():
+                description[label] = (
+                    f"{counts.sum():.0f} (median {np.median(counts):.0f}, most {counts.max():.0f})"
+                )
+            description["paths"] = f"median {np.median(paths):.6g}, most {paths.max():.6g}"
+            description["density"] = f"{self.word_arcs / max(self.best_path_words, 1):.2f}"
+            description["distinct words"] = str(len(self.words))
+            description["weights"] = ", ".join(
+                f"{name}={weight:g}" for name, weight in self.weights.items()
             )
-        facts["paths"] = f"median {np.median(path_counts):.6g}, most {path_counts.max():.6g}"
-        facts["density"] = f"{word_arcs / max(best_words, 1):.2f}"
-        facts["distinct words"] = str(len(words))
-        facts["weights"] = ", ".join(f"{name}={weight:g}" for name, weight in weights.items())
-    if fingerprints:
-        facts["units of encoding"] = ", ".join(sorted(fingerprints))
-    return facts | describe_fit(fit) if encoding else facts
+        if self.fingerprints:
+            description["units of encoding"] = ", ".join(sorted(self.fingerprints))
+        return description
 
 
-def describe_encoding(encoding: Encoding) -> Facts:
+def describe_encoding(encoding: Encoding) -> Description:
+    """Describe an encoding: its kind, its units, and how it spells its training text."""
     return {
         "encoding": encoding.kind,
         "normalisation": encoding.normaliser.name,
         "units": str(len(encoding.units)),
         "fingerprint": encoding.fingerprint,
         "learned from": f"{encoding.fit.words} words",
-        **describe_fit(encoding.fit),
-        "units, by characters": _histogram(unit_lengths(encoding)),
+        **_describe_encoding_stats(encoding.fit),
+        "units, by characters": _format_histogram(unit_lengths(encoding)),
     }
 
 
-def describe_text(text: PathLike, encoding: AnyEncoding) -> Facts:
-    """What the encoding makes of a text."""
-    census, facts = TextStatistics.of(text, encoding), {}
-    counts = {
-        "words": (census.tokens, census.by_token),
-        "distinct words": (census.types, census.by_type),
-    }
-    for name, (fit, lengths) in counts.items():
-        facts[f"text: {name}"] = (
-            f"{fit.words}, in {fit.units} units; {1 - fit.unknown_rate:.2%} covered"
+def describe_text(text: PathLike, encoding: AnyEncoding) -> Description:
+    """Describe how an encoding spells a text's tokens and types: units, coverage and lengths."""
+    statistics = TextStatistics.of(text, encoding)
+    sections = [
+        ("words", statistics.tokens, statistics.by_token),
+        ("distinct words", statistics.types, statistics.by_type),
+    ]
+    description = {}
+    for label, stats, length_counts in sections:
+        coverage = 1 - stats.unknown_rate
+        description[f"text: {label}"] = (
+            f"{stats.words}, in {stats.units} units; {coverage:.2%} covered"
         )
-        facts[f"text: {name}, by units"] = _histogram(lengths)
-    return facts
+        description[f"text: {label}, by units"] = _format_histogram(length_counts)
+    return description
 
 
-def _histogram(counts: Mapping[int, int]) -> str:
-    return " ".join(f"{length}:{count}" for length, count in sorted(counts.items()))
-
-
-def describe_fit(fit: EncodingStats) -> Facts:
-    return {
-        "units per word": f"{fit.units_per_word:.3f}",
-        "unknown rate": f"{fit.unknown_rate:.2%}",
-    }
-
-
-def describe_model(model: Model) -> Facts:
-    shape, kind = model.shape, MODEL_NAMES[model.shape.kind]
-    facts = {
-        "model": f"{kind}, {shape.layers} × {shape.cells} cells{', backward' * model.backward}",
-        "embedding": f"{shape.embedding} wide{', tied' * shape.tied}",
+def describe_model(model: Model) -> Description:
+    """Describe a model: its architecture, its training and its encoding."""
+    shape = model.shape
+    architecture = f"{ARCHITECTURE_NAMES[shape.kind]}, {shape.layers} × {shape.cells} cells"
+    if model.backward:
+        architecture += ", backward"
+    embedding = f"{shape.embedding} wide"
+    if shape.tied:
+        embedding += ", tied"
+    description = {
+        "model": architecture,
+        "embedding": embedding,
         "parameters": str(sum(array.size for array in model.parameters.values())),
     }
-    for number, epoch in enumerate(model.training.get("perplexities", ()), 1):
-        shown = ", ".join(f"{name} {value:.2f}" for name, value in epoch.items())
-        facts[f"epoch {number}"] = f"perplexity per word: {shown}"
-    facts["objective"] = model.training.get("objective", "softmax")
-    for name, label in {LOG_NORMALISER: "ln Z", "controller": "deep fusion's g"}.items():
-        if spread := model.training.get(name):
-            facts[label] = ", ".join(f"{what} {value:.3f}" for what, value in spread.items())
+    for epoch, perplexities in enumerate(model.training.get("perplexities", ()), 1):
+        values = ", ".join(f"{name} {value:.2f}" for name, value in perplexities.items())
+        description[f"epoch {epoch}"] = f"perplexity per word: {values}"
+    description["objective"] = model.training.get("objective", "softmax")
+    for key, label in TRAINING_STATISTICS.items():
+        statistic = model.training.get(key)
+        if statistic:
+            description[label] = ", ".join(
+                f"{name} {value:.3f}" for name, value in statistic.items()
+            )
     if model.source:
-        facts["source"] = str(model.source)
-    return facts | describe_encoding(model.encoding)
+        description["source"] = str(model.source)
+    return description | describe_encoding(model.encoding)
+
+
+def _describe_encoding_stats(stats: EncodingStats) -> Description:
+    return {
+        "units per word": f"{stats.units_per_word:.3f}",
+        "unknown rate": f"{stats.unknown_rate:.2%}",
+    }
+
+
+def _format_histogram(count_by_length: Mapping[int, int]) -> str:
+    return " ".join(f"{length}:{count}" for length, count in sorted(count_by_length.items()))

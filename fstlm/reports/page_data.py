@@ -1,108 +1,173 @@
-"""What rescoring changed, sentence by sentence and by the metric: the facts for a run's page."""
+"""The content of the HTML page: which sentences rescoring changed, and what the metric gained."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fstlm.encoding.composition import split_subword_lattice
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.dot import render_change
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.oracle import oracle_path
-from fstlm.lattice.order import Subgraph
 from fstlm.lattice.paths import best_path
 from fstlm.metrics.evaluation import References
 from fstlm.metrics.metric import Metric
 from fstlm.metrics.significance import paired_bootstrap
+from fstlm.pipeline.compose import as_word_lattice
+from fstlm.pipeline.first_pass import linear_lattice
 from fstlm.pipeline.rescorer import Rescorer
-from fstlm.reports.explain import as_first_pass, scored_paths, word_costs
-from fstlm.reports.page import Change, Page, Scores
+from fstlm.reports.explain import comparison_tables, score_paths, with_first_pass_weights
+from fstlm.reports.page import Change, MetricScores, Page
 
 log = logging.getLogger(__name__)
 
 
 def review(
     lattices: Sequence[Lattice],
-    answers: Sequence[Result | Lattice],
+    outputs: Sequence[Result | Lattice],
     rescorer: Rescorer,
-    yardstick: References | None,
+    references: References | None,
 ) -> Page:
-    """Of the rescorer's latest run, which gave these answers for these lattices."""
-    report, rescorer.journal = rescorer.report, None
-    results = [Result(a.key, a.nbest(1), a.error) if isinstance(a, Lattice) else a for a in answers]
-    firsts = [as_first_pass(_of_words(lattice), rescorer) for lattice in lattices]
-    olds = [_first_path(lattice) for lattice in firsts]
-    before = [" ".join(each.words_on(old)) for each, old in zip(firsts, olds, strict=True)]
-    after = [result.text for result in results]
-    news = {
-        n: oracle_path(firsts[n].with_weights(rescorer.weights), result.best.words)
-        for n, result in enumerate(results)
-        if result.best and before[n] != after[n]
-    }
-    paths = (firsts[n].take(*Subgraph.of_path(way[n])) for n in news for way in (olds, news))
-    scored = list(scored_paths(paths, rescorer))
-    rescorer.report = report
+    """Build the page for a rescorer's latest run.
 
-    scores, gains = (
-        _measured(yardstick, firsts, before, after) if yardstick and firsts else (None, None)
-    )
-    changes = [
-        Change(
-            lattices[n].key,
-            float(
-                old.weighted_costs().sum() - new.weighted_costs().sum()
-                if gains is None
-                else gains[n]
-            ),
-            firsts[n].words_on(olds[n]),
-            firsts[n].words_on(news[n]),
-            yardstick.references[n] if yardstick else (),
-            [word_costs("first pass", old), word_costs("rescored", new)],
-            render_change(firsts[n], olds[n], news[n]),
+    Args:
+        lattices: The run's input.
+        outputs: The result or the rescored lattice for each of them.
+        rescorer: The rescorer, which is used again to score the paths that changed.
+        references: The references and the metric, if the page is to show one.
+    """
+    results = [_as_result(output) for output in outputs]
+    lattices = [with_first_pass_weights(as_word_lattice(lattice), rescorer) for lattice in lattices]
+    old_paths = [_best_path_or_empty(lattice) for lattice in lattices]
+    old_texts = [_text_of(lattice, path) for lattice, path in zip(lattices, old_paths, strict=True)]
+    new_texts = [result.text for result in results]
+
+    new_paths = {}  # by index, for the sentences that changed
+    for index, result in enumerate(results):
+        if result.best and old_texts[index] != new_texts[index]:
+            # A result has only words, so find the lowest-cost path that has exactly those.
+            reweighted = lattices[index].with_weights(rescorer.weights)
+            new_paths[index] = oracle_path(reweighted, result.best.words)
+    scored_pairs = _score_path_pairs(lattices, old_paths, new_paths, rescorer)
+
+    scores = metric_gains = None
+    if references and lattices:
+        scores, metric_gains = _evaluate(references, lattices, old_texts, new_texts)
+
+    changes = []
+    for index, (old_scored, new_scored) in zip(new_paths, scored_pairs, strict=True):
+        lattice = lattices[index]
+        if metric_gains is None:
+            gain = old_scored.weighted_costs().sum() - new_scored.weighted_costs().sum()
+        else:
+            gain = metric_gains[index]
+        change = Change(
+            key=lattice.key,
+            gain=float(gain),
+            old=lattice.words_on(old_paths[index]),
+            new=lattice.words_on(new_paths[index]),
+            references=references.references[index] if references else (),
+            tables=comparison_tables(old_scored, new_scored),
+            picture=render_change(lattice, old_paths[index], new_paths[index]),
         )
-        for n, old, new in zip(news, scored[::2], scored[1::2], strict=True)
-    ]
+        changes.append(change)
     errors = [result.error for result in results if result.error]
-    return Page(report.summary(), rescorer.weights, report.arcs, scores, changes, errors)
+    report = rescorer.report
+    return Page(report.summary(), rescorer.weights, report.encoding_stats, scores, changes, errors)
 
 
-def _of_words(lattice: Lattice) -> Lattice:
-    return split_subword_lattice(lattice)[0] if lattice.is_subword and lattice.arcs else lattice
+def _as_result(output: Result | Lattice) -> Result:
+    if isinstance(output, Lattice):
+        return Result(output.key, output.nbest(1), output.error)
+    return output
 
 
-def _first_path(lattice: Lattice) -> Ints:
+def _text_of(lattice: Lattice, path: Ints) -> str:
+    return " ".join(lattice.words_on(path))
+
+
+def _best_path_or_empty(lattice: Lattice) -> Ints:
+    """Return the arcs of a lattice's best path, or no arcs if it has none."""
+    no_arcs = np.zeros(0, np.int64)
+    if not lattice.arcs:
+        return no_arcs
     try:
-        return best_path(lattice) if lattice.arcs else np.zeros(0, np.int64)
+        return best_path(lattice)
     except InputError:  # a cycle, which the search has refused too
-        return np.zeros(0, np.int64)
+        return no_arcs
 
 
-def _measured(
-    yardstick: References, lattices: Sequence[Lattice], before: Sequence[str], after: Sequence[str]
-) -> tuple[Scores, Floats]:
-    """The scores; and each sentence's gain, which is what undoing its change alone would lose."""
-    metric, references = yardstick.metric, yardstick.references
-    nearest = [
-        _nearest(each, meant, metric) for each, meant in zip(lattices, references, strict=True)
+def _score_path_pairs(
+    lattices: Sequence[Lattice],
+    old_paths: Sequence[Ints],
+    new_paths: Mapping[int, Ints],
+    rescorer: Rescorer,
+) -> list[tuple[Lattice, Lattice]]:
+    """Return each changed sentence's old and new path as linear lattices with the models' costs.
+
+    This extra run is kept out of the rescorer's report, and the rescorer's journal is dropped.
+    """
+    paths = (
+        linear_lattice(lattices[index], path)
+        for index, new_path in new_paths.items()
+        for path in (old_paths[index], new_path)
+    )
+    report = rescorer.report
+    rescorer.journal = None
+    scored = list(score_paths(paths, rescorer))
+    rescorer.report = report
+    return list(zip(scored[::2], scored[1::2], strict=True))
+
+
+def _evaluate(
+    references: References,
+    lattices: Sequence[Lattice],
+    old_texts: Sequence[str],
+    new_texts: Sequence[str],
+) -> tuple[MetricScores, Floats]:
+    """Return the metric's scores for the whole set, and each sentence's gain.
+
+    A sentence's gain is how much worse the whole set would score if only its change were undone.
+    """
+    metric = references.metric
+    oracle_texts = [
+        _oracle_text(lattice, sentence_references, metric)
+        for lattice, sentence_references in zip(lattices, references.references, strict=True)
     ]
-    old, new, oracle = map(yardstick.statistics, (before, after, nearest))
-    first, last, most = (float(metric.score(rows.sum(0))) for rows in (old, new, oracle))
-    p, said = paired_bootstrap(metric, new, old), metric.describe(new.sum(0), len(references[0]))
-    gains = metric.sign * (last - metric.score(new.sum(0) - new + old))
-    return Scores(yardstick.name, first, last, most, p, said), gains
+    # Each of these has a row of the metric's sufficient statistics for each sentence.
+    old_stats = references.statistics(old_texts)
+    new_stats = references.statistics(new_texts)
+    oracle_stats = references.statistics(oracle_texts)
+    new_total = new_stats.sum(0)
+    scores = MetricScores(
+        metric=references.name,
+        before=float(metric.score(old_stats.sum(0))),
+        after=float(metric.score(new_total)),
+        oracle=float(metric.score(oracle_stats.sum(0))),
+        p=paired_bootstrap(metric, new_stats, old_stats),
+        description=metric.describe(new_total, len(references.references[0])),
+    )
+    scores_with_one_undone = metric.score(new_total - new_stats + old_stats)
+    gains = metric.sign * (scores.after - scores_with_one_undone)
+    return scores, gains
 
 
-def _nearest(lattice: Lattice, references: Sequence[str], metric: Metric) -> str:
-    """Of the paths with the fewest word errors against each reference, the best by the metric."""
+def _oracle_text(lattice: Lattice, references: Sequence[str], metric: Metric) -> str:
+    """Return a lattice's oracle string, or an empty one if it has no path or has a cycle.
+
+    Each reference gives the path with the fewest word errors, and the metric chooses among those.
+    """
     if not lattice.arcs or not lattice.acyclic:
         return ""
     try:
-        paths = [oracle_path(lattice, meant.split(), metric.lowercase) for meant in references]
+        paths = [
+            oracle_path(lattice, reference.split(), metric.lowercase) for reference in references
+        ]
     except InputError as error:
         log.warning("lattice %s: %s, so its best path stands for its oracle", lattice.key, error)
         paths = [best_path(lattice)]
-    texts = [" ".join(lattice.words_on(path)) for path in paths]
-    return texts[np.argmax(metric.sign * metric.score(metric.statistics(texts, references)))]
+    texts = [_text_of(lattice, path) for path in paths]
+    scores = metric.score(metric.statistics(texts, references))
+    return texts[np.argmax(metric.sign * scores)]
