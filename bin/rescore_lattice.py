@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""The same as `fstlm rescore`. It runs in the checkout's `.venv` if there is one."""
+"""Run `fstlm rescore`: the fstlm in the checkout's `.venv`, or else the one on the PATH."""
 
 import os
 import sys
 from pathlib import Path
 
-command = Path(__file__).resolve().parents[1] / ".venv" / "bin" / "fstlm"
-os.execvp(command if command.exists() else "fstlm", ["fstlm", "rescore", *sys.argv[1:]])
+venv_program = Path(__file__).resolve().parents[1] / ".venv" / "bin" / "fstlm"
+program = venv_program if venv_program.exists() else "fstlm"
+os.execvp(program, ["fstlm", "rescore", *sys.argv[1:]])

@@ -1,59 +1,77 @@
-"""The commands. Each parses, calls the library and prints, and imports only what it needs."""
+"""The command line. Each command parses its options, calls the library and prints.
+
+A command imports what it needs inside its function, so that the others start quickly.
+"""
 
 import atexit
 import gc
-import logging
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from typing import Annotated, NoReturn
+from collections.abc import Sequence
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from fstlm.cli import decoding, demo, encodings, lattices, models, rescoring
-from fstlm.cli.console import show_log
-from fstlm.cli.option_groups import with_groups
+from fstlm.cli.console import log, show_log
+from fstlm.cli.help_layout import Command, Program
+from fstlm.cli.option_groups import expand_groups
 from fstlm.errors import InputError, cause_of
 
-log = logging.getLogger("fstlm")
+# The commands by name, under the headings of `fstlm --help`.
+COMMANDS: dict[str, dict[str, Any]] = {
+    "Get started": {
+        "demo": demo.demo,
+    },
+    "Rescore and evaluate": {
+        "rescore": rescoring.rescore,
+        "tune": rescoring.tune,
+        "explain": rescoring.explain,
+        "eval": rescoring.evaluate,
+    },
+    "Lattice tools, with no model": {
+        "best": lattices.best,
+        "nbest": lattices.nbest,
+        "oracle": lattices.oracle,
+        "posteriors": lattices.posteriors,
+        "prune": lattices.prune,
+        "convert": lattices.convert,
+        "info": lattices.info,
+        "draw": lattices.draw,
+    },
+    "Subword encodings": {
+        "learn": encodings.learn,
+        "encode": encodings.encode,
+        "export": encodings.export,
+        "compile": encodings.compile_encoding,
+        "compose": encodings.compose,
+    },
+    "Models": {
+        "train": models.train,
+        "score": models.score,
+    },
+    "Decode with no lattice": {
+        "translate": decoding.translate,
+        "transcribe": decoding.transcribe,
+    },
+}
 
 app = typer.Typer(
+    cls=Program,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": demo.demo,
-    "learn": encodings.learn,
-    "encode": encodings.encode,
-    "export": encodings.export,
-    "compile": encodings.compile_encoding,
-    "compose": encodings.compose,
-    "train": models.train,
-    "score": models.score,
-    "tune": rescoring.tune,
-    "rescore": rescoring.rescore,
-    "explain": rescoring.explain,
-    "translate": decoding.translate,
-    "transcribe": decoding.transcribe,
-    "best": lattices.best,
-    "nbest": lattices.nbest,
-    "eval": rescoring.evaluate,
-    "info": lattices.info,
-    "convert": lattices.convert,
-    "prune": lattices.prune,
-    "posteriors": lattices.posteriors,
-    "oracle": lattices.oracle,
-    "draw": lattices.draw,
-}
-for name, command in COMMANDS.items():
-    app.command(name)(with_groups(command))
+for heading, commands in COMMANDS.items():
+    for name, function in commands.items():
+        register = app.command(name, cls=Command, rich_help_panel=heading)
+        register(expand_groups(function))
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(requested: bool) -> None:
+    if requested:
         from importlib.metadata import version
 
         print("fstlm", version("fstlm"))
@@ -61,7 +79,7 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _options(
+def _program(
     version: Annotated[
         bool,
         typer.Option(
@@ -69,17 +87,28 @@ def _options(
         ),
     ] = False,
 ) -> None:
-    """Rescore word lattices with subword neural language models."""
+    """Rescore word lattices from ASR and MT systems with language models.
+
+    `fstlm COMMAND --help` lists a command's options, with examples. Most of those run in the folder
+    that `fstlm demo` writes.
+
+    Examples:
+        fstlm demo
+        cd fstlm-demo
+        fstlm rescore lattices.far --model model --weights weights.json -o out.txt
+        fstlm eval out.txt --references references.txt --metric wer
+    """
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 1 if some lattices failed, and 2 if nothing could be done."""
     show_log()
-    # Python would spend a second looking for garbage among TensorFlow's modules.
+    # Otherwise Python spends a second looking for garbage among TensorFlow's modules.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so as to clean up
-    signal.signal(signal.SIGPIPE, lambda *_: _stop_writing(128 + signal.SIGPIPE))
+    # Exiting by an exception lets a command remove its partial files.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    signal.signal(signal.SIGPIPE, lambda *_: _exit_without_flushing(128 + signal.SIGPIPE))
     try:
         app(arguments, prog_name="fstlm")
     except InputError as error:
@@ -88,10 +117,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         log.error("out of memory")
     except OSError as error:
         log.error("%s: %s", error.filename or "the output", cause_of(error))
-        _stop_writing(2)
+        _exit_without_flushing(2)
     sys.exit(2)
 
 
-def _stop_writing(status: int) -> NoReturn:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try the output again as it ends
+def _exit_without_flushing(status: int) -> NoReturn:
+    """Exit and discard standard output, which Python would otherwise try to write again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     sys.exit(status)

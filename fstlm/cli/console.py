@@ -1,4 +1,4 @@
-"""What a command says on standard error: its log, its progress and its exit status."""
+"""A command's log and progress bar on standard error, and its exit status."""
 
 import logging
 import sys
@@ -16,53 +16,70 @@ log = logging.getLogger("fstlm")
 Item = TypeVar("Item")
 
 
-class _Handler(logging.Handler):
+class _StderrHandler(logging.Handler):
+    """Prints each message on one line, with control characters escaped."""
+
     def emit(self, record: logging.LogRecord) -> None:
-        level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in record.getMessage())
-        print(level + text, file=sys.stderr)  # looked up now, since a progress bar replaces it
+        prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        message = "".join(map(_escaped, record.getMessage()))
+        # sys.stderr is looked up each time, since a progress bar replaces it.
+        print(prefix + message, file=sys.stderr)
+
+
+def _escaped(character: str) -> str:
+    return character if character.isprintable() else repr(character)[1:-1]
 
 
 def show_log() -> None:
-    log.handlers, log.propagate = [_Handler()], False
+    """Send the package's log to standard error, from the level INFO up."""
+    log.handlers = [_StderrHandler()]
+    log.propagate = False
     log.setLevel(logging.INFO)
 
 
 @contextmanager
-def progress_bar(things: str) -> Iterator[Callable[[int, int | None], None]]:
-    """A function that takes the number done and the number in all. Only a terminal shows it."""
+def progress_bar(label: str) -> Iterator[Callable[[int, int | None], None]]:
+    """Show a progress bar if standard error is a terminal.
+
+    Args:
+        label: what is counted, such as `lattices`.
+
+    Yields:
+        A function that updates the bar, given the number done and the total, if that is known.
+    """
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
     from rich import console, progress
 
-    columns = progress.BarColumn(), progress.MofNCompleteColumn(), things
-    times = progress.TimeElapsedColumn(), progress.TimeRemainingColumn()
-    terminal = console.Console(stderr=True)
-    with progress.Progress(
-        *columns, *times, console=terminal, transient=True, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task(things, total=None)
+    bar = progress.Progress(
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        label,
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    with bar:
+        task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def counted(items: Iterable[Item], things: str, output: str) -> Iterator[Item]:
-    """The items, with a progress bar unless the output shows the progress itself."""
+def with_progress(items: Iterable[Item], label: str, output: str) -> Iterator[Item]:
+    """Yield the items under a progress bar, unless the output itself goes to the terminal."""
     if output == "-" and sys.stdout.isatty():
         yield from items
         return
-    with progress_bar(things) as show:
+    with progress_bar(label) as update:
         for done, item in enumerate(items, 1):
-            show(done, None)
+            update(done, None)
             yield item
 
 
-def finish(counts: "LatticeCounts") -> None:
+def exit_if_any_failed(counts: "LatticeCounts") -> None:
+    """If any lattices or sentences failed, say how many and exit with status 1."""
     if counts.failed:
-        log.error(
-            "%d of %d %s failed",
-            counts.failed,
-            counts.lattices,
-            counts.things,
-        )
+        log.error("%d of %d %s failed", counts.failed, counts.lattices, counts.things)
         raise typer.Exit(1)

@@ -1,128 +1,238 @@
-"""Commands that write words from a source alone."""
+"""Commands that decode source text or audio by beam search, with no lattice."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 import fstlm
 from fstlm.cli import options
-from fstlm.cli.console import counted
-from fstlm.cli.reporting import reporting
+from fstlm.cli.console import Item, with_progress
+from fstlm.cli.help_layout import Section
+from fstlm.cli.model_options import open_models, require_model_for
+from fstlm.cli.reporting import write_report_after
+from fstlm.cli.weight_options import named_weights, shorthand_weights
 from fstlm.errors import InputError
 from fstlm.files import read_lines
-from fstlm.search.defaults import COVERAGE_THRESHOLD, WIDTH
+from fstlm.search.defaults import COVERAGE_THRESHOLD, FUSION_WEIGHT, WIDTH
 
 if TYPE_CHECKING:
     from fstlm.pipeline.decoder import Decoder, Source
 
 
 @dataclass(frozen=True)
-class Listening:
-    """What keeps a speech model's beam from overconfidence and from ending early."""
+class SpeechOptions:
+    """Settings that keep a speech model's beam search from overconfidence and from ending early."""
 
-    temperature: Annotated[float, Option(metavar="X", help="Divides the model's logits.")] = 1.0
+    temperature: Annotated[
+        float,
+        Section.SPEECH_SEARCH.option(
+            metavar="X", help="The softmax temperature. Above 1, the beam is more varied."
+        ),
+    ] = 1.0
     end_margin: Annotated[
-        float, Option(metavar="X", help="End only within X of the likeliest unit's cost.")
+        float,
+        Section.SPEECH_SEARCH.option(
+            metavar="X",
+            help="Let a sentence end only if that costs at most X more than the likeliest unit.",
+        ),
     ] = math.inf
     coverage_threshold: Annotated[
-        float, Option(metavar="X", help="The attention beyond which a place is covered.")
+        float,
+        Section.SPEECH_SEARCH.option(
+            metavar="X",
+            help="The total attention above which an encoder frame counts in the coverage score.",
+        ),
     ] = COVERAGE_THRESHOLD
-    ctc: Annotated[bool, Option("--ctc/--no-ctc", help="Add the model's CTC score.")] = True
+    ctc: Annotated[
+        bool,
+        Section.SPEECH_SEARCH.option(
+            "--ctc/--no-ctc",
+            help="Whether to add the model's CTC prefix score to its attention decoder's.",
+            show_default="--ctc",
+        ),
+    ] = True
 
 
 @dataclass(frozen=True)
-class Decoding:
-    """Models, their weights, and the beam."""
+class DecoderOptions:
+    """The models, their weights and the beam search's settings."""
 
-    model: options.Models
+    model: Annotated[
+        list[str],
+        Section.MODELS.option(
+            "--model",
+            metavar="[NAME=]MODEL",
+            help="The model's folder, from `fstlm train`. Repeat it to add an LSTM or ARPA "
+            "language model by shallow fusion. NAME names a model's score.",
+        ),
+    ]
     weights: options.WeightsFile = None
     weight: options.Weight = None
-    lm_weight: options.LmWeight = None
-    word_penalty: options.WordPenalty = None
-    beam: Annotated[int, Option(metavar="N", help="How many hypotheses a sentence has.")] = WIDTH
-    max_length: Annotated[int | None, Option(metavar="N", help="The most units in an answer.")] = (
-        None
-    )
+    lm_weight: Annotated[
+        float | None,
+        Section.WEIGHTS.option(
+            metavar="X", help="The language model's weight.", show_default=f"{FUSION_WEIGHT:g}"
+        ),
+    ] = None
+    word_penalty: Annotated[
+        float | None,
+        Section.WEIGHTS.option(
+            metavar="X",
+            help="The cost added for each word. A negative one favours longer hypotheses.",
+            show_default="0",
+        ),
+    ] = None
+    beam: Annotated[
+        int,
+        Section.SEARCH.option(metavar="N", help="The beam size: hypotheses kept per sentence."),
+    ] = WIDTH
+    max_length: Annotated[
+        int | None,
+        Section.SEARCH.option(
+            metavar="N",
+            help="The maximum length of a hypothesis, in subword units.",
+            show_default="set from the input's length",
+        ),
+    ] = None
 
-    def decoder(self, reads: str, giver: str, listening: Listening) -> "Decoder":
+    def make_decoder(self, input_name: str, needed_by: str, speech: SpeechOptions) -> "Decoder":
+        """Open the models, and return a Decoder with these options.
+
+        Args:
+            input_name: what is decoded, `text` or `audio`.
+            needed_by: the option or command to name in the error if no model reads that.
+            speech: the further settings of a speech model.
+        """
         from fstlm.parallel.threads import limit_tensorflow_threads
 
         limit_tensorflow_threads()
-        weights = options.given_weights(self.weights, self.weight)
-        scorers = options.named_scorers(self.model)
-        options.check_sources(scorers, reads, giver)
+        weights = named_weights(self.weights, self.weight)
+        scorers = open_models(self.model)
+        require_model_for(scorers, input_name, needed_by)
         if self.lm_weight is not None and all(scorer.reads for scorer in scorers.values()):
             raise InputError("--lm-weight is for a language model, and none is given")
-        weights |= options.flag_weights(scorers, self.lm_weight, self.word_penalty)
+        weights |= shorthand_weights(scorers, self.lm_weight, self.word_penalty)
         return fstlm.Decoder(
-            scorers, weights, beam=self.beam, max_length=self.max_length, **asdict(listening)
+            scorers, weights, beam=self.beam, max_length=self.max_length, **asdict(speech)
         )
 
 
 @dataclass(frozen=True)
-class Answers:
-    """What to write."""
+class DecoderOutput:
+    """What `translate` and `transcribe` write, and where."""
 
+    output: options.Output = "-"
+    output_format: Annotated[
+        str | None,
+        Section.OUTPUT.option(
+            metavar="NAME",
+            help=f"The hypotheses' format: {options.HYPOTHESIS_FORMATS}.",
+            show_default="text; nbest with --top",
+        ),
+    ] = None
     top: options.Top = None
     to: Annotated[
-        str | None, Option(metavar="FORMAT", help="Write lattices of the beam's last strings.")
+        str | None,
+        Section.OUTPUT.option(
+            metavar="FORMAT",
+            help=f"Write each final beam as a lattice instead: {options.LATTICE_FORMATS}.",
+        ),
     ] = None
     attention: Annotated[
-        str | None, Option(metavar="PICTURE.png", help="Draw the first answer's attention.")
+        str | None,
+        Section.OUTPUT.option(
+            metavar="PICTURE.png", help="Draw the first sentence's attention, as PNG, SVG or PDF."
+        ),
     ] = None
     report: options.Report = None
-    output_format: options.OutputFormat = None
-    output: options.Output = "-"
 
     def __post_init__(self) -> None:
         if self.to and (self.top or self.output_format):
             raise InputError("--to writes lattices, so it cannot go with --top or --output-format")
 
     def write(self, decoder: "Decoder", sources: Iterable["Source"]) -> None:
+        """Decode the sources, and write the hypotheses or lattices and any picture and report."""
         from fstlm.formats.hypotheses import write_results
         from fstlm.reports.attention import draw_decoding
 
-        remaining, output, top = iter(sources), self.output, self.top
-        first = list(islice(remaining, 1))
-        if self.attention and first:
-            draw_decoding(decoder, first[0], self.attention)
-        sources = chain(first, remaining)
-        with reporting(decoder, self.report):
+        first, sources = _peek(sources)
+        if self.attention and first is not None:
+            draw_decoding(decoder, first, self.attention)
+        with write_report_after(decoder, self.report):
             if self.to:
-                lattices = counted(decoder.decode_lattices(sources), "sentences", output)
-                fstlm.write_lattices(lattices, output, self.to)
+                lattices = decoder.decode_lattices(sources)
+                lattices = with_progress(lattices, "sentences", self.output)
+                fstlm.write_lattices(lattices, self.output, self.to)
             else:
-                results = decoder.decode(sources, 1 if top is None else top)
-                format = self.output_format or ("nbest" if top else "text")
-                write_results(counted(results, "sentences", output), output, format)
+                results = decoder.decode(sources, 1 if self.top is None else self.top)
+                results = with_progress(results, "sentences", self.output)
+                format = self.output_format or ("nbest" if self.top else "text")
+                write_results(results, self.output, format)
+
+
+def _peek(items: Iterable[Item]) -> tuple[Item | None, Iterator[Item]]:
+    """Return the first item, or None if there is none, and an iterator over all the items."""
+    remaining = iter(items)
+    head = list(islice(remaining, 1))
+    return head[0] if head else None, chain(head, remaining)
 
 
 def translate(
-    source: Annotated[str, Argument(metavar="SOURCE", help="One tokenised sentence a line.")],
-    decoding: Decoding,
-    answers: Answers,
+    source: Annotated[
+        str,
+        Argument(metavar="SOURCE", help="The text to translate: one tokenised sentence a line."),
+    ],
+    decoding: DecoderOptions,
+    outputs: DecoderOutput,
 ) -> None:
-    """Translate text by a beam search, with any further models fused in."""
+    """Translate text with an NMT model and any LMs.
+
+    Runs a beam search with a model from `fstlm train --source`. With a language model beside it,
+    their scores are called tm and nlm.
+
+    Examples:
+        fstlm translate test.en --model nmt -o test.de
+
+        # Shallow fusion with a language model
+        fstlm translate test.en --model nmt --model lm --lm-weight 0.1 -o test.de
+    """
     from fstlm.pipeline.decoder import as_sources
 
-    lines = read_lines(source)
-    sources = as_sources(chain(list(islice(lines, 1)), lines))  # a wrong path is found at once
-    answers.write(decoding.decoder("text", "translate", Listening()), sources)
+    _, lines = _peek(read_lines(source))  # so that a bad path fails before the models load
+    decoder = decoding.make_decoder("text", "translate", SpeechOptions())
+    outputs.write(decoder, as_sources(lines))
 
 
 def transcribe(
-    audio: Annotated[str, Argument(metavar="WAV.scp", help="A key and a WAV or FLAC file a line.")],
-    decoding: Decoding,
-    listening: Listening,
-    answers: Answers,
+    audio: Annotated[
+        str,
+        Argument(
+            metavar="WAV.scp",
+            help="A list with an utterance id and a WAV or FLAC file a line, or one such file.",
+        ),
+    ],
+    decoding: DecoderOptions,
+    speech: SpeechOptions,
+    outputs: DecoderOutput,
 ) -> None:
-    """Transcribe recordings by a beam search, with any further models fused in."""
+    """Transcribe audio with an ASR model and any LMs.
+
+    Runs a beam search with a model from `fstlm train --audio`. With a language model beside it,
+    their scores are called am and nlm. The other scores are ctc, coverage and words.
+
+    Examples:
+        fstlm transcribe wav.scp --model am --output-format kaldi -o test.txt
+
+        # Shallow fusion with a word n-gram
+        fstlm transcribe wav.scp --model am --model lm.arpa --weights weights.json
+    """
     from fstlm.formats.audio import read_recordings
     from fstlm.pipeline.decoder import as_sources
 
-    sources = as_sources(read_recordings(audio))
-    answers.write(decoding.decoder("audio", "transcribe", listening), sources)
+    recordings = read_recordings(audio)
+    decoder = decoding.make_decoder("audio", "transcribe", speech)
+    outputs.write(decoder, as_sources(recordings))

@@ -1,79 +1,133 @@
-"""Commands that make and use encodings, mapping transducers and subword lattices."""
+"""Commands that make and use subword encodings, mapping transducers and subword lattices."""
 
 from functools import cache, partial
-from itertools import chain
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 import fstlm
 from fstlm.cli import options
-from fstlm.cli.console import finish, log
-from fstlm.cli.parallel_options import ShardOption, Spread, read_shard
+from fstlm.cli.console import exit_if_any_failed, log
+from fstlm.cli.help_layout import Section
+from fstlm.cli.lattice_options import LatticeInput
+from fstlm.cli.parallel_options import ParallelOptions, ShardOption, read_shard
 from fstlm.errors import InputError
+from fstlm.files import writing
 
 EncodingArgument = Annotated[
-    str, Argument(metavar="ENCODING", help="An encoding or a model's folder.")
+    str, Argument(metavar="ENCODING", help="A folder from `fstlm learn`, or a model's folder.")
 ]
 
 
 def learn(
     texts: options.Texts,
-    output: options.Output,
+    output: Annotated[
+        str,
+        Section.OUTPUT.option(
+            "-o", "--output", metavar="ENCODING", help="The folder to save the encoding in."
+        ),
+    ],
     encoding: Annotated[
         str,
-        Option(
+        Section.ENCODING.option(
             metavar="KIND",
-            help="bpe, bpe-poisson, bpe-geometric, bpe-unk, char, unk, huffman, "
-            "huffman-repeat-all, huffman-no-repeats, top-down, bottom-up, phonemes, table, "
-            "transducer, or another tool's file.",
+            help="Subwords: bpe, bpe-poisson, bpe-geometric, bpe-unk or char. Whole words: unk. "
+            "Word codes: huffman, huffman-repeat-all, huffman-no-repeats, top-down or bottom-up. "
+            "From a file of yours: phonemes, table or transducer. Or the path of a subword-nmt, "
+            "fastBPE or SentencePiece file.",
         ),
     ] = "bpe",
     size: Annotated[
-        int | None, Option(metavar="N", help="How many merges, pseudo-words or words to learn.")
+        int | None,
+        Section.ENCODING.option(
+            metavar="N",
+            help="The number of BPE merges, of words for unk, or of pseudo-words for word codes.",
+            show_default="4000 merges, 10000 words, 500 pseudo-words",
+        ),
     ] = None,
     keep: Annotated[
-        int | None, Option(metavar="N", help="How many frequent words to treat apart.")
+        int | None,
+        Section.ENCODING.option(
+            metavar="N",
+            help="Keep the N most frequent words whole. bpe-unk spells these, and makes all other "
+            "words <unk>.",
+            show_default="0 for BPE; 10000 for bpe-unk and word codes",
+        ),
     ] = None,
-    normalise: Annotated[str, Option(metavar="NAME", help="none, fold or thesis.")] = "fold",
+    normalise: Annotated[
+        str,
+        Section.ENCODING.option(
+            metavar="NAME",
+            help="How to normalise words for the model: none; fold, which folds case and makes "
+            "each digit 0; or thesis, which also transliterates to ASCII and splits off "
+            "punctuation.",
+        ),
+    ] = "fold",
     using: Annotated[
-        str | None, Option(metavar="FILE", help="The lexicon, table, transducer, vectors or model.")
+        str | None,
+        Section.ENCODING.option(
+            metavar="FILE",
+            help="The lexicon for phonemes, the table or FST for table and transducer, or the word "
+            "vectors or model for top-down and bottom-up.",
+        ),
     ] = None,
 ) -> None:
-    """Learn an encoding from text."""
+    """Learn a subword encoding, such as BPE, from text.
+
+    An encoding spells any word in a fixed set of units. `fstlm train` needs one.
+
+    Examples:
+        fstlm learn train.txt --size 300 -o bpe
+        fstlm learn train.txt --encoding char --normalise none -o characters
+    """
     learned = fstlm.learn(texts, encoding, size=size, keep=keep, normalise=normalise, using=using)
     learned.save(output)
     log.info(
         "%s: %d units; the text takes %.3f a word, and %.2f%% of its words are unknown",
-        *(output, len(learned.units), learned.fit.units_per_word, 100 * learned.fit.unknown_rate),
+        output,
+        len(learned.units),
+        learned.fit.units_per_word,
+        100 * learned.fit.unknown_rate,
     )
 
 
 def encode(
     texts: options.Texts, encoding: options.EncodingFolder, output: options.Output = "-"
 ) -> None:
-    """Write text as units, a line for each line, to estimate an n-gram model over them."""
+    """Split text into an encoding's subword units.
+
+    Writes a line for each input line, from which another tool can estimate a subword n-gram model.
+
+    Examples:
+        fstlm encode train.txt --encoding model -o train.units
+    """
     from fstlm.encoding.text import read_sentences
-    from fstlm.files import writing
 
     loaded = fstlm.Encoding.load(encoding)
-    segment = cache(lambda word: loaded.segment([word]))
+    units_of = cache(lambda word: loaded.segment([word]))
     with writing(output) as file:
         for words in read_sentences(texts):
-            file.write((" ".join(chain.from_iterable(map(segment, words))) + "\n").encode())
+            units = [unit for word in words for unit in units_of(word)]
+            file.write((" ".join(units) + "\n").encode())
 
 
 def export(encoding: EncodingArgument, output: options.Output = "-") -> None:
-    """Write a BPE encoding's merges as codes for subword-nmt."""
+    """Write a BPE encoding's merges as subword-nmt codes.
+
+    Examples:
+        fstlm export model -o codes.txt
+    """
     from fstlm.encoding.bpe import Merges
     from fstlm.encoding.external import as_codes
-    from fstlm.files import writing
 
     loaded = fstlm.Encoding.load(encoding)
     if not isinstance(loaded.speller, Merges):
         raise InputError(f"{encoding}: is of the kind {loaded.kind}, and only bpe can be exported")
     if loaded.speller.whole:
-        raise InputError(f"{encoding}: keeps words whole, which codes cannot say")
+        raise InputError(
+            f"{encoding}: keeps words whole, which subword-nmt's codes cannot express; "
+            "learn it without --keep"
+        )
     if loaded.normaliser.name != "none":
         log.warning("these codes are for text that is normalised by %s", loaded.normaliser.name)
     with writing(output) as file:
@@ -82,12 +136,24 @@ def export(encoding: EncodingArgument, output: options.Output = "-") -> None:
 
 def compile_encoding(
     encoding: EncodingArgument,
-    symbols: Annotated[str, Option(metavar="SYMS", help="The words to cover.")],
-    output: options.Output,
+    symbols: Annotated[
+        str,
+        Section.INPUT.option(metavar="SYMS", help="The symbol table of the words to cover."),
+    ],
+    output: Annotated[
+        str,
+        Section.OUTPUT.option("-o", "--output", metavar="M.fst", help="The OpenFst file to write."),
+    ],
 ) -> None:
-    """Compile an encoding into a transducer from words to units."""
+    """Compile an encoding into a word-to-subword FST.
+
+    This mapping transducer is for `fstlm compose` and for OpenFst's own tools. `fstlm rescore` does
+    not need it.
+
+    Examples:
+        fstlm compile bpe --symbols words.txt -o M.fst
+    """
     from fstlm.encoding.transducer import compile_transducer
-    from fstlm.files import writing
     from fstlm.formats.symbol_tables import read_symbols
 
     transducer = compile_transducer(fstlm.Encoding.load(encoding), read_symbols(symbols))
@@ -96,28 +162,43 @@ def compile_encoding(
 
 
 def compose(
-    given: options.Input,
+    inputs: LatticeInput,
     encoding: options.EncodingFolder,
-    output: options.Output,
-    spread: Spread,
+    output: Annotated[
+        str,
+        Section.OUTPUT.option(
+            "-o", "--output", metavar="SUBWORD.far", help="The OpenFst archive to write."
+        ),
+    ],
+    parallel: ParallelOptions,
     shard: ShardOption = None,
     transducer: Annotated[
-        str | None, Option(metavar="M.fst", help="From `compile`; by default one is made.")
+        str | None,
+        Section.ENCODING.option(
+            metavar="M.fst",
+            help="The mapping transducer, from `fstlm compile`.",
+            show_default="built as needed",
+        ),
     ] = None,
 ) -> None:
-    """Compose word lattices with an encoding, into subword lattices."""
+    """Turn word lattices into subword lattices.
+
+    Composes each lattice with the encoding's mapping transducer. The result has words on its input
+    side and units on its output side. `fstlm rescore` reads either kind of lattice.
+
+    Examples:
+        fstlm compose lattices.far --encoding model -o subword.far
+    """
     from fstlm.pipeline.compose import open_transducer, subword_lattices
     from fstlm.pipeline.streams import LatticeCounts
 
-    mapping = open_transducer(fstlm.Encoding.load(encoding), transducer, given.table)
-    work = partial(
-        subword_lattices, transducer=mapping, jobs=spread.jobs, scheduler=spread.scheduler
+    mapping = open_transducer(fstlm.Encoding.load(encoding), transducer, inputs.symbol_table)
+    compose_all = partial(
+        subword_lattices, transducer=mapping, jobs=parallel.jobs, scheduler=parallel.scheduler
     )
-    (_, lattices), counts = (
-        read_shard(given, shard, options.Input.weighed, False),
-        LatticeCounts(),
-    )
-    with spread.journal(output, given, encoding=encoding, shard=shard) as journal:
-        composed = journal.through(lattices, work) if journal else work(lattices)
-        given.write(map(counts.count, composed), output, "far")
-    finish(counts)
+    _, lattices = read_shard(inputs, shard, LatticeInput.read_weighted, needs_positions=False)
+    counts = LatticeCounts()
+    with parallel.journal(output, inputs, encoding=encoding, shard=shard) as journal:
+        composed = journal.through(lattices, compose_all) if journal else compose_all(lattices)
+        inputs.write(map(counts.count, composed), output, "far")
+    exit_if_any_failed(counts)

@@ -4,135 +4,259 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 import fstlm
 from fstlm.cli import options
-from fstlm.cli.console import counted, finish, log
-from fstlm.cli.options import Input, Output, OutputFormat
+from fstlm.cli.console import exit_if_any_failed, log, with_progress
+from fstlm.cli.help_layout import Section
+from fstlm.cli.lattice_options import LatticeInput
+from fstlm.cli.model_options import split_name
 from fstlm.files import writing
 
+OutputFormat = Annotated[
+    str,
+    Section.OUTPUT.option(
+        metavar="NAME", help=f"The hypotheses' format: {options.HYPOTHESIS_FORMATS}."
+    ),
+]
+LatticeFormat = Annotated[
+    str,
+    Section.OUTPUT.option(
+        metavar="FORMAT", help=f"The lattice format to write: {options.LATTICE_FORMATS}."
+    ),
+]
+LatticeOutput = Annotated[
+    str,
+    Section.OUTPUT.option(
+        "-o",
+        "--output",
+        metavar="OUT",
+        help="The file to write, or - for stdout. For fst, text and slf, a name with no extension "
+        "is a folder with a file for each lattice.",
+    ),
+]
 
-def best(given: Input, output_format: OutputFormat = "text", output: Output = "-") -> None:
-    """Write each lattice's best words by its own costs."""
-    nbest(given, 1, output_format, output)
+
+def best(
+    inputs: LatticeInput, output: options.Output = "-", output_format: OutputFormat = "text"
+) -> None:
+    r"""Write each lattice's best path by its own costs.
+
+    Examples:
+        fstlm best lattices.far -o first-pass.txt
+
+        # Kaldi lattices, at an acoustic scale of 0.1
+        fstlm best lat.1.gz --symbols words.txt --weight acoustic=0.1 \
+            --output-format kaldi
+    """
+    nbest(inputs, 1, output, output_format)
 
 
 def nbest(
-    given: Input,
-    n: Annotated[int, Option("-n", metavar="N", min=1, help="How many distinct strings.")],
+    inputs: LatticeInput,
+    n: Annotated[
+        int,
+        Section.OUTPUT.option(
+            "-n", metavar="N", min=1, help="The number of hypotheses for each lattice."
+        ),
+    ],
+    output: options.Output = "-",
     output_format: OutputFormat = "nbest",
-    output: Output = "-",
 ) -> None:
-    """Write each lattice's N best strings, as a Moses n-best list."""
+    """Write each lattice's N best distinct hypotheses.
+
+    Examples:
+        fstlm nbest lattices.far -n 100 -o first-pass.nbest
+        fstlm nbest lattices.far -n 5 --output-format jsonl
+    """
     from fstlm.formats.hypotheses import write_results
     from fstlm.pipeline.first_pass import best_results
     from fstlm.pipeline.streams import LatticeCounts
 
     counts = LatticeCounts()
-    results = best_results(given.weighed(), n, counts)
-    write_results(counted(results, "lattices", output), output, str(output_format))
-    finish(counts)
+    results = best_results(inputs.read_weighted(), n, counts)
+    write_results(with_progress(results, "lattices", output), output, output_format)
+    exit_if_any_failed(counts)
 
 
-def convert(given: Input, to: options.To, output: Output) -> None:
-    """Write lattices in another format."""
+def convert(inputs: LatticeInput, to: LatticeFormat, output: LatticeOutput) -> None:
+    r"""Convert lattices to another format.
+
+    A format that has one weight on an arc gets the weighted sum of the arc's scores.
+
+    Examples:
+        fstlm convert lattices.far --to slf -o slf-folder
+
+        # From Kaldi to OpenFst, at an acoustic scale of 0.1
+        fstlm convert lat.1.gz --symbols words.txt --weight acoustic=0.1 \
+            --to far -o lat.1.far
+    """
     from fstlm.pipeline.streams import LatticeCounts
 
     counts = LatticeCounts()
-    given.write(map(counts.count, given.weighed()), output, to)
-    finish(counts)
+    inputs.write(map(counts.count, inputs.read_weighted()), output, to)
+    exit_if_any_failed(counts)
 
 
 def prune(
-    given: Input,
-    beam: Annotated[float, Option(metavar="X", help="Keep the paths within X of the best.")],
-    output: Output,
-    to: options.To = "far",
+    inputs: LatticeInput,
+    beam: Annotated[
+        float,
+        Section.OUTPUT.option(
+            metavar="X", help="Keep the arcs of paths that cost at most X more than the best."
+        ),
+    ],
+    output: LatticeOutput,
+    to: LatticeFormat = "far",
 ) -> None:
-    """Write lattices without their dearer paths."""
+    """Prune lattices: keep paths within a beam of the best.
+
+    Examples:
+        fstlm prune lattices.far --beam 4 -o pruned.far
+    """
     from fstlm.lattice.prune import check_beam
     from fstlm.pipeline.streams import LatticeCounts, transform
 
     check_beam(beam, "--beam")
     counts = LatticeCounts()
-    given.write(
-        transform(given.weighed(), partial(fstlm.Lattice.prune, beam=beam), counts),
-        output,
-        to,
-    )
-    finish(counts)
+    pruned = transform(inputs.read_weighted(), partial(fstlm.Lattice.prune, beam=beam), counts)
+    inputs.write(pruned, output, to)
+    exit_if_any_failed(counts)
 
 
-def posteriors(given: Input, output: Output = "-") -> None:
-    """Write each word arc's key, states, word, posterior and times."""
+def posteriors(inputs: LatticeInput, output: options.Output = "-") -> None:
+    """Write the posterior probability of each word arc.
+
+    The tab-separated columns are the utterance id, the source and target states, the word, the
+    posterior, and the start and end times if the lattice has them. The weights set how sharp the
+    posteriors are.
+
+    Examples:
+        fstlm posteriors lattices.far --weight lattice=0.5 -o posteriors.tsv
+    """
     from fstlm.pipeline.first_pass import posterior_lines
     from fstlm.pipeline.streams import LatticeCounts
 
     counts = LatticeCounts()
     with writing(output) as file:
-        file.writelines(posterior_lines(counted(given.weighed(), "lattices", output), counts))
-    finish(counts)
+        lattices = with_progress(inputs.read_weighted(), "lattices", output)
+        file.writelines(posterior_lines(lattices, counts))
+    exit_if_any_failed(counts)
 
 
 def oracle(
-    given: Input,
-    references: Annotated[str, Option(metavar="TEXT", help="Plain, keyed or trn.")],
+    inputs: LatticeInput,
+    references: Annotated[
+        str,
+        Section.EVALUATION.option(metavar="TEXT", help=f"The references: {options.TEXT_LAYOUTS}."),
+    ],
     lowercase: options.Lowercase = False,
     keyed: options.Keyed = None,
+    output: options.Output = "-",
     output_format: OutputFormat = "text",
-    output: Output = "-",
 ) -> None:
-    """Write the paths nearest to the references, and their WER on standard error."""
+    """Write each lattice's path with the fewest word errors.
+
+    Prints the oracle WER, the lowest that any rescoring could reach, on stderr.
+
+    Examples:
+        fstlm oracle lattices.far --references references.txt -o oracle.txt
+    """
     from fstlm.formats.hypotheses import write_results
     from fstlm.pipeline.first_pass import oracle_results
     from fstlm.pipeline.streams import LatticeCounts
 
     counts = LatticeCounts()
-    results, wer = oracle_results(given.weighed(), references, lowercase, keyed, counts)
-    write_results(results, output, str(output_format))
+    results, wer = oracle_results(inputs.read_weighted(), references, lowercase, keyed, counts)
+    write_results(results, output, output_format)
     log.info("oracle %s", wer)
-    finish(counts)
+    exit_if_any_failed(counts)
 
 
 def draw(
-    given: Input,
+    inputs: LatticeInput,
     output: Annotated[
-        str, Option("-o", "--output", metavar="PICTURE", help=".svg, .png, .pdf or .dot.")
+        str,
+        Section.OUTPUT.option(
+            "-o",
+            "--output",
+            metavar="PICTURE",
+            help="The picture to write: a .svg, .png, .pdf or .dot file.",
+        ),
     ],
     key: options.Key = None,
-    arcs: Annotated[int, Option(metavar="N", min=1, help="Prune to so many arcs.")] = 40,
+    arcs: Annotated[
+        int,
+        Section.OUTPUT.option(
+            metavar="N", min=1, help="Draw only the best paths that fit in N arcs."
+        ),
+    ] = 40,
 ) -> None:
-    """Draw a lattice or transducer, with its best path marked."""
+    """Draw a lattice or FST, with its best path marked.
+
+    Examples:
+        fstlm draw lattices.far --key cen4-miry-b -o cen4-miry-b.svg
+    """
     from fstlm.pipeline.streams import find
 
-    fstlm.draw(find(given.weighed(), key), output, arcs=arcs)
+    lattice = find(inputs.read_weighted(), key)
+    fstlm.draw(lattice, output, arcs=arcs)
 
 
 def info(
-    given: Input,
+    inputs: LatticeInput,
     model: Annotated[
-        str | None, Option("--model", metavar="MODEL", help="Say how well it spells the words.")
+        str | None,
+        Section.ENCODING.option(
+            "--model",
+            metavar="MODEL",
+            help="Add this model's OOV rate and units per word on the lattices.",
+        ),
     ] = None,
     text: Annotated[
-        str | None, Option("--text", metavar="TEXT", help="Say what an encoding makes of it.")
+        str | None,
+        Section.ENCODING.option(
+            "--text",
+            metavar="TEXT",
+            help="Add how well the encoding or model covers this text, and in how many units.",
+        ),
     ] = None,
 ) -> None:
-    """Describe lattices, or the folder of an encoding or a model."""
-    from fstlm.pipeline.streams import LatticeCounts
-    from fstlm.reports import info as describing
+    """Describe lattices, an encoding or a model.
 
-    counts, (first, *others) = LatticeCounts(), given.lattices
-    encoding = describing.encoding_of(*options.named_models([model]).values()) if model else None
-    if not others and Path(first, "model.json").is_file():
-        facts = describing.describe_model(fstlm.Model.load(first))
-    elif not others and Path(first, "encoding.json").is_file():
-        facts = describing.describe_encoding(fstlm.Encoding.load(first))
+    For lattices, prints their sizes and the names and weights of their scores. In place of
+    LATTICES, give a folder from `fstlm learn` or `fstlm train` to describe that.
+
+    Examples:
+        fstlm info lattices.far --model model
+        fstlm info model --text references.txt
+    """
+    from fstlm.pipeline.streams import LatticeCounts
+    from fstlm.reports.info import (
+        describe_encoding,
+        describe_lattices,
+        describe_model,
+        describe_text,
+        encoding_of,
+    )
+
+    counts = LatticeCounts()
+    encoding = None
+    if model:
+        _, model_path = split_name(model)
+        encoding = encoding_of(model_path)
+
+    first_path, *other_paths = inputs.lattices
+    if not other_paths and Path(first_path, "model.json").is_file():
+        facts = describe_model(fstlm.Model.load(first_path))
+    elif not other_paths and Path(first_path, "encoding.json").is_file():
+        facts = describe_encoding(fstlm.Encoding.load(first_path))
     else:
-        facts = describing.describe_lattices(map(counts.count, given.weighed()), encoding)
+        facts = describe_lattices(map(counts.count, inputs.read_weighted()), encoding)
     if text:
-        facts |= describing.describe_text(text, encoding or fstlm.Encoding.load(first))
-    width = max(map(len, facts)) + 2
+        facts |= describe_text(text, encoding or fstlm.Encoding.load(first_path))
+
+    name_width = max(map(len, facts)) + 2
+    lines = [f"{name:{name_width}}{fact}\n" for name, fact in facts.items()]
     with writing("-") as file:
-        file.write("".join(f"{name:{width}}{fact}\n" for name, fact in facts.items()).encode())
-    finish(counts)
+        file.write("".join(lines).encode())
+    exit_if_any_failed(counts)

@@ -8,9 +8,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
-from fstlm.cli.options import Input
+from fstlm.cli.help_layout import Section
+from fstlm.cli.lattice_options import LatticeInput
 from fstlm.files import is_device
 
 if TYPE_CHECKING:
@@ -18,33 +17,67 @@ if TYPE_CHECKING:
     from fstlm.pipeline.journal import Journal
 
 ShardOption = Annotated[
-    str | None, Option("--shard", metavar="I/N", help="Take the Ith of N parts, counting from 1.")
+    str | None,
+    Section.LARGE_RUNS.option(
+        "--shard",
+        metavar="I/N",
+        help="Process only part I of N, counting from 1, as one task of an array job.",
+    ),
 ]
 
-# The options that name files, and what a folder among them holds that bears on a run.
-FILES = "lattices symbols weights model source audio context references encoding"
-STORED = "*.json", "*.tsv", "units.txt", "*.npz", "*.safetensors", "*.bin"
-OF_NO_BEARING = "memory", "weights.json"
+# A run resumes only if its options, and the files that they name, are unchanged.
+FILE_OPTIONS = (
+    "lattices",
+    "symbols",
+    "weights",
+    "model",
+    "source",
+    "audio",
+    "context",
+    "references",
+    "encoding",
+)
+MODEL_FILE_PATTERNS = ("*.json", "*.tsv", "units.txt", "*.npz", "*.safetensors", "*.bin")
+# These do not affect the output. A model's own weights.json is read only if --weights names it.
+IGNORED_OPTION = "memory"
+IGNORED_MODEL_FILE = "weights.json"
 
 
 @dataclass(frozen=True)
-class Spread:
-    """Who does the work, and whether some is done already."""
+class ParallelOptions:
+    """Where the work is done, and whether an interrupted run is resumed."""
 
     jobs: Annotated[
-        int | None, Option(metavar="N", help="Work in N processes, of one thread each.")
+        int | None,
+        Section.LARGE_RUNS.option(
+            metavar="N",
+            help="Use N worker processes, of one thread each.",
+            show_default="no workers",
+        ),
     ] = None
     scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Work on a Dask scheduler's workers.")
+        str | None,
+        Section.LARGE_RUNS.option(
+            metavar="ADDRESS", help="Use the workers of the Dask scheduler at this address."
+        ),
     ] = None
     resume: Annotated[
-        bool, Option("--resume", help="Go on from where the same command was stopped.")
+        bool,
+        Section.LARGE_RUNS.option(
+            "--resume", help="Continue an interrupted run of the same command. Needs -o."
+        ),
     ] = False
 
     def journal(
         self, output: str, *groups: Any, **options: object
     ) -> AbstractContextManager["Journal | None"]:
-        """For a run whose output depends on these groups of options, and these single ones."""
+        """Open the journal that lets a run resume.
+
+        Args:
+            output: the file that the run writes.
+            groups: the option groups that the output depends on.
+            options: the single options that it depends on, by name.
+        """
         from fstlm.pipeline.journal import open_journal
 
         for group in groups:
@@ -53,66 +86,100 @@ class Spread:
 
 
 def read_shard(
-    given: Input, text: str | None, read: Callable[[Input], Iterator["Lattice"]], by_place: bool
+    inputs: LatticeInput,
+    shard_option: str | None,
+    read: Callable[[LatticeInput], Iterator["Lattice"]],
+    *,
+    needs_positions: bool,
 ) -> tuple[int, Iterator["Lattice"]]:
-    """How many lattices come before a shard, and its own. It reads only its own files if it can.
+    """Read one shard's lattices, from only its own share of the files where that is possible.
 
     Args:
-        by_place: whether anything depends on a lattice's place among all of them.
+        inputs: the lattices of all shards.
+        shard_option: `I/N`, or None for all the lattices.
+        read: reads the lattices of an input.
+        needs_positions: whether anything depends on a lattice's position among all of them.
+
+    Returns:
+        The number of lattices before the shard, or 0 if they were not read; and its lattices.
     """
     from fstlm.parallel.shards import Shard
 
-    shard = Shard.parse(text)
+    shard = Shard.parse(shard_option)
     if shard.among == 1:
-        return 0, read(given)
-    if len(given.lattices) >= shard.among and not by_place:
-        return 0, read(replace(given, lattices=list(shard.of(given.lattices))))
-    paths = list(map(_path_in, given.lattices))
-    if any(str(path) == "-" or (is_device(path) and not path.is_dir()) for path in paths):
-        held = list(read(given))  # a pipe can be read only once
-        return shard.of_stream(lambda: held)
-    return shard.of_stream(lambda: read(given))
+        return 0, read(inputs)
+    if len(inputs.lattices) >= shard.among and not needs_positions:
+        shard_files = list(shard.of(inputs.lattices))
+        return 0, read(replace(inputs, lattices=shard_files))
+    if any(map(_is_pipe, inputs.lattices)):
+        lattices = list(read(inputs))  # a pipe can be read only once
+        return shard.of_stream(lambda: lattices)
+    return shard.of_stream(lambda: read(inputs))
+
+
+def _is_pipe(argument: str) -> bool:
+    path = _path_in(argument)
+    return str(path) == "-" or (is_device(path) and not path.is_dir())
 
 
 def _settings(options: Mapping[str, Any]) -> dict[str, Any]:
-    """By the name that the user knows each by, and with a digest of each file."""
+    """Return what a journal records of a run: each option's value and each input file's digest.
+
+    The keys are the names that a user knows them by, since an error shows the one that changed.
+    Both keys and values are a stored format, so a field of an option group must keep its name.
+    """
     from importlib.metadata import version
 
     settings: dict[str, Any] = {"fstlm's version": version("fstlm")}
     for name, value in options.items():
-        if name not in OF_NO_BEARING:
-            flag = "the list of lattices" if name == "lattices" else f"--{name.replace('_', '-')}"
-            settings[flag] = value
-        if name in FILES.split() and value:
-            for text in [value] if isinstance(value, str) else value:
-                settings |= {str(path): _digest(path) for path in _files(name, text)}
+        if name == "lattices":
+            settings["the list of lattices"] = value
+        elif name != IGNORED_OPTION:
+            settings["--" + name.replace("_", "-")] = value
+        if name in FILE_OPTIONS and value:
+            arguments = [value] if isinstance(value, str) else value
+            for argument in arguments:
+                for path in _files_named_by(name, argument):
+                    settings[str(path)] = _digest(path)
     return settings
 
 
-def _files(option: str, text: str) -> Iterator[Path]:
+def _files_named_by(option: str, argument: str) -> Iterator[Path]:
+    """Yield the regular files that an option's argument names, directly or as a folder."""
     from fstlm.formats.folders import lattice_files
 
-    places = [text, *re.split("[=,]|^hf:", text)] if option == "model" else [text]
-    for place in map(_path_in, filter(None, places)):
-        if not os.path.isdir(place):  # noqa: PTH112 - Path raises for a long name
-            yield from [place] * (os.path.isfile(place) and not is_device(place))  # noqa: PTH113
-        elif option == "lattices":
-            yield from lattice_files(place.iterdir())
-        else:
-            found = (path for pattern in STORED for path in place.rglob(pattern))
-            yield from (path for path in found if path.name not in OF_NO_BEARING)
+    candidates = [argument]
+    if option == "model":  # any part of NAME=hf:MODEL,encoding=ENCODING may be a path
+        candidates += re.split("[=,]|^hf:", argument)
+    for candidate in filter(None, candidates):
+        path = _path_in(candidate)
+        # Path's own tests raise an error for a name that is too long; those of os.path do not.
+        if os.path.isfile(path) and not is_device(path):  # noqa: PTH113
+            yield path
+        elif os.path.isdir(path):  # noqa: PTH112
+            yield from lattice_files(path.iterdir()) if option == "lattices" else _model_files(path)
 
 
-def _path_in(text: str) -> Path:
+def _model_files(folder: Path) -> Iterator[Path]:
+    for pattern in MODEL_FILE_PATTERNS:
+        for path in folder.rglob(pattern):
+            if path.name != IGNORED_MODEL_FILE:
+                yield path
+
+
+def _path_in(argument: str) -> Path:
+    """Return an argument's path, without any Kaldi prefix such as `ark:`."""
     from fstlm.formats.kaldi import split_specifier
 
-    return Path(split_specifier(text)[1])
+    _, path = split_specifier(argument)
+    return Path(path)
 
 
 def _digest(path: Path) -> str | None:
+    """Return a file's digest, or None if it is unreadable, which the run itself will report."""
     from fstlm.digests import file_digest
 
     try:
         return file_digest(path)
-    except OSError:  # which whatever reads it will report
+    except OSError:
         return None

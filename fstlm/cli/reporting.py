@@ -1,11 +1,11 @@
-"""The account that a command gives of its search."""
+"""What a command writes about its search: the JSON report, the summary and the HTML page."""
 
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from fstlm.cli.console import Item, finish, log
+from fstlm.cli.console import Item, exit_if_any_failed, log
 from fstlm.files import json_bytes, writing
 
 if TYPE_CHECKING:
@@ -15,42 +15,48 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def reporting(searcher: "Rescorer | Decoder", path: str | None) -> Iterator[None]:
-    """After the block's search: write its report, say it in brief, and set the exit status."""
-    with writing(path or os.devnull) as file:  # a wrong path is found before the search
+def write_report_after(searcher: "Rescorer | Decoder", path: str | None) -> Iterator[None]:
+    """After the block's search, write any --report, log a summary and set the exit status."""
+    with writing(path or os.devnull) as file:  # opened first, so that a bad path fails at once
         yield
-        file.write(json_bytes(searcher.report.summary() | {"weights": searcher.weights}))
+        report = searcher.report.summary() | {"weights": searcher.weights}
+        file.write(json_bytes(report))
     for line in searcher.report.lines():
         log.info("%s", line)
-    finish(searcher.report)
+    exit_if_any_failed(searcher.report)
 
 
-class Witness:
-    """Keeps a run's lattices and answers as they go by, if a page is to be made of them."""
+class PageRecorder:
+    """Keeps a run's lattices and answers as they stream past, if a page is to be made of them."""
 
-    def __init__(self, keeps: bool) -> None:
-        self._keeps, self.lattices, self.answers = keeps, list[Any](), list[Any]()
+    def __init__(self, enabled: bool) -> None:
+        self._enabled = enabled
+        self.lattices: list[Any] = []
+        self.answers: list[Any] = []
 
-    def asked(self, lattices: Iterable[Item]) -> Iterator[Item]:
-        return self._passing(lattices, self.lattices)
+    def record_lattices(self, lattices: Iterable[Item]) -> Iterator[Item]:
+        return self._record(lattices, self.lattices)
 
-    def answered(self, answers: Iterable[Item]) -> Iterator[Item]:
-        return self._passing(answers, self.answers)
+    def record_answers(self, answers: Iterable[Item]) -> Iterator[Item]:
+        return self._record(answers, self.answers)
 
-    def _passing(self, items: Iterable[Item], kept: list[Any]) -> Iterator[Item]:
+    def _record(self, items: Iterable[Item], recorded: list[Any]) -> Iterator[Item]:
         for item in items:
-            kept += [item] * self._keeps
+            if self._enabled:
+                recorded.append(item)
             yield item
 
 
 @contextmanager
-def paging(
-    path: str | None, rescorer: "Rescorer", yardstick: "References | None"
-) -> Iterator[Witness]:
-    """After the block's run, write its page."""
-    with writing(path or os.devnull) as file:  # a wrong path is found before the search
-        yield (witness := Witness(bool(path)))
+def write_page_after(
+    rescorer: "Rescorer", path: str | None, references: "References | None"
+) -> Iterator[PageRecorder]:
+    """After the block's search, write any --html page from what the block has recorded."""
+    recorder = PageRecorder(enabled=bool(path))
+    with writing(path or os.devnull) as file:  # opened first, so that a bad path fails at once
+        yield recorder
         if path:
             from fstlm.reports.page_data import review
 
-            file.write(review(witness.lattices, witness.answers, rescorer, yardstick).html())
+            page = review(recorder.lattices, recorder.answers, rescorer, references)
+            file.write(page.html())

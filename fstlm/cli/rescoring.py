@@ -1,196 +1,348 @@
-"""Commands that rescore lattices, tune the weights for that, and measure the result."""
+"""Commands that rescore lattices, tune the weights for that, and evaluate the result."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 import fstlm
 from fstlm.cli import options
-from fstlm.cli.console import counted, finish
-from fstlm.cli.decoding import Listening
-from fstlm.cli.options import Input, OptionalInput, Output
-from fstlm.cli.parallel_options import ShardOption, Spread, read_shard
-from fstlm.cli.reporting import paging, reporting
-from fstlm.cli.search_options import Search
+from fstlm.cli.console import exit_if_any_failed, with_progress
+from fstlm.cli.decoding import SpeechOptions
+from fstlm.cli.help_layout import Section
+from fstlm.cli.lattice_options import LatticeInput, OptionalLatticeInput
+from fstlm.cli.parallel_options import ParallelOptions, ShardOption, read_shard
+from fstlm.cli.reporting import write_page_after, write_report_after
+from fstlm.cli.search_options import SearchOptions
 from fstlm.errors import InputError
 from fstlm.files import read_lines, writing
 from fstlm.search.defaults import LATTICE_BEAM
 
 if TYPE_CHECKING:
+    from fstlm.lattice.lattice import Lattice
+    from fstlm.metrics.evaluation import References
     from fstlm.pipeline.decoder import Decoder
     from fstlm.pipeline.rescorer import Rescorer
 
 
 @dataclass(frozen=True)
-class Measure:
-    """References, and how to compare with them."""
+class MetricOptions:
+    """The references, and the metric to compare with them by. Journals store the fields by name."""
 
     references: Annotated[
-        list[str], Option(metavar="TEXT", help="Plain, keyed or trn; may be repeated.")
+        list[str],
+        Section.EVALUATION.option(
+            metavar="TEXT",
+            help=f"The references: {options.TEXT_LAYOUTS}. Repeat it for several per sentence.",
+        ),
     ]
-    metric: Annotated[str, Option(metavar="NAME", help="bleu or wer.")] = "bleu"
+    metric: Annotated[
+        str, Section.EVALUATION.option(metavar="NAME", help="The metric: bleu or wer.")
+    ] = "bleu"
     lowercase: options.Lowercase = False
-    tokenise: Annotated[str, Option(metavar="NAME", help="One of sacreBLEU's tokenisers.")] = "none"
+    tokenise: Annotated[
+        str,
+        Section.EVALUATION.option(
+            metavar="NAME", help="sacreBLEU's tokeniser, for BLEU: none, 13a, intl, char or zh."
+        ),
+    ] = "none"
     keyed: options.Keyed = None
 
 
 @dataclass(frozen=True)
-class OptionalMeasure(Measure):
+class PageMetricOptions(MetricOptions):
+    """The metric of `rescore --html`, for which references are optional."""
+
     references: Annotated[
-        list[str] | None, Option(metavar="TEXT", help="For --html's metric; may be repeated.")
+        list[str] | None,
+        Section.EVALUATION.option(
+            metavar="TEXT",
+            help="The references, so that the --html page shows the metric before and after. May "
+            "be repeated.",
+        ),
     ] = None  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
-class Decision:
-    """What to make of the paths' probabilities."""
+class DecisionOptions:
+    """MBR decoding and word confidences. Journals store the fields by name."""
 
     mbr: Annotated[
-        str | None, Option(metavar="METRIC", help="Choose by the expected wer or bleu.")
+        str | None,
+        Section.DECISION.option(
+            metavar="METRIC",
+            help="Choose among the 100 best hypotheses by minimum Bayes risk, under wer or bleu.",
+        ),
     ] = None
     confidences: Annotated[
-        bool, Option("--confidences", help="Give each word's, in jsonl or ctm.")
+        bool,
+        Section.DECISION.option(
+            "--confidences", help="Write each word's confidence, in jsonl or ctm output."
+        ),
     ] = False
     sharpness: Annotated[
-        float, Option(metavar="X", help="For those two; more trusts the best path more.")
+        float,
+        Section.DECISION.option(
+            metavar="X",
+            help="The posterior scale for --mbr and --confidences. A larger one puts more "
+            "probability on the best path.",
+        ),
     ] = 1.0
 
 
 def rescore(
-    given: Input,
-    search: Search,
-    decision: Decision,
-    spread: Spread,
-    measure: OptionalMeasure,
+    inputs: LatticeInput,
+    search: SearchOptions,
+    decision: DecisionOptions,
+    parallel: ParallelOptions,
+    evaluation: PageMetricOptions,
+    output: options.Output = "-",
+    output_format: Annotated[
+        str | None,
+        Section.OUTPUT.option(
+            metavar="NAME",
+            help=f"The hypotheses' format: {options.HYPOTHESIS_FORMATS}.",
+            show_default="text; nbest with --top, jsonl with --confidences",
+        ),
+    ] = None,
     top: options.Top = None,
     to: Annotated[
-        str | None, Option(metavar="FORMAT", help="Write the rescored lattices, as `convert` does.")
+        str | None,
+        Section.OUTPUT.option(
+            metavar="FORMAT",
+            help=f"Write the rescored lattices instead of hypotheses: {options.LATTICE_FORMATS}.",
+        ),
     ] = None,
     lattice_beam: Annotated[
-        float, Option(metavar="X", help="With --to, keep paths within X of the best.")
+        float,
+        Section.OUTPUT.option(
+            metavar="X", help="With --to, keep the paths that cost at most X more than the best."
+        ),
     ] = LATTICE_BEAM,
-    shard: ShardOption = None,
-    report: options.Report = None,
     html: Annotated[
-        str | None, Option(metavar="REPORT.html", help="Write a page that shows what changed.")
+        str | None,
+        Section.OUTPUT.option(
+            metavar="REPORT.html", help="Write a web page that shows each sentence that changed."
+        ),
     ] = None,
-    output_format: options.OutputFormat = None,
-    output: Output = "-",
+    report: options.Report = None,
+    shard: ShardOption = None,
 ) -> None:
-    """Find each lattice's best words by its own costs and language models'."""
-    from fstlm.formats.hypotheses import write_results
-    from fstlm.metrics.evaluation import References
-    from fstlm.parallel.shards import Shard
+    r"""Rescore lattices with language models.
 
-    if to and (top or output_format or decision != Decision()):
+    Finds each lattice's best path by the weighted sum of its own costs, the models' costs and a
+    word penalty, and writes a line for each lattice, in order. `fstlm tune` finds the weights.
+
+    Examples:
+        fstlm rescore lattices.far --model model --weights weights.json -o out.txt
+
+        # With a page that shows what changed
+        fstlm rescore lattices.far --model model --weights weights.json \
+            --references references.txt --metric wer --html changes.html
+
+        # Kaldi lattices: add an LSTM, and subtract the first pass's n-gram
+        fstlm rescore lat.*.gz --symbols words.txt --weight acoustic=0.1 \
+            --model nlm=model --model old=trigram.arpa --weight old=-1
+    """
+    from fstlm.formats.hypotheses import write_results
+
+    if to and (top or output_format or decision != DecisionOptions()):
         raise InputError(
             "--to writes lattices, so it cannot go with --top, --output-format, --mbr, "
             "--confidences or --sharpness"
         )
-    format = output_format or ("jsonl" if decision.confidences else "nbest" if top else "text")
-    if decision.confidences and format not in ("jsonl", "ctm"):
-        raise InputError(f"--confidences are written as jsonl or ctm, and {format} has no place")
-    if measure != OptionalMeasure() and not (html and measure.references):
+    format = _hypothesis_format(output_format, top, decision.confidences)
+
+    references = None
+    if html and evaluation.references:
+        first_index, lattices, references = _read_with_references(inputs, search, evaluation, shard)
+    elif evaluation != PageMetricOptions():
         raise InputError("a metric needs both --html and --references; `fstlm eval` prints one")
-    if html and measure.references:
-        everything = list(search.read(given))
-        keys = [each.key for each in everything]
-        yardstick = References.read(keys, Shard.parse(shard).span(len(keys)), **asdict(measure))
-        first, lattices = Shard.parse(shard).of_stream(lambda: everything)
     else:
-        yardstick, by_place = None, search.goes_by_place or format == "nbest"
-        first, lattices = read_shard(given, shard, search.read, by_place)
-    rescorer = search.rescorer(given.given_weights(), spread)
-    asked = {"top": top, "to": to, "lattice_beam": lattice_beam, "shard": shard}
+        needs_positions = search.needs_positions or format == "nbest"
+        first_index, lattices = read_shard(
+            inputs, shard, search.read, needs_positions=needs_positions
+        )
+
+    rescorer = search.make_rescorer(inputs.user_weights(), parallel)
+    single_options = {"top": top, "to": to, "lattice_beam": lattice_beam, "shard": shard}
     with (
         rescorer,
-        reporting(rescorer, report),
-        paging(html, rescorer, yardstick) as page,
-        spread.journal(output, given, search, decision, **asked) as rescorer.journal,
+        write_report_after(rescorer, report),
+        write_page_after(rescorer, html, references) as page,
+        parallel.journal(output, inputs, search, decision, **single_options) as journal,
     ):
+        rescorer.journal = journal
+        lattices = page.record_lattices(lattices)
         if to:
-            rescored = rescorer.rescore_lattices(page.asked(lattices), lattice_beam)
-            given.write(page.answered(rescored), output, to)
+            rescored = rescorer.rescore_lattices(lattices, lattice_beam)
+            inputs.write(page.record_answers(rescored), output, to)
         else:
-            results = rescorer.rescore(
-                page.asked(lattices), 1 if top is None else top, **asdict(decision)
-            )
-            write_results(
-                counted(page.answered(results), "lattices", output), output, format, first
-            )
+            results = rescorer.rescore(lattices, 1 if top is None else top, **asdict(decision))
+            results = with_progress(page.record_answers(results), "lattices", output)
+            write_results(results, output, format, first_index)
 
 
-def explain(
-    given: Input,
-    search: Search,
-    key: options.Key = None,
-) -> None:
-    """Show each word's costs, for the first pass's choice and the winner."""
+def _hypothesis_format(requested: str | None, top: int | None, confidences: bool) -> str:
+    """Return the format that --output-format requests, or else the one that suits the output."""
+    if confidences:
+        format = requested or "jsonl"
+        if format not in ("jsonl", "ctm"):
+            raise InputError(f"--confidences are written as jsonl or ctm, not as {format}")
+        return format
+    return requested or ("nbest" if top else "text")
+
+
+def _read_with_references(
+    inputs: LatticeInput, search: SearchOptions, evaluation: MetricOptions, shard_option: str | None
+) -> tuple[int, Iterator["Lattice"], "References"]:
+    """Read all the lattices to match them with their references, and keep one shard of both.
+
+    Returns:
+        The number of lattices before the shard, its lattices, and their references.
+    """
+    from fstlm.metrics.evaluation import References
+    from fstlm.parallel.shards import Shard
+
+    all_lattices = list(search.read(inputs))
+    keys = [lattice.key for lattice in all_lattices]
+    shard = Shard.parse(shard_option)
+    references = References.read(keys, shard.span(len(keys)), **asdict(evaluation))
+    first_index, lattices = shard.of_stream(lambda: all_lattices)
+    return first_index, lattices, references
+
+
+def explain(inputs: LatticeInput, search: SearchOptions, key: options.Key = None) -> None:
+    r"""Show, word by word, why rescoring chose a path.
+
+    Prints each score of each word of one lattice, for the first pass's best path beside the best
+    path after rescoring.
+
+    Examples:
+        fstlm explain lattices.far --key cen4-miry-b \
+            --model model --weights weights.json
+    """
     from fstlm.pipeline.streams import find
     from fstlm.reports.explain import explain
 
-    tables = explain(
-        find(search.read(given), key), search.rescorer(given.given_weights(), Spread())
-    )
+    lattice = find(search.read(inputs), key)
+    rescorer = search.make_rescorer(inputs.user_weights(), ParallelOptions())
+    tables = explain(lattice, rescorer)
     with writing("-") as file:
         file.write(tables.encode())
 
 
 def tune(
-    given: OptionalInput,
-    search: Search,
-    measure: Measure,
-    listening: Listening,
-    spread: Spread,
+    inputs: OptionalLatticeInput,
+    search: SearchOptions,
+    evaluation: MetricOptions,
+    speech: SpeechOptions,
+    parallel: ParallelOptions,
     vary: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Tune this score of the lattices too.")
+        list[str] | None,
+        Section.TUNING.option(
+            metavar="NAME",
+            help="Also tune the weight of this score of the lattices, such as acoustic. May be "
+            "repeated.",
+        ),
     ] = None,
+    output: options.Output = "-",
     plot: Annotated[
-        str | None, Option(metavar="PICTURE.png", help="Draw the metric against each weight.")
+        str | None,
+        Section.OUTPUT.option(
+            metavar="PICTURE.png", help="Plot the metric against each weight, as PNG, SVG or PDF."
+        ),
     ] = None,
-    output: Output = "-",
 ) -> None:
-    """Find the models' weights and the word penalty, starting from any that are given."""
+    r"""Tune the models' weights and the word penalty by MERT.
+
+    Optimises BLEU or WER on a development set, starting from any weights that are given, and writes
+    JSON for --weights. Use the search options that you will rescore with.
+
+    With no lattices, it tunes `fstlm translate` on --source or `fstlm transcribe` on --audio.
+    --beam is then the beam size, and the defaults of --beam and --lm-weight are those commands'.
+    The speech decoding options are only for --audio with no lattices.
+
+    Examples:
+        fstlm tune dev.far --model model --references dev-references.txt \
+            --metric wer -o my-weights.json
+
+        # Shallow fusion of a translation model and a language model
+        fstlm tune --source dev.en --model nmt --model lm --references dev.de \
+            -o fusion.json
+    """
     from fstlm.formats.audio import read_recordings
     from fstlm.formats.weights import weights_as_bytes
 
-    if not (given.lattices or search.source or search.audio):
+    _check_tuning_options(inputs, search, speech, parallel)
+    searcher: Rescorer | Decoder
+    dev_set: Any
+    with ExitStack() as stack:
+        if inputs.lattices:
+            searcher = stack.enter_context(search.make_rescorer(inputs.user_weights(), parallel))
+            journal = parallel.journal(output, inputs, search, evaluation, vary=vary)
+            searcher.journal = stack.enter_context(journal)
+            dev_set = search.read(inputs)
+        else:
+            if search.audio:
+                dev_set = read_recordings(search.audio)
+            else:
+                dev_set = read_lines(search.source or "")
+            searcher = search.make_decoder(inputs, speech)
+        with writing(output) as file:  # opened first, so that a bad path fails at once
+            weights = fstlm.tune(
+                dev_set, rescorer=searcher, vary=vary or (), plot=plot, **asdict(evaluation)
+            )
+            file.write(weights_as_bytes(weights))
+    exit_if_any_failed(searcher.report)
+
+
+def _check_tuning_options(
+    inputs: LatticeInput, search: SearchOptions, speech: SpeechOptions, parallel: ParallelOptions
+) -> None:
+    """Refuse a call with nothing to tune on, or with options that do not apply to its input."""
+    if not (inputs.lattices or search.source or search.audio):
         raise InputError(
             "tune needs lattices, or --source for `translate`, or --audio for `transcribe`"
         )
-    if listening != Listening() and (given.lattices or not search.audio):
+    if speech != SpeechOptions() and (inputs.lattices or not search.audio):
         raise InputError(
             "--temperature, --end-margin, --coverage-threshold and --no-ctc are for --audio with "
             "no lattices"
         )
-    if spread != Spread() and not given.lattices:
+    if parallel != ParallelOptions() and not inputs.lattices:
         raise InputError("--jobs, --scheduler and --resume are for lattices, and none are given")
-    rescorer: Rescorer | Decoder
-    held: Any
-    with ExitStack() as stack:
-        if given.lattices:
-            rescorer = stack.enter_context(search.rescorer(given.given_weights(), spread))
-            journal = spread.journal(output, given, search, measure, vary=vary)
-            rescorer.journal, held = stack.enter_context(journal), search.read(given)
-        else:
-            held = (
-                read_recordings(search.audio) if search.audio else read_lines(search.source or "")
-            )
-            rescorer = search.decoder(given, listening)
-        settings = {**asdict(measure), "vary": vary or (), "plot": plot}
-        with writing(output) as file:  # a wrong path is found before the search
-            file.write(weights_as_bytes(fstlm.tune(held, rescorer=rescorer, **settings)))
-    finish(rescorer.report)
 
 
 def evaluate(
-    hypotheses: Annotated[str, Argument(metavar="HYPOTHESES", help="Plain, keyed or trn.")],
-    measure: Measure,
+    hypotheses: Annotated[
+        str,
+        Argument(
+            metavar="HYPOTHESES", help=f"The output to score: {options.TEXT_LAYOUTS}; - for stdin."
+        ),
+    ],
+    evaluation: MetricOptions,
     baseline: Annotated[
-        str | None, Option(metavar="HYPOTHESES", help="Test whether they are better than these.")
+        str | None,
+        Section.EVALUATION.option(
+            metavar="HYPOTHESES",
+            help="Another system's output. Adds the p-value of the gain over it, by paired "
+            "bootstrap resampling.",
+        ),
     ] = None,
 ) -> None:
-    """Print the BLEU or WER of hypotheses."""
-    print(fstlm.evaluate(hypotheses, baseline=baseline, **asdict(measure)), flush=True)
+    r"""Print the BLEU or WER of hypotheses.
+
+    Lines are matched by utterance id if both files have ids, and otherwise in order.
+
+    Examples:
+        fstlm eval rescored.txt --references references.txt --metric wer
+
+        # Is it significantly better than the first pass?
+        fstlm best lattices.far -o first-pass.txt
+        fstlm eval rescored.txt --references references.txt --metric wer \
+            --baseline first-pass.txt
+    """
+    print(fstlm.evaluate(hypotheses, baseline=baseline, **asdict(evaluation)), flush=True)

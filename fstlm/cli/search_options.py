@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
 import fstlm
 from fstlm.cli import options
 from fstlm.cli.console import log
-from fstlm.cli.decoding import Decoding, Listening
-from fstlm.cli.options import Input
-from fstlm.cli.parallel_options import Spread
+from fstlm.cli.decoding import DecoderOptions, SpeechOptions
+from fstlm.cli.help_layout import Section
+from fstlm.cli.lattice_options import LatticeInput
+from fstlm.cli.model_options import open_models, require_model_for
+from fstlm.cli.parallel_options import ParallelOptions
+from fstlm.cli.weight_options import shorthand_weights
 from fstlm.errors import InputError
 from fstlm.scorers.unknown import check_unknown_rule
-from fstlm.search.defaults import BEAM, WIDTH
+from fstlm.search.defaults import BEAM, MEMORY, TRANSFORMER_MEMORY, WIDTH
 
 if TYPE_CHECKING:
     from fstlm.lattice.lattice import Lattice
@@ -23,61 +24,122 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Search:
-    """Models, and how to search with them."""
+class SearchOptions:
+    """The models, their inputs and the search's settings. Journals store the fields by name."""
 
-    model: options.Models
-    lm_weight: options.LmWeight = None
-    word_penalty: options.WordPenalty = None
+    model: Annotated[
+        list[str],
+        Section.MODELS.option(
+            "--model",
+            metavar="[NAME=]MODEL",
+            help="A folder from `fstlm train`, an ARPA file, or a Transformers model such as "
+            "hf:openai-community/gpt2. Its score is called NAME, or else nlm. May be repeated.",
+        ),
+    ]
+    lm_weight: Annotated[
+        float | None,
+        Section.WEIGHTS.option(
+            metavar="X",
+            help="The weight of the only model, or of the only language model.",
+            show_default="1",
+        ),
+    ] = None
+    word_penalty: Annotated[
+        float | None,
+        Section.WEIGHTS.option(
+            metavar="X",
+            help="The cost added for each word. A negative one favours longer hypotheses.",
+            show_default="the lattice file's, else 0",
+        ),
+    ] = None
     source: options.Source = None
-    audio: options.Audio = None
-    method: Annotated[str, Option(metavar="NAME", help="fst, online, or both to compare them.")] = (
-        "fst"
-    )
+    audio: Annotated[
+        str | None,
+        Section.MODELS.option(metavar="WAV.scp", help="The recordings, for a speech model."),
+    ] = None
+    method: Annotated[
+        str,
+        Section.SEARCH.option(
+            metavar="NAME",
+            help="How words become subword units: fst composes the lattice with a transducer, "
+            "online looks them up in the search, and both times the two and compares them.",
+        ),
+    ] = "fst"
     beam: Annotated[
-        float | None, Option(metavar="X", help=f"From 0, the fastest, to inf; by default {BEAM:g}.")
+        float | None,
+        Section.SEARCH.option(
+            metavar="X",
+            help="The pruning beam, in the models' costs: 0 is fastest, and inf prunes nothing.",
+            show_default=f"{BEAM:g}",
+        ),
     ] = None
     nbest: Annotated[
-        int | None, Option(metavar="N", help="Rescore the N best strings, and do not search.")
+        int | None,
+        Section.SEARCH.option(
+            metavar="N", help="Rescore each lattice's N-best list instead of the whole lattice."
+        ),
     ] = None
     unknown: options.Unknown = None
     memory: Annotated[
-        float | None, Option(metavar="MB", help="For the models' states: 512, or 2048 with hf:.")
+        float | None,
+        Section.SEARCH.option(
+            metavar="MB",
+            help="The memory for cached model states. Less gives the same answers more slowly.",
+            show_default=f"{MEMORY:g}, or {TRANSFORMER_MEMORY:g} with a Transformer",
+        ),
     ] = None
     unnormalised: Annotated[
-        bool, Option("--unnormalised", help="Skip the normaliser of models that are trained to.")
+        bool,
+        Section.MODELS.option(
+            "--unnormalised",
+            help="Skip the softmax's normaliser, for a model trained with --objective nce or "
+            "self-normalised.",
+        ),
     ] = False
     prompt: options.Prompt = None
     previous: Annotated[
-        int, Option(metavar="N", help="Read the first pass's last N sentences of the recording.")
+        int,
+        Section.CONTEXT.option(
+            metavar="N",
+            help="Give the models the first pass's best paths of the recording's previous N "
+            "utterances.",
+        ),
     ] = 0
     context: Annotated[
-        str | None, Option(metavar="FILE", help="A line for each lattice, to read before it.")
+        str | None,
+        Section.CONTEXT.option(
+            metavar="FILE", help="A line for each lattice, which the models read before it."
+        ),
     ] = None
 
     @property
-    def goes_by_place(self) -> bool:
-        """Whether what a lattice is given may depend on those before it."""
+    def needs_positions(self) -> bool:
+        """Whether a lattice's inputs may depend on its position, or on the lattices before it."""
         return bool(self.source or self.audio or self.context or self.previous)
 
-    def read(self, given: Input) -> Iterator["Lattice"]:
+    def read(self, inputs: LatticeInput) -> Iterator["Lattice"]:
+        """Read the lattices, and attach to each its source sentence, recording and context."""
         from fstlm.pipeline.inputs import with_contexts, with_recordings, with_sources
 
-        weights = given.given_weights()
-        lattices = with_sources(given.read(), self.source) if self.source else given.read()
-        lattices = with_recordings(lattices, self.audio) if self.audio else lattices
+        weights = inputs.user_weights()
+        lattices = inputs.read()
+        if self.source:
+            lattices = with_sources(lattices, self.source)
+        if self.audio:
+            lattices = with_recordings(lattices, self.audio)
         return with_contexts(lattices, self.prompt, self.context, self.previous, weights)
 
-    def rescorer(self, weights: dict[str, float], spread: Spread) -> "Rescorer":
+    def make_rescorer(self, weights: dict[str, float], parallel: ParallelOptions) -> "Rescorer":
+        """Open the models, and return a Rescorer with these options."""
         from fstlm.parallel.threads import limit_tensorflow_threads
 
         if self.method != "both":
             limit_tensorflow_threads()
-        scorers = options.named_scorers(self.model)
+        scorers = open_models(self.model)
         if self.source:
-            options.check_sources(scorers, "text", "--source")
+            require_model_for(scorers, "text", "--source")
         if self.audio:
-            options.check_sources(scorers, "audio", "--audio")
+            require_model_for(scorers, "audio", "--audio")
         rescorer = fstlm.Rescorer(
             scorers,
             weights,
@@ -87,23 +149,33 @@ class Search:
             unknown=check_unknown_rule(self.unknown),
             memory=self.memory,
             unnormalised=self.unnormalised,
-            jobs=spread.jobs,
-            scheduler=spread.scheduler,
+            jobs=parallel.jobs,
+            scheduler=parallel.scheduler,
         )
-        if not weights.keys().isdisjoint(rescorer.names):
-            for name in sorted({*rescorer.names} - weights.keys()):
+        if any(name in weights for name in rescorer.names):
+            for name in sorted(set(rescorer.names) - weights.keys()):
                 log.info("no weight is given for %s, so it has 1", name)
-        rescorer.weights |= options.flag_weights(scorers, self.lm_weight, self.word_penalty)
+        rescorer.weights |= shorthand_weights(scorers, self.lm_weight, self.word_penalty)
         return rescorer
 
-    def decoder(self, given: Input, listening: Listening) -> "Decoder":
+    def make_decoder(self, inputs: LatticeInput, speech: SpeechOptions) -> "Decoder":
+        """Open the models, and return a Decoder for `tune` to use when there are no lattices."""
         if self.beam is not None and not self.beam.is_integer():
             raise InputError(f"with no lattices, --beam is a number of hypotheses, not {self.beam}")
-        usual = Search(self.model, self.lm_weight, self.word_penalty, self.source, self.audio)
+        allowed = SearchOptions(
+            self.model, self.lm_weight, self.word_penalty, self.source, self.audio
+        )
         for name, value in asdict(self).items():
-            if name != "beam" and value != getattr(usual, name):
+            if name != "beam" and value != getattr(allowed, name):
                 raise InputError(f"--{name} is for lattices, and none are given")
-        weights = given.weights, given.weight, self.lm_weight, self.word_penalty
-        decoding = Decoding(self.model, *weights, WIDTH if self.beam is None else int(self.beam))
-        reads, flag = ("audio", "--audio") if self.audio else ("text", "--source")
-        return decoding.decoder(reads, flag, listening)
+        decoding = DecoderOptions(
+            model=self.model,
+            weights=inputs.weights,
+            weight=inputs.weight,
+            lm_weight=self.lm_weight,
+            word_penalty=self.word_penalty,
+            beam=WIDTH if self.beam is None else int(self.beam),
+        )
+        if self.audio:
+            return decoding.make_decoder("audio", "--audio", speech)
+        return decoding.make_decoder("text", "--source", speech)

@@ -1,0 +1,102 @@
+"""The lattices that a command reads, and the options for reading and weighting them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+import fstlm
+from fstlm.cli import options
+from fstlm.cli.console import with_progress
+from fstlm.cli.help_layout import Section
+from fstlm.cli.weight_options import named_weights
+
+if TYPE_CHECKING:
+    from fstlm.lattice.lattice import Lattice
+
+LATTICES_HELP = "Lattice files, archives or folders, plain or compressed, or - for stdin."
+
+
+@dataclass(frozen=True)
+class LatticeInput:
+    """The lattices' files, and how to read and weight them. Journals store the fields by name."""
+
+    lattices: Annotated[list[str], Argument(metavar="LATTICES...", help=LATTICES_HELP)]
+    symbols: Annotated[
+        str | None,
+        Section.INPUT.option(
+            metavar="SYMS",
+            help="The symbol table, such as Kaldi's words.txt, if the lattices hold only numbers.",
+        ),
+    ] = None
+    weights: options.WeightsFile = None
+    weight: options.Weight = None
+    format: Annotated[
+        str | None,
+        Section.INPUT.option(
+            metavar="NAME",
+            help="The lattices' format: far, fst, text, acceptor, transducer, k2, kaldi, scp, slf, "
+            "plf, nbest or search-graph.",
+            show_default="detected",
+        ),
+    ] = None
+    scores: Annotated[
+        str | None,
+        Section.INPUT.option(
+            metavar="KIND",
+            help="What the numbers in an OpenFst text, k2, Moses or PLF file are: costs, log, "
+            "log10 or probabilities.",
+            show_default="the format's convention",
+        ),
+    ] = None
+    frame_shift: Annotated[
+        float,
+        Section.INPUT.option(
+            metavar="SECONDS", help="The time between frames, for word times in Kaldi lattices."
+        ),
+    ] = 0.01
+
+    @cached_property
+    def symbol_table(self) -> Mapping[int, str] | None:
+        """The table of --symbols, if that is given."""
+        from fstlm.formats.symbol_tables import as_table
+
+        return as_table(self.symbols)
+
+    def user_weights(self) -> dict[str, float]:
+        """Return the weights of --weights and --weight."""
+        return named_weights(self.weights, self.weight)
+
+    def read(self) -> Iterator["Lattice"]:
+        """Read the lattices with their files' own weights. A broken one keeps its place."""
+        return fstlm.read_lattices(
+            self.lattices,
+            self.symbol_table,
+            format=self.format,
+            scores=self.scores,
+            frame_shift=self.frame_shift,
+            keep_going=True,
+        )
+
+    def read_weighted(self) -> Iterator["Lattice"]:
+        """Read the lattices with the user's weights in place of their files' own."""
+        from fstlm.pipeline.streams import apply_weights
+
+        weights = self.user_weights()
+        return apply_weights(self.read(), weights) if weights else self.read()
+
+    def write(self, lattices: Iterable["Lattice"], output: str, format: str) -> None:
+        """Write lattices that were made from the input. A Kaldi archive keeps its word ids."""
+        lattices = with_progress(lattices, "lattices", output)
+        fstlm.write_lattices(lattices, output, format, self.symbol_table)
+
+
+@dataclass(frozen=True)
+class OptionalLatticeInput(LatticeInput):
+    """The input of `tune`, which can also work with no lattices."""
+
+    lattices: Annotated[list[str] | None, Argument(metavar="[LATTICES...]", help=LATTICES_HELP)] = (
+        None  # type: ignore[assignment]
+    )

@@ -1,0 +1,50 @@
+"""Turning --weights, --weight, --lm-weight and --word-penalty into weights by score name."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from fstlm.errors import InputError
+
+if TYPE_CHECKING:
+    from fstlm.scorers.protocol import Scorer
+
+
+def named_weights(path: str | None, assignments: list[str] | None) -> dict[str, float]:
+    """Return the weights in the --weights file, overridden by each --weight NAME=X."""
+    from fstlm.formats.weights import checked_weights, read_weights
+
+    weights = read_weights(path) if path else {}
+    weights.update(map(_parse_assignment, assignments or ()))
+    return checked_weights(weights)
+
+
+def _parse_assignment(assignment: str) -> tuple[str, float]:
+    name, _, number = assignment.rpartition("=")
+    if name:
+        try:
+            return name, float(number)
+        except ValueError:
+            pass
+    raise InputError(f"--weight takes NAME=X, as in words=-2, not {assignment!r}")
+
+
+def shorthand_weights(
+    scorers: Mapping[str, "Scorer"], lm_weight: float | None, word_penalty: float | None
+) -> dict[str, float]:
+    """Return --lm-weight and --word-penalty, where given, under the names of their scores.
+
+    --lm-weight belongs to the only language model or, if there is none, to the only model.
+    """
+    from fstlm.formats.weights import checked_weights
+    from fstlm.lattice.graph import WORDS
+
+    weights = {}
+    if lm_weight is not None:
+        language_models = [name for name, scorer in scorers.items() if not scorer.reads]
+        candidates = language_models or list(scorers)
+        if len(candidates) > 1:
+            raise InputError("--lm-weight is for a lone model; with several, give --weight NAME=X")
+        weights[candidates[0]] = lm_weight
+    if word_penalty is not None:
+        weights[WORDS] = word_penalty
+    return checked_weights(weights)
