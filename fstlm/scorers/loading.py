@@ -1,7 +1,6 @@
-"""From what a user calls a model to its Scorer."""
+"""Opening any kind of model as a Scorer."""
 
 import os
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -10,35 +9,46 @@ from pathlib import Path
 from fstlm.encoding.encoding import Encoding
 from fstlm.encoding.normalisation import Normaliser
 from fstlm.errors import InputError, ModelNotFoundError, error_context
-from fstlm.files import PathLike, is_device, reading
+from fstlm.files import PathLike, reading
 from fstlm.lattice.graph import WORDS
 from fstlm.ngram.arpa import read_arpa
+from fstlm.scorers.description import FileStamps, ModelDescription
 from fstlm.scorers.hf.loading import load_pretrained
 from fstlm.scorers.model import Model
 from fstlm.scorers.ngram import NgramScorer
 from fstlm.scorers.protocol import Scorer
 
 DEFAULT_MODEL_NAME = "nlm"
-HUB = "hf:"
-PRETRAINED_OPTIONS = "prefix", "language"
-# By what a model reads: the option that gives that, and the name of its score beside an LM's.
-SOURCE_FLAGS, SOURCE_MODELS = (
-    {"text": "--source", "audio": "--audio"},
-    {"text": "tm", "audio": "am"},
-)
+RESERVED_NAMES = WORDS, "cost", "version"
+ENCODER_DECODER_OPTIONS = "prefix", "language"
+
+# By the kind of source that a model reads: the flag that supplies it, and the default name of the
+# model's score beside a language model's.
+SOURCE_FLAGS = {"text": "--source", "audio": "--audio"}
+SOURCE_MODELS = {"text": "tm", "audio": "am"}
 
 AnyModel = Scorer | Model | PathLike
-FileStamps = dict[str, tuple[int, int]]
 Models = AnyModel | Mapping[str, AnyModel]
 
 
 def load_scorer(model: AnyModel) -> Scorer:
-    """Open a model once, to use it in several calls.
+    """Open a model once, so that several calls can use it.
 
     Args:
-        model: a Model or its folder; `hf:NAME` or the folder of a Transformers model; or an ARPA
-            file, as `FILE,encoding=ENCODING` if it is over units. `,normalise=NAME` may follow an
-            ARPA file, and `,normalise=none`, `,prefix=TEXT` or `,language=CODE` a pretrained one.
+        model: one of the following.
+
+            - A `Model`, or the folder that it was saved in.
+            - A pretrained Transformers model, as `hf:NAME` or its folder. It may be followed by
+              `,normalise=none`, `,prefix=TEXT` or `,language=CODE`.
+            - An ARPA file. Add `,encoding=ENCODING` if its n-grams are of subword units, and
+              `,normalise=NAME` to normalise words before they are looked up.
+            - A `Scorer`, which is returned as it is.
+
+    Returns:
+        The model's scorer, which every function that takes a model accepts.
+
+    Raises:
+        InputError: the model cannot be found or read, or an option does not apply to it.
     """
     if isinstance(model, Scorer):
         if not hasattr(model, "encoding"):
@@ -47,124 +57,113 @@ def load_scorer(model: AnyModel) -> Scorer:
     if isinstance(model, Model):
         return model.scorer
     if not isinstance(model, str | os.PathLike):
-        raise InputError(f"a {type(model).__name__} is no model; a scorer subclasses fstlm.Scorer")
-    description = _absolute(model)
-    stamps = _file_stamps(description)
-    scorer = _open(model)
-    if stamps or _is_pretrained(model):  # a pipe has no stamp, and can be read only once
-        scorer.reopen = partial(_reopen, description, stamps)
-    return scorer
-
-
-def _reopen(description: str, stamps: FileStamps) -> Scorer:
-    """Open a model in a worker, provided that its files are those that the command opened."""
-    if _file_stamps(description) != stamps:
-        raise ModelNotFoundError(f"{description}: a worker cannot see it, or it has changed")
-    return load_scorer(description)
-
-
-def _absolute(model: PathLike) -> str:
-    """Return a model's description with absolute paths, for a worker in another folder."""
-    place, options = _split(model)
-    local = Path(place.removeprefix(HUB))
-    if place and os.path.exists(local):  # noqa: PTH110 - Path raises for a long name
-        place = f"{HUB if place.startswith(HUB) else ''}{local.absolute()}"
-    if options.get("encoding"):
-        options["encoding"] = str(Path(options["encoding"]).absolute())
-    return place + "".join(f",{name}={value}" for name, value in options.items())
-
-
-def _file_stamps(description: str) -> FileStamps:
-    """Return the size and time of change of each file that a description names."""
-    place, options = _split(description)
-    stamps = {}
-    for name in filter(None, (place.removeprefix(HUB), options.get("encoding"))):
-        is_folder = os.path.isdir(name)  # noqa: PTH112 - as above
-        for path in Path(name).iterdir() if is_folder else [Path(name)]:
-            if os.path.isfile(path) and not is_device(path):  # noqa: PTH113 - as above
-                status = path.stat()
-                stamps[str(path)] = status.st_size, status.st_mtime_ns
-    return stamps
-
-
-def _open(model: PathLike) -> Scorer:
-    place, options = _split(model)
-    if not all((place, *options.values())):
-        raise InputError(f"the model {model!r} has a name missing")
-    if _is_pretrained(model):
-        with error_context(place):
-            prefix, language = (options.pop(name, None) for name in PRETRAINED_OPTIONS)
-            if options not in ({}, {"normalise": "none"}):
-                raise InputError("its options are normalise=none, prefix= and language=")
-            return load_pretrained(place.removeprefix(HUB), not options, prefix, language)
-    if not Path(place).exists():
         raise InputError(
-            f"{place}: not a model: there is no such folder or file; a pretrained one is hf:NAME"
+            f"an object of type {type(model).__name__} is not a model; "
+            "give a path, a fstlm.Model or an instance of a subclass of fstlm.Scorer"
         )
-    if others := options.keys() & PRETRAINED_OPTIONS:
-        raise InputError(
-            f"{place}: takes no {min(others)}=, which is for a pretrained encoder-decoder"
-        )
-    if not Path(place).is_dir():
-        return _load_arpa(place, **options)
-    if options:
-        raise InputError(f"{place}: has an encoding of its own, so it takes no {min(options)}=")
-    return Model.load(place).scorer
+    return _open_reopenable(ModelDescription.parse(model))
 
 
 def named_scorers(models: Models) -> dict[str, Scorer]:
-    """Each model by the name of its score."""
-    named = models if isinstance(models, Mapping) else {DEFAULT_MODEL_NAME: models}
-    if not named:
+    """Open one model or a mapping of them, and return the scorers by the names of their scores."""
+    by_name = models if isinstance(models, Mapping) else {DEFAULT_MODEL_NAME: models}
+    if not by_name:
         raise InputError("there is no model to rescore with")
-    for name in named:
-        if name in (WORDS, "cost", "version") or name.split() != [name]:
-            raise InputError(f"a model cannot be called {name!r}")
+    for name in by_name:
+        if name in RESERVED_NAMES or name.split() != [name]:
+            raise InputError(
+                f"a model cannot be called {name!r}; "
+                f"use one word other than {', '.join(RESERVED_NAMES)}"
+            )
     # Some builds of PyTorch crash if they are imported after TensorFlow.
-    in_order = sorted(named, key=lambda name: not _is_pretrained(named[name]))
-    loaded = {name: load_scorer(named[name]) for name in in_order}
-    return {name: loaded[name] for name in named}
+    pytorch_first = sorted(by_name, key=lambda name: not _is_pretrained(by_name[name]))
+    scorers = {name: load_scorer(by_name[name]) for name in pytorch_first}
+    return {name: scorers[name] for name in by_name}
 
 
 def without_normalisers(scorers: Mapping[str, Scorer]) -> dict[str, Scorer]:
-    """The scorers, with no normaliser for those that can do without."""
-    faster = {name: _without_normaliser(scorer) for name, scorer in scorers.items()}
-    if faster == scorers:
+    """Replace each scorer by its `unnormalised` form, if it has one. At least one must."""
+    unnormalised = {name: _without_normaliser(scorer) for name, scorer in scorers.items()}
+    if unnormalised == scorers:
         raise InputError(
             "--unnormalised needs a model that was trained with --objective nce or self-normalised"
         )
-    return faster
+    return unnormalised
 
 
 def _without_normaliser(scorer: Scorer) -> Scorer:
-    faster = scorer.unnormalised()
-    if faster is None:
+    unnormalised = scorer.unnormalised()
+    if unnormalised is None:
         return scorer
     if scorer.reopen:
-        faster.reopen = partial(_reopen_unnormalised, scorer.reopen)
-    return faster
+        unnormalised.reopen = partial(_reopen_unnormalised, scorer.reopen)
+    return unnormalised
 
 
 def _reopen_unnormalised(reopen: Callable[[], Scorer]) -> Scorer:
     return _without_normaliser(reopen())
 
 
-def _split(model: PathLike) -> tuple[str, dict[str, str]]:
-    place, *rest = re.split(",(encoding|normalise|prefix|language)=", os.fspath(model))
-    return place, dict(zip(rest[::2], rest[1::2], strict=True))
-
-
 def _is_pretrained(model: AnyModel) -> bool:
-    if not isinstance(model, str | os.PathLike):
-        return False
-    place, _ = _split(model)
-    has_config, is_ours = (Path(place, name).exists() for name in ("config.json", "model.json"))
-    return place.startswith(HUB) or (has_config and not is_ours)
+    return isinstance(model, str | os.PathLike) and ModelDescription.parse(model).is_pretrained()
 
 
-def _load_arpa(path: str, encoding: str | None = None, normalise: str | None = None) -> Scorer:
-    spelling = Encoding.of_whole_words() if encoding is None else Encoding.load(encoding)
+def _open_reopenable(description: ModelDescription) -> Scorer:
+    """Open a model, and set its `reopen` if a worker could open it again."""
+    absolute = description.absolute()
+    stamps = absolute.file_stamps()
+    scorer = _open(description)
+    if stamps or description.is_pretrained():  # a pipe has no stamp, and can be read only once
+        scorer.reopen = partial(_reopen, absolute, stamps)
+    return scorer
+
+
+def _reopen(description: ModelDescription, stamps: FileStamps) -> Scorer:
+    """Open a model in a worker, provided that its files are those that the command opened."""
+    if description.file_stamps() != stamps:
+        raise ModelNotFoundError(f"{description}: a worker cannot see it, or it has changed")
+    return _open_reopenable(description)
+
+
+def _open(description: ModelDescription) -> Scorer:
+    """Work out which kind of model is described, check its options and open it."""
+    location = description.location
+    options = description.options
+    if not location or not all(options.values()):
+        raise InputError(f"the model {str(description)!r} lacks a path or an option's value")
+    if description.is_pretrained():
+        with error_context(location):
+            return _open_pretrained(description.name, options)
+    if not Path(location).exists():
+        raise InputError(
+            f"{location}: not a model: there is no such folder or file; "
+            "for a pretrained model, write hf:NAME"
+        )
+    misplaced = options.keys() & ENCODER_DECODER_OPTIONS
+    if misplaced:
+        raise InputError(
+            f"{location}: takes no {min(misplaced)}=, which is for a pretrained encoder-decoder"
+        )
+    if not Path(location).is_dir():
+        return _open_arpa(location, **options)
+    if options:
+        raise InputError(f"{location}: has an encoding of its own, so it takes no {min(options)}=")
+    return Model.load(location).scorer
+
+
+def _open_pretrained(name: str, options: Mapping[str, str]) -> Scorer:
+    normalise = options.get("normalise")
+    if "encoding" in options or normalise not in (None, "none"):
+        raise InputError("a pretrained model takes only normalise=none, prefix= and language=")
+    lower_case = normalise is None
+    return load_pretrained(name, lower_case, options.get("prefix"), options.get("language"))
+
+
+def _open_arpa(path: str, encoding: str | None = None, normalise: str | None = None) -> Scorer:
+    """Open an ARPA file. The optional arguments are the options of its description."""
+    model_encoding = Encoding.of_whole_words() if encoding is None else Encoding.load(encoding)
     if normalise is not None:
-        spelling = replace(spelling, normaliser=Normaliser.load(normalise))
+        model_encoding = replace(model_encoding, normaliser=Normaliser.load(normalise))
     with reading(path) as stream:
-        return NgramScorer(*read_arpa(stream), spelling)
+        vocabulary, sections = read_arpa(stream)
+        return NgramScorer(vocabulary, sections, model_encoding)
