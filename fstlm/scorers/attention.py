@@ -1,4 +1,4 @@
-"""A network that attends to a source, as a Scorer."""
+"""An encoder-decoder with attention, for translation or speech, as a Scorer."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -13,73 +13,105 @@ from fstlm.networks.attention import Encoded, Step
 from fstlm.networks.backend import ops, tf
 from fstlm.networks.network import Tensor
 from fstlm.scorers.ctc import CTCScorer
-from fstlm.scorers.recurrent import RecurrentScorer, compiled
-from fstlm.scorers.slots import grown
+from fstlm.scorers.recurrent import RecurrentScorer, compile_graph
+from fstlm.scorers.slots import pad_to
 from fstlm.scorers.trained import TrainedNetwork
 
-PLACES_AT_ONCE = 8192  # of all the rows' sources, in one call
-SPAN = np.dtype([("first", "i8"), ("length", "i8")])
+MAX_BATCH_FRAMES = 8192  # the total length of the rows' sources in one call
+SPAN = np.dtype([("first", "i8"), ("length", "i8")])  # a source's encoder frames
+
+_no_dropout = ops.convert_to_tensor
 
 
 class AttentionScorer(RecurrentScorer):
-    """The annotations of all live sources lie end to end. A state has its span, and its attention.
+    """The scorer of a translation or speech model. Its arguments are those of `RecurrentScorer`.
 
-    They are dropped when no state is left.
+    The encoder frames of all sources are concatenated in two tables, of annotations and of
+    attention keys, which are freed when no state is left. Beside its recurrent state, each state
+    has the span of its source in those tables, and its last attention.
     """
 
-    def __init__(self, model: TrainedNetwork, normaliser: float | None = None) -> None:
-        super().__init__(model, normaliser)
+    def __init__(self, model: TrainedNetwork, log_normaliser: float | None = None) -> None:
+        super().__init__(model, log_normaliser)
         assert model.source
-        network, self._source, self.reads = self._network, model.source, model.source.kind
-        log_normalisers, keep = network.normaliser(normaliser), ops.convert_to_tensor
-        width, keys = network.named["keys"].shape
+        self._source = model.source
+        self.reads = model.source.kind
+        self.source_bytes = model.source.typical_bytes
 
-        def encode(source: Tensor, lengths: Tensor) -> Sequence[Tensor]:
-            encoded = network.encode(source, lengths, keep)
-            return (*encoded, *network.first_step(encoded)[:2])
+        empty: Any = self._source.empty
+        example = self._source.encode(empty)
+        self._encoder_signature = (
+            (example.dtype, None, None, *example.shape[1:]),  # the padded sources
+            ("int32", None),  # their lengths
+        )
+        self._encode = self._compile_encoder()
+        self._step = self._compile_step()
 
-        def step(memory: Tensor, attention: Tensor, units: Tensor, *source: Tensor) -> Any:
-            *tables, places, present = source
-            annotations, own_keys = (tf.gather(table, places) for table in tables)
+    def _compile_encoder(self) -> Callable[..., Any]:
+        """Return a graph from padded sources to the arguments of `_store_sources`."""
+        network = self._network
+
+        def encode(sources: Tensor, lengths: Tensor) -> Sequence[Tensor]:
+            encoded = network.encode(sources, lengths, _no_dropout)
+            memory, attention, _ = network.first_step(encoded)
+            return (*encoded, memory, attention)
+
+        return compile_graph(encode, *self._encoder_signature)
+
+    def _compile_step(self) -> Callable[..., Any]:
+        """Return a graph for one step of the decoder, as `_run_step` calls it."""
+        network = self._network
+        log_normalisers_of = network.normaliser(self._constant_log_normaliser)
+
+        def step(
+            memory: Tensor,
+            attention: Tensor,
+            units: Tensor,
+            all_annotations: Tensor,
+            all_keys: Tensor,
+            frames: Tensor,
+            mask: Tensor,
+        ) -> Sequence[Tensor]:
+            annotations = tf.gather(all_annotations, frames)
+            keys = tf.gather(all_keys, frames)
             context = ops.matmul(attention[:, None], annotations)[:, 0]
-            embedded, gates = network.embed(units, keep)
-            last, encoded = (
-                Step(memory, attention, context),
-                Encoded(annotations, own_keys, present),
-            )
-            memory, attention, context = network.move(last, units, gates, encoded)
-            features = network.put_out(memory, context, embedded, keep).features
-            return memory, features, log_normalisers(features), attention
+            embedded, gates = network.embed(units, _no_dropout)
+            previous = Step(memory, attention, context)
+            encoded = Encoded(annotations, keys, mask)
+            memory, attention, context = network.move(previous, units, gates, encoded)
+            features = network.put_out(memory, context, embedded, _no_dropout).features
+            return memory, features, log_normalisers_of(features), attention
 
-        self.source_bytes = self._source.usual_bytes
-        nothing: Any = self._source.nothing
-        empty = self._source.encode(nothing)
-        self._source_signature = (empty.dtype, None, None, *empty.shape[1:]), ("int32", None)
-        self._encode = compiled(encode, *self._source_signature)
-        self._step = compiled(
+        annotation_size, key_size = network.named["keys"].shape
+        return compile_graph(
             step,
-            *(("float32", None, network.memory_size), ("float32", None, None), ("int64", None)),
-            *(("float32", None, width), ("float32", None, keys)),
-            *(("int64", None, None), ("bool", None, None)),
+            ("float32", None, network.memory_size),  # memory
+            ("float32", None, None),  # attention
+            ("int64", None),  # units
+            ("float32", None, annotation_size),  # all_annotations
+            ("float32", None, key_size),  # all_keys
+            ("int64", None, None),  # frames
+            ("bool", None, None),  # mask
         )
 
-    def _clear(self, *_: NDArray[Any]) -> None:
-        self._spans, self._attention = np.zeros(0, SPAN), np.zeros((0, 0), np.float32)
-        super()._clear(self._spans)
-        self._tables: list[Tensor] = []
+    def _reset_tables(self, *_: NDArray[Any]) -> None:
+        self._spans = np.zeros(0, SPAN)
+        self._attention = np.zeros((0, 0), np.float32)  # [states, frames of the longest source]
+        self._encoder_tables: list[Tensor] = []  # the annotations and the keys
+        super()._reset_tables(self._spans)
 
     def max_output_length(self, source: Any) -> int:
         return self._source.max_output_length(source)
 
     def start(self) -> int:
-        return int(self.start_from([self._source.nothing])[0])
+        return int(self.start_from([self._source.empty])[0])
 
     def start_from(self, sources: Sequence[Any]) -> Ints:
         states = self._slots.allocate(len(sources))
-        for rows, encoded in self._in_batches(self._encode, sources):
-            self._keep(states[rows], *encoded)
+        for rows, outputs in self._run_on_sources(self._encode, sources):
+            self._store_sources(states[rows], *outputs)
         for rows in self._batches(states):
-            self._compute(states[rows], np.full(len(rows), START), states[rows])
+            self._compute(states[rows], np.full(len(rows), START), successors=states[rows])
         return states
 
     def advance(self, states: Ints, units: Ints) -> Ints:
@@ -90,84 +122,116 @@ class AttentionScorer(RecurrentScorer):
     def release(self, states: Ints) -> None:
         super().release(states)
         if not self._slots.in_use:
-            self._clear()
+            self._reset_tables()
 
     def attention(self, states: Ints) -> Floats:
-        return self._attention[states, : self._spans["length"][states].max()].astype(np.float64)
+        """Return the attention for each state's next unit, [states, encoder frames]."""
+        longest = self._spans["length"][states].max()
+        return self._attention[states, :longest].astype(np.float64)
 
     def places(self, source: Any) -> Sequence[str]:
-        return self._source.places(source)
+        """Return a label for each encoder frame of a source."""
+        return self._source.frame_labels(source)
 
     def at_temperature(self, temperature: float) -> "AttentionScorer":
-        model, outputs = self._model, {"output": self._vectors, "output_bias": self._bias}
-        parameters = {**model.parameters, **{n: each / temperature for n, each in outputs.items()}}
-        untied = replace(model.shape, tied=False)
-        return AttentionScorer(replace(model, shape=untied, parameters=parameters))
+        """Return a scorer for the same model, with its logits divided by `temperature`."""
+        parameters = {
+            **self._model.parameters,
+            "output": self._output_vectors / temperature,
+            "output_bias": self._output_bias / temperature,
+        }
+        untied = replace(self._model.shape, tied=False)  # the embeddings must not be scaled
+        return AttentionScorer(replace(self._model, shape=untied, parameters=parameters))
 
     def ctc(self) -> CTCScorer | None:
+        """Return a scorer for the model's CTC output, or None if that was not trained."""
         if not self._model.training.get("ctc"):
             return None
-        network, keep = self._network, ops.convert_to_tensor
+        network = self._network
 
-        def emit(source: Tensor, lengths: Tensor) -> Sequence[Tensor]:
-            encoded = network.encode(source, lengths, keep)
-            return network.emissions(encoded), encoded.present
+        def emit(sources: Tensor, lengths: Tensor) -> Sequence[Tensor]:
+            encoded = network.encode(sources, lengths, _no_dropout)
+            _, _, mask = encoded
+            return network.emissions(encoded), mask
 
-        graph = compiled(emit, *self._source_signature)
+        graph = compile_graph(emit, *self._encoder_signature)
 
-        def emissions(sources: Sequence[Any]) -> list[Floats]:
-            found: dict[int, Floats] = {}
-            for rows, (logs, present) in self._in_batches(graph, sources):
-                found |= {row: logs[n, present[n]] for n, row in enumerate(rows.tolist())}
-            return [found[row] for row in range(len(sources))]
+        def emissions_of(sources: Sequence[Any]) -> list[Floats]:
+            by_source: dict[int, Floats] = {}
+            for rows, (log_probabilities, mask) in self._run_on_sources(graph, sources):
+                for position, row in enumerate(rows.tolist()):
+                    by_source[row] = log_probabilities[position, mask[position]]
+            return [by_source[row] for row in range(len(sources))]
 
-        return CTCScorer(self.encoding, emissions)
+        return CTCScorer(self.encoding, emissions_of)
 
-    def _in_batches(
+    def _run_on_sources(
         self, graph: Callable[..., Any], sources: Sequence[Any]
     ) -> Iterator[tuple[Ints, list[NDArray[Any]]]]:
-        """The places of sources of like length, and what a graph makes of them."""
-        encoded = self._source.encode_all(sources)
-        sizes = np.array(list(map(len, encoded)))
-        for rows in _alike(sizes):
-            given = padded([encoded[row] for row in rows], 0), sizes[rows].astype(np.int32)
-            yield rows, list(map(np.asarray, graph(*map(tf.constant, given))))
+        """Run a graph on batches of sources. Yield each batch's indices and the graph's outputs."""
+        inputs = self._source.encode_all(sources)
+        lengths = np.array([len(each) for each in inputs])
+        for rows in _batches_by_length(lengths):
+            batch = padded([inputs[row] for row in rows], 0)
+            outputs = graph(tf.constant(batch), tf.constant(lengths[rows].astype(np.int32)))
+            yield rows, [np.asarray(output) for output in outputs]
 
-    def _keep(self, states: Ints, *encoded: NDArray[Any]) -> None:
-        """Store what the encoder has made, and the step before the first."""
-        annotations, keys, present, self._memory[states], attention = encoded
-        lengths, known = present.sum(axis=1), len(self._tables[0]) if self._tables else 0
-        self._spans["first"][states] = known + offsets(lengths)[:-1]
+    def _store_sources(
+        self,
+        states: Ints,
+        annotations: NDArray[Any],
+        keys: NDArray[Any],
+        mask: NDArray[Any],
+        memory: NDArray[Any],
+        attention: NDArray[Any],
+    ) -> None:
+        """Store the encoder's output for a batch, and the decoder's state before it reads `<s>`."""
+        stored_frames = len(self._encoder_tables[0]) if self._encoder_tables else 0
+        lengths = mask.sum(axis=1)
+        self._spans["first"][states] = stored_frames + offsets(lengths)[:-1]
         self._spans["length"][states] = lengths
-        tables = annotations[present], keys[present]
-        olds = self._tables or [table[:0] for table in tables]
-        self._tables = [tf.concat(pair, 0) for pair in zip(olds, tables, strict=True)]
-        self._note(states, attention)
 
-    def _note(self, states: Ints, attention: NDArray[Any]) -> None:
-        self._attention = grown(self._attention, len(self._spans), attention.shape[1])
+        new_rows = annotations[mask], keys[mask]
+        old_rows = self._encoder_tables or [rows[:0] for rows in new_rows]
+        self._encoder_tables = [tf.concat(pair, 0) for pair in zip(old_rows, new_rows, strict=True)]
+        self._memory[states] = memory
+        self._store_attention(states, attention)
+
+    def _store_attention(self, states: Ints, attention: NDArray[Any]) -> None:
+        frame_count = attention.shape[1]
+        self._attention = pad_to(self._attention, len(self._spans), frame_count)
         self._attention[states] = 0
-        self._attention[states, : attention.shape[1]] = attention
+        self._attention[states, :frame_count] = attention
 
     def _batches(self, states: Ints) -> list[Ints]:
-        return _alike(self._spans["length"][states], self._rows)
+        return _batches_by_length(self._spans["length"][states], self._max_rows)
 
-    def _run(self, states: Ints, units: Ints) -> Sequence[Tensor]:
+    def _run_step(self, states: Ints, units: Ints) -> Sequence[Tensor]:
         spans = self._spans[states]
-        present = np.arange(spans["length"].max()) < spans["length"][:, None]
-        places = spans["first"][:, None] + np.arange(present.shape[1]) * present
-        last = self._memory[states], self._attention[states, : present.shape[1]], units
+        longest = spans["length"].max()
+        positions = np.arange(longest)
+        mask = positions < spans["length"][:, None]
+        frames = spans["first"][:, None] + positions * mask  # padding repeats the first frame
         return self._step(
-            *map(tf.constant, last), *self._tables, tf.constant(places), tf.constant(present)
+            tf.constant(self._memory[states]),
+            tf.constant(self._attention[states, :longest]),
+            tf.constant(units),
+            *self._encoder_tables,
+            tf.constant(frames),
+            tf.constant(mask),
         )
 
-    def _store(self, states: Ints, results: Sequence[NDArray[Any]]) -> None:
-        super()._store(states, results[:-1])
-        self._note(states, results[-1])
+    def _store(self, states: Ints, outputs: Sequence[NDArray[Any]]) -> None:
+        *recurrent_outputs, attention = outputs
+        super()._store(states, recurrent_outputs)
+        self._store_attention(states, attention)
 
 
-def _alike(lengths: Ints, max_rows: int = PLACES_AT_ONCE) -> list[Ints]:
-    """Batches of rows with like lengths, so that little is padding."""
+def _batches_by_length(lengths: Ints, max_rows: int = MAX_BATCH_FRAMES) -> list[Ints]:
+    """Return the rows' indices in batches of similar length, so that there is little padding."""
+    if not len(lengths):
+        return []
     order = np.argsort(lengths, kind="stable")
-    shares = np.cumsum(lengths[order].clip(PLACES_AT_ONCE // max_rows)) // PLACES_AT_ONCE
-    return np.split(order, 1 + np.flatnonzero(np.diff(shares))) if len(order) else []
+    min_length = MAX_BATCH_FRAMES // max_rows  # counting short rows as this limits their number
+    batch_of_row = np.cumsum(lengths[order].clip(min_length)) // MAX_BATCH_FRAMES
+    return np.split(order, 1 + np.flatnonzero(np.diff(batch_of_row)))

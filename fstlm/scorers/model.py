@@ -21,16 +21,22 @@ from fstlm.scorers.sources import SOURCES
 from fstlm.scorers.trained import LOG_NORMALISER, Arrays, TrainedNetwork
 
 VERSION = 1
+SETTINGS_FILE = "model.json"
+PARAMETERS_FILE = "parameters.npz"
 
 
 class Model(TrainedNetwork):
-    """A model of strings of an encoding's units. Get one from `fstlm.train` or `Model.load`.
+    """A neural language, translation or speech model over an encoding's units.
+
+    Get one from `fstlm.train` or `Model.load`.
 
     Attributes:
-        encoding: how the model spells words.
+        encoding: the Encoding that turns words into the model's units.
+        shape: the kind of network and the sizes of its layers.
+        parameters: the network's arrays, by name.
         training: the settings and perplexities of its training.
         backward: whether it reads a sentence's words from the last to the first.
-        source: how it reads a source, if it is conditioned on one.
+        source: how it encodes its source text or audio; None for a language model.
     """
 
     def __repr__(self) -> str:
@@ -39,14 +45,22 @@ class Model(TrainedNetwork):
 
     @cached_property
     def scorer(self) -> Scorer:
-        """The network, ready to search with. The first use imports TensorFlow."""
+        """The Scorer that runs the network. Its first use imports TensorFlow."""
         from fstlm.scorers.attention import AttentionScorer
         from fstlm.scorers.lstm import LSTMScorer
 
         return AttentionScorer(self) if self.source else LSTMScorer(self)
 
     def save(self, folder: PathLike, *, float16: bool = False) -> None:
-        """Write the model into a folder; with `float16`, at half the size."""
+        """Write the model and its encoding into a folder.
+
+        Args:
+            folder: created if it does not exist. Other files in it are left alone.
+            float16: whether to store the parameters in half precision, at half the size.
+
+        Raises:
+            InputError: the folder cannot be written.
+        """
         settings = {
             "version": VERSION,
             "kind": self.shape.kind,
@@ -54,57 +68,74 @@ class Model(TrainedNetwork):
             "backward": self.backward,
             "shape": asdict(self.shape),
             "training": self.training,
-            **({"source": self.source.settings()} if self.source else {}),
         }
+        if self.source:
+            settings["source"] = self.source.settings()
         precision = np.float16 if float16 else np.float32
-        stored = {name: array.astype(precision) for name, array in self.parameters.items()}
-        files = {"model.json": json_bytes(settings), "parameters.npz": arrays_to_bytes(stored)}
-        write_folder(
-            folder, files | self.encoding.files() | (self.source.files() if self.source else {})
-        )
+        parameters = {name: array.astype(precision) for name, array in self.parameters.items()}
+
+        files = {SETTINGS_FILE: json_bytes(settings), PARAMETERS_FILE: arrays_to_bytes(parameters)}
+        files |= self.encoding.files()
+        if self.source:
+            files |= self.source.files()
+        write_folder(folder, files)
 
     @classmethod
     def load(cls, folder: PathLike) -> "Model":
-        """Open a model's folder. Nothing in it is run as code."""
-        path = Path(folder, "model.json")
+        """Read a model from its folder. Nothing in the folder is run as code.
+
+        Args:
+            folder: one that `save` or `fstlm.train` has written.
+
+        Returns:
+            The model. TensorFlow is not imported until it scores something.
+
+        Raises:
+            InputError: the folder holds no model, or a damaged one, or one in a newer format.
+        """
+        path = Path(folder, SETTINGS_FILE)
         if not path.is_file():
             raise InputError(
-                f"{folder}: not a model: it has no {path.name}; `fstlm train` makes one"
+                f"{folder}: not a model: it has no {SETTINGS_FILE}; `fstlm train` makes one"
             )
         settings = read_json(path, VERSION)
         encoding = Encoding.load(folder)
-        parameters = read_arrays(path.with_name("parameters.npz"))
+        parameters = read_arrays(Path(folder, PARAMETERS_FILE))
         try:
-            shape, source = shape_of(settings["kind"], settings["shape"]), None
+            shape = shape_of(settings["kind"], settings["shape"])
+            source = None
             if shape.kind in SOURCES:
                 source = SOURCES[shape.kind].load(path.parent, settings["source"])
             backward = bool(settings.get("backward"))
             model = cls(encoding, shape, parameters, settings["training"], backward, source)
-            expected = model.shape.arrays()
-            if not abs(model.usual_normaliser or 0) < math.inf:
+            expected_sizes = shape.arrays()
+            if not abs(model.mean_log_normaliser or 0) < math.inf:
                 raise InputError(f"{path}: the mean of {LOG_NORMALISER} is not finite")
             if settings["encoding"] != encoding.fingerprint:
                 raise InputError(f"{folder}: the model was trained with another encoding")
         except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"{path}: the settings are damaged: {error!r}") from error
-        for name, size in expected.items():
+
+        for name, size in expected_sizes.items():
             array = parameters.get(name)
             if array is None or array.shape != size or array.dtype.kind != "f":
-                raise InputError(f"{folder}: parameters.npz lacks an array {name} of shape {size}")
+                raise InputError(
+                    f"{folder}: {PARAMETERS_FILE} lacks an array {name} of shape {size}"
+                )
             if not np.isfinite(array).all():
-                raise InputError(f"{folder}: parameters.npz has NaN or infinity in {name}")
+                raise InputError(f"{folder}: {PARAMETERS_FILE} has NaN or infinity in {name}")
         return model
 
 
 def arrays_to_bytes(arrays: Arrays) -> bytes:
-    """Named arrays as an `.npz` file."""
+    """Return the content of an `.npz` file that holds these named arrays."""
     stream = io.BytesIO()
     np.savez(stream, **dict[str, Any](arrays))
     return stream.getvalue()
 
 
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
-    """The arrays of an `.npz` file. Pickled objects are refused."""
+    """Read the named arrays of an `.npz` file. Pickled objects are refused."""
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
             return dict(arrays)

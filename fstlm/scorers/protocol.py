@@ -145,16 +145,23 @@ def needs_release(scorer: Scorer) -> bool:
 
 @runtime_checkable
 class AttentionModel(Protocol):
-    """The scorer of one of fstlm's own attention models."""
+    """What the scorer of one of fstlm's own attention models offers beyond `Scorer`.
+
+    An *encoder frame* is one position of the encoder's output: a unit of a source sentence, or a
+    short stretch of a recording.
+    """
 
     def attention(self, states: Ints) -> Floats:
-        """[states, places], for the next unit. It is 0 beyond a state's own source."""
+        """Return the attention for each state's next unit, [states, encoder frames].
+
+        It is 0 beyond the end of a state's own source.
+        """
 
     def places(self, source: Any) -> Sequence[str]:
-        """A label for each place."""
+        """Return a label for each encoder frame of a source, for the axis of a plot."""
 
     def at_temperature(self, temperature: float) -> Scorer:
-        """For the same model, with its logits divided by that."""
+        """Return a scorer for the same model, with its logits divided by `temperature`."""
 
     def ctc(self) -> Scorer | None:
-        """For the same model's CTC output, if that was trained."""
+        """Return a scorer for the same model's CTC output, or None if that was not trained."""

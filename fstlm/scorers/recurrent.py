@@ -1,5 +1,6 @@
-"""What the scorers of fstlm's own networks share."""
+"""The base class of the scorers for fstlm's own networks, which run in TensorFlow."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,57 +18,71 @@ from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.slots import Slots
 from fstlm.scorers.trained import TrainedNetwork
 
-MAX_ROWS = 1024  # more rows in a step are no faster
-MAX_LOGITS = 2**23
+MAX_ROWS = 1024  # in one step of the network; more are no faster
+MAX_LOGITS = 2**23  # in one step, over all its rows
 
 
-def compiled(function: Callable[..., Any], *arguments: Sequence[Any]) -> Callable[..., Any]:
-    """As a graph. Each argument is given as its type and then its sizes, None for any."""
-    signature = (tf.TensorSpec(sizes, dtype) for dtype, *sizes in arguments)
+def compile_graph(function: Callable[..., Any], *arguments: Sequence[Any]) -> Callable[..., Any]:
+    """Trace a function as a TensorFlow graph.
+
+    Args:
+        arguments: for each of the function's, its dtype and then its sizes, with None for any size.
+    """
+    signature = [tf.TensorSpec(sizes, dtype) for dtype, *sizes in arguments]
     return tf.function(function, autograph=False).get_concrete_function(*signature)
 
 
 class RecurrentScorer(Scorer):
-    """A state is a row of three tables: the memory, the softmax's input and its log normaliser.
+    """A scorer for a recurrent network with a softmax output.
 
-    So a cost is one dot product, and no row of the softmax is kept.
+    A state is one row in each of three tables: the recurrent memory, the softmax's input (the
+    *features*) and its log normaliser. A cost is then one dot product, and the softmax's outputs
+    need not be stored.
 
     Args:
-        normaliser: a constant to stand for the log normaliser.
+        model: the network's shape and parameters.
+        log_normaliser: a constant to use for ln Z, so that it need not be computed.
     """
 
     expensive = True
     recombines = False
 
-    def __init__(self, model: TrainedNetwork, normaliser: float | None = None) -> None:
-        self.encoding, self.backward, self._model = model.encoding, model.backward, model
-        self._constant = normaliser
-        network = self._network = network_of(model.shape, model.parameters)
-        logits = model.shape.units if normaliser is None else 1
-        self._rows = max(1, min(MAX_ROWS, MAX_LOGITS // logits))
-        self._vectors = ops.convert_to_numpy(network.output_vectors)
-        self._bias = ops.convert_to_numpy(network.named["output_bias"])
-        self.state_bytes = 4 * (network.memory_size + self._vectors.shape[1] + 1)
-        self._clear()
+    def __init__(self, model: TrainedNetwork, log_normaliser: float | None = None) -> None:
+        self.encoding = model.encoding
+        self.backward = model.backward
+        self._model = model
+        self._constant_log_normaliser = log_normaliser
 
-    def _clear(self, *further_tables: NDArray[Any]) -> None:
+        network = network_of(model.shape, model.parameters)
+        self._network = network
+        self._output_vectors = ops.convert_to_numpy(network.output_vectors)
+        self._output_bias = ops.convert_to_numpy(network.named["output_bias"])
+        self.state_bytes = 4 * (network.memory_size + self._output_vectors.shape[1] + 1)
+
+        logits_per_row = model.shape.units if log_normaliser is None else 1
+        self._max_rows = max(1, min(MAX_ROWS, MAX_LOGITS // logits_per_row))
+        self._reset_tables()
+
+    def _reset_tables(self, *extra_tables: NDArray[Any]) -> None:
+        """Start again with no states. A subclass passes its own empty tables, to grow alongside."""
         self._memory = np.zeros((0, self._network.memory_size), np.float32)
-        self._features = np.zeros((0, self._vectors.shape[1]), np.float32)
-        self._normalisers = np.zeros(0, np.float32)
-        self._slots = Slots(self._memory, self._features, self._normalisers, *further_tables)
+        self._features = np.zeros((0, self._output_vectors.shape[1]), np.float32)
+        self._log_normalisers = np.zeros(0, np.float32)
+        self._slots = Slots(self._memory, self._features, self._log_normalisers, *extra_tables)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (replace(self._model), self._constant)  # without its cached scorer
+        model = replace(self._model)  # a copy, without its cached scorer
+        return type(self), (model, self._constant_log_normaliser)
 
     def fork(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        twin._clear()
-        return twin
+        fork = object.__new__(type(self))
+        vars(fork).update(vars(self))
+        fork._reset_tables()
+        return fork
 
     def unnormalised(self) -> Self | None:
-        usual = self._model.usual_normaliser
-        return None if usual is None else type(self)(self._model, usual)
+        mean = self._model.mean_log_normaliser
+        return None if mean is None else type(self)(self._model, mean)
 
     def advance(self, states: Ints, units: Ints) -> Ints:
         successors = self._slots.allocate(len(states))
@@ -76,58 +91,74 @@ class RecurrentScorer(Scorer):
         return successors
 
     def cost(self, states: Ints, units: Ints) -> Floats:
-        logits = _dots(self._features, states, self._vectors, units)
-        return self._normalisers[states] - logits - self._bias[units]
+        products = _row_dot_products(self._features, states, self._output_vectors, units)
+        return self._log_normalisers[states] - products - self._output_bias[units]
 
     def release(self, states: Ints) -> None:
         self._slots.release(states)
 
     def top_units(self, states: Ints, count: int) -> tuple[Ints, Floats]:
-        count, parts = min(count, len(self._bias)), []
-        for rows in np.array_split(states, -(-len(states) * len(self._bias) // MAX_LOGITS)):
-            logits = tf.matmul(
-                self._features[self._in_few_sizes(rows)], self._vectors, transpose_b=True
-            )
-            best = tf.math.top_k(logits + self._bias, count)
-            parts.append([np.asarray(each)[: len(rows)] for each in best])
-        logits, units = map(np.concatenate, zip(*parts, strict=True))
-        return units.astype(np.int64), self._normalisers[states, None].astype(np.float64) - logits
+        unit_count = len(self._output_bias)
+        batch_count = math.ceil(len(states) * unit_count / MAX_LOGITS)
+        top_logits = []
+        top_units = []
+        for batch in np.array_split(states, batch_count):
+            features = self._features[_pad_batch(batch)]
+            products = tf.matmul(features, self._output_vectors, transpose_b=True)
+            logits, units = tf.math.top_k(products + self._output_bias, min(count, unit_count))
+            top_logits.append(np.asarray(logits)[: len(batch)])
+            top_units.append(np.asarray(units)[: len(batch)])
+        log_normalisers = self._log_normalisers[states, None].astype(np.float64)
+        costs = log_normalisers - np.concatenate(top_logits)
+        return np.concatenate(top_units).astype(np.int64), costs
 
     def _batches(self, states: Ints) -> list[Ints]:
-        """The places of the states to compute together."""
-        return np.split(np.arange(len(states)), range(self._rows, len(states), self._rows))
+        """Return indices into `states`, in groups that are each computed in one step."""
+        boundaries = range(self._max_rows, len(states), self._max_rows)
+        return np.split(np.arange(len(states)), boundaries)
 
     @abstractmethod
-    def _run(self, states: Ints, units: Ints) -> Sequence[Tensor]:
-        """The network's step, which gives a row for each table."""
+    def _run_step(self, states: Ints, units: Ints) -> Sequence[Tensor]:
+        """Run the network for one unit after each state. Return the new rows of each table."""
 
-    def _store(self, states: Ints, results: Sequence[NDArray[Any]]) -> None:
-        self._memory[states], self._features[states], self._normalisers[states] = results
+    def _store(self, states: Ints, outputs: Sequence[NDArray[Any]]) -> None:
+        """Write the outputs of `_run_step` into these states' rows."""
+        self._memory[states], self._features[states], self._log_normalisers[states] = outputs
 
     def _compute(self, states: Ints, units: Ints, successors: Ints) -> None:
+        """Fill in `successors`, which are already allocated, by one step of the network."""
         if not len(states):
             return
-        results = self._run(self._in_few_sizes(states), self._in_few_sizes(units))
-        self._store(successors, [np.asarray(result)[: len(states)] for result in results])
-        for state in successors[~(np.abs(self._normalisers[successors]) < SAFE_NORMALISER)]:
-            logits = self._vectors @ self._features[state] + self._bias
-            self._normalisers[state] = np.logaddexp.reduce(logits.astype(np.float64))
+        outputs = self._run_step(_pad_batch(states), _pad_batch(units))
+        self._store(successors, [np.asarray(output)[: len(states)] for output in outputs])
 
-    def _in_few_sizes(self, rows: Ints) -> Ints:
-        """With a few repeated, since TensorFlow prepares and keeps a kernel for each shape."""
-        grain = 1 << max(0, len(rows).bit_length() - 5)
-        return np.resize(rows, -(-len(rows) // grain) * grain)
+        # The graph sums Z with no guard against overflow, so an extreme one is computed again.
+        is_safe = np.abs(self._log_normalisers[successors]) < SAFE_NORMALISER
+        for state in successors[~is_safe]:
+            logits = self._output_vectors @ self._features[state] + self._output_bias
+            self._log_normalisers[state] = np.logaddexp.reduce(logits.astype(np.float64))
+
+
+def _pad_batch(rows: Ints) -> Ints:
+    """Repeat a few rows at the end, so that batches come in only 16 sizes for each power of two.
+
+    TensorFlow prepares and keeps a kernel for every shape that it sees.
+    """
+    multiple = 1 << max(0, len(rows).bit_length() - 5)
+    return np.resize(rows, math.ceil(len(rows) / multiple) * multiple)
 
 
 @fastmath_kernel
-def _dots(
-    left: NDArray[np.float32], rows: Ints, right: NDArray[np.float32], others: Ints
+def _row_dot_products(
+    left: NDArray[np.float32], left_rows: Ints, right: NDArray[np.float32], right_rows: Ints
 ) -> Floats:
-    """The products of pairs of rows, which are not copied."""
-    products = np.empty(len(rows))
-    for pair in range(len(rows)):
-        one, other, total = left[rows[pair]], right[others[pair]], np.float32(0)
-        for column in range(len(one)):
-            total += one[column] * other[column]
+    """Return `left[left_rows[n]] @ right[right_rows[n]]` for each `n`, without copying the rows."""
+    products = np.empty(len(left_rows))
+    for pair in range(len(left_rows)):
+        left_row = left[left_rows[pair]]
+        right_row = right[right_rows[pair]]
+        total = np.float32(0)
+        for column in range(len(left_row)):
+            total += left_row[column] * right_row[column]
         products[pair] = total
     return products

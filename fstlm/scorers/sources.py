@@ -1,4 +1,4 @@
-"""How a model reads what it is conditioned on."""
+"""The two kinds of source that a model can be conditioned on, and how each becomes its input."""
 
 import math
 from collections.abc import Sequence
@@ -20,22 +20,28 @@ from fstlm.formats.audio import RATE, check_libraries, read_samples
 from fstlm.networks.shape import BANDS, SpeechShape
 from fstlm.scorers.features import FRAMES_PER_SECOND, Frames, filterbanks, with_deltas
 
-FOLDER = "source"
-MAX_UNITS = 1000
-ENCODER_FRAMES_PER_SECOND = FRAMES_PER_SECOND / 2**SpeechShape.halvings
+SOURCE_FOLDER = "source"  # in a model's folder, for the source language's encoding
+MAX_SOURCE_UNITS = 1000
+SUBSAMPLING = 2**SpeechShape.halvings  # feature frames for each encoder frame
+ENCODER_FRAMES_PER_SECOND = FRAMES_PER_SECOND / SUBSAMPLING
+FRAMES_PER_LABEL = 5  # encoder frames between the times on a plot's axis
 
 
 @dataclass(frozen=True)
 class SourceText:
-    """A sentence, as its units and `</s>`.
+    """The source side of a translation model, which reads a sentence as its units and `</s>`.
 
     Attributes:
-        ratio: the target units for each of the source's, in the training text.
+        kind: the name of the lattice's input that holds the source.
+        empty: the source to use when there is none.
+        typical_bytes: roughly the memory that the encoder's output for one source takes.
+        encoding: the source language's encoding.
+        ratio: the number of target units for each source unit, in the training text.
     """
 
     kind: ClassVar[str] = "text"
-    nothing: ClassVar[str] = ""
-    usual_bytes: ClassVar[int] = 2**16
+    empty: ClassVar[str] = ""
+    typical_bytes: ClassVar[int] = 2**16
     encoding: Encoding
     ratio: float
 
@@ -47,62 +53,82 @@ class SourceText:
         return Dictionary(self.encoding)
 
     def encode_all(self, sentences: Sequence[str]) -> list[NDArray[np.int32]]:
-        strings = self._dictionary.sentences(list(map(split_words, sentences)))
+        """Return each sentence's units, followed by `</s>`."""
+        strings = self._dictionary.sentences([split_words(sentence) for sentence in sentences])
         return [np.array([*units, END], np.int32) for units in strings]
 
     def encode(self, sentence: str) -> NDArray[np.int32]:
+        """Return one sentence's units, followed by `</s>`."""
         return self.encode_all([sentence])[0]
 
     def max_output_length(self, sentence: str) -> int:
-        if (units := len(self.encode(sentence))) > MAX_UNITS:
-            raise InputError(f"its source has {units} units, and the limit is {MAX_UNITS}")
-        return math.ceil(2 * self.ratio * units) + 10
+        """Return about twice the expected length of the translation. Refuse a very long source."""
+        length = len(self.encode(sentence))
+        if length > MAX_SOURCE_UNITS:
+            raise InputError(f"its source has {length} units, and the limit is {MAX_SOURCE_UNITS}")
+        return math.ceil(2 * self.ratio * length) + 10
 
-    def places(self, sentence: str) -> list[str]:
+    def frame_labels(self, sentence: str) -> list[str]:
+        """Return the name of the unit at each position of the encoder."""
         return [self.encoding.units[unit] for unit in self.encode(sentence)]
 
     def settings(self) -> dict[str, Any]:
+        """Return what to store under `source` in `model.json`."""
         return {"encoding": self.encoding.fingerprint, "ratio": self.ratio}
 
     def files(self) -> dict[str, bytes]:
-        return {f"{FOLDER}/{name}": content for name, content in self.encoding.files().items()}
+        """Return the files to store with the model, by their paths within its folder."""
+        files = self.encoding.files()
+        return {f"{SOURCE_FOLDER}/{name}": content for name, content in files.items()}
 
     @classmethod
-    def load(cls, model: Path, settings: dict[str, Any]) -> "SourceText":
-        encoding = Encoding.load(model / FOLDER)
+    def load(cls, folder: Path, settings: dict[str, Any]) -> "SourceText":
+        """Read back what `settings` and `files` have stored in a model's folder."""
+        encoding = Encoding.load(folder / SOURCE_FOLDER)
         if encoding.fingerprint != settings["encoding"]:
-            raise InputError(f"{model}: the model was trained with another source encoding")
-        if not 0 < settings["ratio"] < MAX_UNITS:
-            raise InputError(f"{model}: the ratio of lengths is out of range")
+            raise InputError(f"{folder}: the model was trained with another source encoding")
+        if not 0 < settings["ratio"] < MAX_SOURCE_UNITS:
+            raise InputError(f"{folder}: the ratio of target to source length is out of range")
         return cls(encoding, settings["ratio"])
 
 
 class SourceAudio:
-    """A recording, which is given as the path of its file."""
+    """The source side of a speech model, which reads an audio file as filterbank features.
+
+    It has the same interface as `SourceText`, with the file's path in place of a sentence. It has
+    no settings or files to store.
+    """
 
     kind: ClassVar[str] = "audio"
-    nothing: ClassVar[None] = None
-    usual_bytes: ClassVar[int] = 2**21
+    empty: ClassVar[None] = None
+    typical_bytes: ClassVar[int] = 2**21
 
     def __str__(self) -> str:
         return f"audio, as {BANDS} mel filterbanks with deltas"
 
     def encode_all(self, paths: Sequence[PathLike | None]) -> list[Frames]:
-        return list(map(self.encode, paths))
+        """Return each recording's features."""
+        return [self.encode(path) for path in paths]
 
     def encode(self, path: PathLike | None) -> Frames:
+        """Return a recording's features, [frames, 3 × bands]. None gives one frame of zeros."""
         if path is None:
             check_libraries()
             return np.zeros((1, 3 * BANDS), np.float32)
         return with_deltas(filterbanks(read_samples(path)))
 
     def max_output_length(self, path: PathLike) -> int:
-        return math.ceil(len(read_samples(path)) / RATE * ENCODER_FRAMES_PER_SECOND) + 10
+        """Return a little more than one unit for each encoder frame."""
+        seconds = len(read_samples(path)) / RATE
+        return math.ceil(seconds * ENCODER_FRAMES_PER_SECOND) + 10
 
-    def places(self, path: PathLike) -> list[str]:
-        """The time, five times a second."""
-        count = -(-len(self.encode(path)) // 2**SpeechShape.halvings)
-        return [f"{n / ENCODER_FRAMES_PER_SECOND:.1f} s" * (n % 5 == 0) for n in range(count)]
+    def frame_labels(self, path: PathLike) -> list[str]:
+        """Return a label for each encoder frame: its time, five times a second, and else blank."""
+        frame_count = math.ceil(len(self.encode(path)) / SUBSAMPLING)
+        labels = [""] * frame_count
+        for frame in range(0, frame_count, FRAMES_PER_LABEL):
+            labels[frame] = f"{frame / ENCODER_FRAMES_PER_SECOND:.1f} s"
+        return labels
 
     def settings(self) -> dict[str, Any]:
         return {}
@@ -111,9 +137,10 @@ class SourceAudio:
         return {}
 
     @classmethod
-    def load(cls, model: Path, settings: dict[str, Any]) -> "SourceAudio":
+    def load(cls, folder: Path, settings: dict[str, Any]) -> "SourceAudio":
         return cls()
 
 
 AnySource = SourceText | SourceAudio
+# By the kind of network.
 SOURCES: dict[str, type[AnySource]] = {"translation": SourceText, "speech": SourceAudio}

@@ -10,14 +10,15 @@ from fstlm.encoding.encoding import Encoding
 from fstlm.networks.shape import Shape
 from fstlm.scorers.sources import AnySource
 
-LOG_NORMALISER = "log_normaliser"  # in the account of training: the mean and deviation of ln Z
+# The key in `training` of the mean and standard deviation of ln Z, the softmax's log normaliser.
+LOG_NORMALISER = "log_normaliser"
 
 Arrays = Mapping[str, NDArray[Any]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainedNetwork:
-    """The fields of a `Model`, which describes them."""
+    """The fields of a `Model`, which documents them. Scorers import this class and not `Model`."""
 
     encoding: Encoding
     shape: Shape
@@ -27,7 +28,7 @@ class TrainedNetwork:
     source: AnySource | None = None
 
     @property
-    def usual_normaliser(self) -> float | None:
-        """The mean of ln Z, if the model was trained to keep that steady."""
-        recorded = self.training.get(LOG_NORMALISER)
-        return recorded["mean"] if recorded else None
+    def mean_log_normaliser(self) -> float | None:
+        """The mean of ln Z, if the model was trained to keep that nearly constant; else None."""
+        statistics = self.training.get(LOG_NORMALISER)
+        return statistics["mean"] if statistics else None

@@ -1,4 +1,4 @@
-"""What a word costs that the encoding cannot spell."""
+"""The cost of an OOV word: one that the encoding can only spell with `<unk>`."""
 
 import math
 from typing import Literal
@@ -9,12 +9,15 @@ from fstlm.errors import InputError
 # than that of a word seen once in any corpus that `train` is made for.
 UNKNOWN_COST = 20.0
 
-# A cost to add, or "free" for the thesis's rule: the model passes over `<unk>`, at no cost.
+# A cost to add, or "free" for the thesis's rule: the model skips `<unk>`, at no cost.
 UnknownRule = float | Literal["free"]
 
 
 def check_unknown_rule(rule: object) -> UnknownRule | None:
-    """The rule that a number or its text names. None leaves it to each model."""
+    """Parse the value of `--unknown`: a cost, as a number or as text, or `free`.
+
+    None is returned as it is, and leaves the choice to each model.
+    """
     if rule is None:
         return None
     if rule == "free":

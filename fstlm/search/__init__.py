@@ -1,1 +1,1 @@
-"""The lattice search, its kernels and the prefix cache."""
+"""The lattice search and the beam search, with their pruning and the prefix cache."""

@@ -1,4 +1,4 @@
-"""Many spelled lattices as one graph, with the tick at which the search visits each state."""
+"""Many encoded lattices joined into one graph, so that the search can batch across them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,105 +9,139 @@ import numpy as np
 from fstlm.encoding.encoded_lattice import EncodedLattice, Spelling
 from fstlm.encoding.units import END
 from fstlm.lattice.arrays import Floats, Ints, offsets, ranges
+from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.paths import relax
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """The states and arcs of the lattices, numbered on from one lattice to the next."""
+    """The states and arcs of several lattices, numbered consecutively.
 
-    state_bounds: Ints  # [lattices + 1]
-    arc_bounds: Ints  # [lattices + 1]
-    first_arc: Ints  # [states + 1]
+    Attributes:
+        state_bounds: [lattices + 1], where each lattice's states begin.
+        arc_bounds: [lattices + 1], where each lattice's arcs begin.
+        first_arc: [states + 1], where each state's outgoing arcs begin.
+        source: [arcs]
+        target: [arcs]
+        cost: [arcs], the weighted sum of all scores except those of the models being searched.
+        word: [arcs], a number that is equal for arcs with the same word in the same lattice.
+        weights: [models]
+        spellings: [models], the units of each arc. A closing arc's units end with `</s>`.
+    """
+
+    state_bounds: Ints
+    arc_bounds: Ints
+    first_arc: Ints
     source: Ints
     target: Ints
-    cost: Floats  # weighted, with all but the models' part
-    word: Ints  # equal for the arcs of one lattice that have one word
-    weights: Floats  # [models]
-    spellings: Sequence[Spelling]  # [models]
+    cost: Floats
+    word: Ints
+    weights: Floats
+    spellings: Sequence[Spelling]
 
     @classmethod
     def join(cls, encoded: Sequence[EncodedLattice], names: Sequence[str]) -> "Batch":
-        """Of acyclic lattices with a path and the models' scores. They close with `</s>`."""
+        """Join acyclic lattices that each have a path, and a score for each model in `names`."""
         lattices = [each.lattice for each in encoded]
-        arcs = np.array([lattice.arcs for lattice in lattices])
+        arc_counts = np.array([lattice.arcs for lattice in lattices])
         state_bounds = offsets(np.array([lattice.states for lattice in lattices]))
+        source = _concatenate_shifted([lattice.source for lattice in lattices], state_bounds)
+        target = _concatenate_shifted([lattice.target for lattice in lattices], state_bounds)
+        is_closing = target == np.repeat(state_bounds[1:] - 1, arc_counts)
+        closing_arcs = np.flatnonzero(is_closing)
 
-        def renumbered(columns: Sequence[Ints], bounds: Ints) -> Ints:
-            return np.concatenate(columns) + np.repeat(bounds[:-1], arcs)
-
-        source = renumbered([lattice.source for lattice in lattices], state_bounds)
-        target = renumbered([lattice.target for lattice in lattices], state_bounds)
-        word_bounds = offsets(np.array([len(lattice.vocabulary[0]) + 1 for lattice in lattices]))
-        word = renumbered([lattice.vocabulary[1] for lattice in lattices], word_bounds)
-        closing = target == np.repeat(state_bounds[1:] - 1, arcs)
-
-        def joined(name: str) -> Spelling:
-            units, first, length, _ = zip(*(each.spellings[name] for each in encoded), strict=True)
-            bounds = offsets(np.array([len(each) for each in units]))
-            whole = np.concatenate(units), renumbered(first, bounds), np.concatenate(length)
-            return _closed(Spelling(*whole), np.flatnonzero(closing))
-
+        without_models = dict.fromkeys(names, 0)
+        spellings = [
+            _join_spellings([each.spellings[name] for each in encoded], closing_arcs)
+            for name in names
+        ]
         return cls(
-            state_bounds,
-            offsets(arcs),
-            offsets(np.bincount(source, minlength=state_bounds[-1])),
-            source,
-            target,
-            np.concatenate(
-                [lattice.weighted_costs(dict.fromkeys(names, 0)) for lattice in lattices]
-            ),
-            np.where(closing, np.repeat(word_bounds[1:] - 1, arcs), word),
-            np.array([lattices[0].weights()[name] for name in names]),
-            [joined(name) for name in names],
+            state_bounds=state_bounds,
+            arc_bounds=offsets(arc_counts),
+            first_arc=offsets(np.bincount(source, minlength=state_bounds[-1])),
+            source=source,
+            target=target,
+            cost=np.concatenate([lattice.weighted_costs(without_models) for lattice in lattices]),
+            word=_number_words(lattices, closing_arcs),
+            weights=np.array([lattices[0].weights()[name] for name in names]),
+            spellings=spellings,
         )
 
     @property
     def states(self) -> int:
+        """The number of states."""
         return len(self.first_arc) - 1
 
     @property
     def starts(self) -> Ints:
+        """Each lattice's start state."""
         return self.state_bounds[:-1]
 
     @property
     def ends(self) -> Ints:
+        """Each lattice's end state."""
         return self.state_bounds[1:] - 1
 
     @cached_property
     def ticks(self) -> Ints:
-        """[arcs], how long each takes to read, at one unit of each model a tick."""
+        """The ticks that each arc takes: the length of its longest spelling, and at least 1."""
         return np.max([spelling.length for spelling in self.spellings], axis=0, initial=1)
 
     @cached_property
     def schedule(self) -> list[Ints]:
-        """The states of each tick. A state waits for the longest way to it."""
-        ticks = -self.from_start(-self.ticks.astype(np.float64)).astype(np.int64)
-        return np.split(np.argsort(ticks, kind="stable"), np.cumsum(np.bincount(ticks))[:-1])
+        """The states to visit in each tick. A state waits for the longest path that reaches it."""
+        negated_ticks = -self.ticks.astype(np.float64)  # so that the shortest path is the longest
+        tick_of_state = -self.from_start(negated_ticks).astype(np.int64)
+        in_order = np.argsort(tick_of_state, kind="stable")
+        return np.split(in_order, np.cumsum(np.bincount(tick_of_state))[:-1])
 
     def from_start(self, costs: Floats) -> Floats:
-        """[states], the least sum of these arc costs on the way from the lattice's start."""
-        return self._least(costs, backwards=False)
+        """Return each state's shortest distance from its lattice's start, with these arc costs."""
+        order = np.arange(len(costs))
+        return self._distances(self.starts, order, self.source, self.target, costs)
 
     def to_end(self, costs: Floats) -> Floats:
-        """[states], the least sum of these arc costs on the way to the lattice's end."""
-        return self._least(costs, backwards=True)
+        """Return each state's shortest distance to its lattice's end, with these arc costs."""
+        order = np.arange(len(costs) - 1, -1, -1)
+        return self._distances(self.ends, order, self.target, self.source, costs)
 
-    def _least(self, costs: Floats, backwards: bool) -> Floats:
-        order, near, far = np.arange(len(costs)), self.source, self.target
-        if backwards:
-            order, near, far = order[::-1].copy(), far, near
+    def _distances(
+        self, origins: Ints, order: Ints, near: Ints, far: Ints, costs: Floats
+    ) -> Floats:
+        """Return distances from the origins, relaxing each arc in `order` from `near` to `far`."""
         distance = np.full(self.states, np.inf)
-        distance[self.ends if backwards else self.starts] = 0
+        distance[origins] = 0
         relax(order, near, far, costs, distance, np.empty(self.states, np.int64))
         return distance
 
 
-def _closed(spelling: Spelling, arcs: Ints) -> Spelling:
-    """With `</s>` after the units of these arcs. The spelling's own arrays are changed."""
-    units, first, length, _ = spelling
-    length[arcs] += 1
-    tails, bounds = np.append(units, END)[ranges(first[arcs], length[arcs])], offsets(length[arcs])
-    tails[bounds[1:] - 1] = END
-    first[arcs] = len(units) + bounds[:-1]
-    return Spelling(np.concatenate((units, tails)), first, length)
+def _concatenate_shifted(columns: Sequence[Ints], bounds: Ints) -> Ints:
+    """Concatenate one column of indices for each lattice, adding `bounds[n]` to the nth."""
+    lengths = [len(column) for column in columns]
+    return np.concatenate(columns) + np.repeat(bounds[:-1], lengths)
+
+
+def _number_words(lattices: Sequence[Lattice], closing_arcs: Ints) -> Ints:
+    """Return `Batch.word`. The closing arcs of a lattice count as one extra word."""
+    word_bounds = offsets(np.array([len(lattice.vocabulary[0]) + 1 for lattice in lattices]))
+    word = _concatenate_shifted([lattice.vocabulary[1] for lattice in lattices], word_bounds)
+    extra_word = np.repeat(word_bounds[1:] - 1, [lattice.arcs for lattice in lattices])
+    word[closing_arcs] = extra_word[closing_arcs]
+    return word
+
+
+def _join_spellings(spellings: Sequence[Spelling], closing_arcs: Ints) -> Spelling:
+    """Join one model's spellings of the lattices, and append `</s>` to each closing arc."""
+    all_units, all_firsts, all_lengths, _ = zip(*spellings, strict=True)
+    unit_bounds = offsets(np.array([len(units) for units in all_units]))
+    units = np.concatenate(all_units)
+    first = _concatenate_shifted(all_firsts, unit_bounds)
+    length = np.concatenate(all_lengths)
+
+    # Arcs can share units, so each closing arc gets a longer copy of its own, after the rest.
+    length[closing_arcs] += 1
+    copies = np.append(units, END)[ranges(first[closing_arcs], length[closing_arcs])]
+    copy_bounds = offsets(length[closing_arcs])
+    copies[copy_bounds[1:] - 1] = END
+    first[closing_arcs] = len(units) + copy_bounds[:-1]
+    return Spelling(np.concatenate((units, copies)), first, length)

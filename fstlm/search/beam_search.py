@@ -1,8 +1,8 @@
-"""The beam search with no lattice, over many sources at once.
+"""Beam search for attention models, over many sources at once and with no lattice.
 
-The first model proposes each hypothesis's next units, and all models score the best of those. The
-beam narrows by one with each hypothesis that ends, as in Bahdanau et al. (2015). The constraint on
-ending and the coverage term are Chorowski and Jaitly's (2016).
+The first model proposes each hypothesis's next units, and all models score the best of those
+(shallow fusion). The beam narrows by one for each hypothesis that ends, as in Bahdanau et al.
+(2015). The end-of-sentence constraint and the coverage term are Chorowski and Jaitly's (2016).
 """
 
 import math
@@ -15,26 +15,33 @@ from numpy.typing import NDArray
 
 from fstlm.encoding.surfaces import surfaces
 from fstlm.encoding.units import END, START
-from fstlm.lattice.arrays import Floats, Ints
+from fstlm.lattice.arrays import Flags, Floats, Ints
 from fstlm.lattice.graph import WORDS, Weights
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.scorers.protocol import AttentionModel
-from fstlm.scorers.slots import grown
+from fstlm.scorers.slots import pad_to
 from fstlm.search.lattice_search import Sessions
+from fstlm.search.session import ScorerSession
 
-SHORTLIST = 3  # times the width: the candidates that the other models score
-FEW_UNITS = 100  # with no more, as with characters, all are candidates
+SHORTLIST_FACTOR = 3  # all models score this many times the beam's width of candidates
+SMALL_VOCABULARY = 100  # with no more units than this, as with characters, all are candidates
 COVERAGE = "coverage"
+BLOCKED = START  # replaces a proposed unit that is not allowed; `<s>` itself never is
+
+# In `Beam.scores`, these follow the models' columns.
+COVERAGE_COLUMN = -2
+WORDS_COLUMN = -1
 
 
 @dataclass(frozen=True)
 class BeamSettings:
-    """Of one search.
+    """The settings of a beam search.
 
     Attributes:
-        end_margin: how far above the first model's cheapest unit `</s>` may be.
-        threshold: the attention, over all steps, beyond which a place counts in the score
-            `coverage`. With None there is no such score.
+        width: the number of hypotheses for each source.
+        end_margin: how much more than the first model's best unit `</s>` may cost.
+        threshold: the attention, summed over all steps, above which an encoder frame counts
+            towards the score `coverage`. With None there is no such score.
     """
 
     width: int
@@ -43,136 +50,205 @@ class BeamSettings:
 
 
 class Decoded(NamedTuple):
+    """A finished hypothesis, and its units in the first model's encoding, including `</s>`."""
+
     hypothesis: Hypothesis
-    units: Sequence[int]  # the first model's, with `</s>`
+    units: Sequence[int]
 
 
 @dataclass
 class Beam:
-    """A row for each hypothesis.
+    """The hypotheses of all sources after the same number of steps, with a row for each.
 
     Attributes:
-        owner: its source.
-        units: [rows, steps]
-        prefixes: [rows, models]
-        scores: [rows, models + 2], the last being its coverage and its words.
-        parent: its row in the last beam.
-        begun: the text of the word that it is in.
+        source_index: [rows], the source that the hypothesis belongs to.
+        units: [rows, steps], in the first model's encoding.
+        prefixes: [rows, models], as numbered by each model's session.
+        scores: [rows, models + 2], unweighted: the models' costs, the coverage and the word count.
+        parent: [rows], the row in the previous beam. It is kept up only for the coverage.
+        partial_word: [rows], the text of the unfinished last word.
     """
 
-    owner: Ints
+    source_index: Ints
     units: Ints
     prefixes: Ints
     scores: Floats
     parent: Ints
-    begun: NDArray[np.object_]
+    partial_word: NDArray[np.object_]
 
     def take(self, rows: NDArray[Any]) -> "Beam":
+        """Return a copy of some rows, given as indices or as a mask."""
         return Beam(*(column[rows] for column in vars(self).values()))
 
 
 def decode(
-    sources: Sequence[Any], limits: Ints, sessions: Sessions, weights: Weights, rules: BeamSettings
+    sources: Sequence[Any],
+    max_lengths: Ints,
+    sessions: Sessions,
+    weights: Weights,
+    settings: BeamSettings,
 ) -> list[list[Decoded]]:
-    """For each source, distinct word strings of at most so many units, the cheapest first."""
-    search, count = _Search(sessions, weights, rules), len(sources)
-    roots = np.array([session.roots([()] * count, sources) for session in sessions.values()]).T
-    units, scores = np.zeros((count, 0), np.int64), np.zeros((count, len(search.names)))
-    beam = Beam(
-        np.arange(count), units, roots, scores, np.zeros(count, int), np.full(count, "", "O")
-    )
-    room, ended = np.full(count, rules.width), list[Beam]()
-    while len(beam.owner):
-        search.cover(beam)
-        candidates = search.proposed(beam, limits[beam.owner] <= beam.units.shape[1])
-        search.score(candidates)
-        beam = candidates.take(
-            _cheapest(candidates.owner, candidates.scores @ search.weights, room)
+    """Return each source's n-best list of distinct word strings, the best first.
+
+    Args:
+        max_lengths: for each source, the number of units after which a hypothesis must end.
+        sessions: the models. The first proposes the units.
+    """
+    search = _BeamSearch(sessions, weights, settings)
+    beam = search.start(sources)
+    widths = np.full(len(sources), settings.width)
+    finished_beams = []
+    while len(beam.source_index):
+        search.update_coverage(beam)
+        must_end = max_lengths[beam.source_index] <= beam.units.shape[1]
+        candidates = search.propose(beam, must_end)
+        search.score_last_units(candidates)
+        costs = candidates.scores @ search.weights
+        beam = candidates.take(_best_rows(candidates.source_index, costs, widths))
+
+        has_ended = beam.units[:, -1] == END
+        finished_beams.append(beam.take(has_ended))
+        widths -= np.bincount(beam.source_index[has_ended], minlength=len(sources))
+        beam = beam.take(~has_ended)
+
+    finished = [pair for ended in finished_beams for pair in search.to_hypotheses(ended)]
+    return _nbest_lists(finished, len(sources))
+
+
+class _BeamSearch:
+    """The steps of the search, and what they share: the models, weights and total attention."""
+
+    def __init__(self, sessions: Sessions, weights: Weights, settings: BeamSettings) -> None:
+        self._sessions = list(sessions.values())
+        self._settings = settings
+        self._score_names = [*sessions, COVERAGE, WORDS]
+        self.weights = np.array([weights.get(name, 0) for name in self._score_names])
+        self._total_attention = np.zeros((1, 0))  # [rows of the previous beam, encoder frames]
+        self._encoding = self._sessions[0].scorer.encoding
+        self._unit_texts = np.array(surfaces(self._encoding), object)
+        self._is_word_boundary = np.array([" " in text for text in self._unit_texts])
+
+    def start(self, sources: Sequence[Any]) -> Beam:
+        """Return a beam with one empty hypothesis for each source."""
+        count = len(sources)
+        no_contexts = [()] * count
+        roots = np.array([session.roots(no_contexts, sources) for session in self._sessions]).T
+        return Beam(
+            source_index=np.arange(count),
+            units=np.zeros((count, 0), np.int64),
+            prefixes=roots,
+            scores=np.zeros((count, len(self._score_names))),
+            parent=np.zeros(count, int),
+            partial_word=np.full(count, "", object),
         )
-        ends = beam.units[:, -1] == END
-        ended.append(beam.take(ends))
-        room -= np.bincount(beam.owner[ends], minlength=len(room))
-        beam = beam.take(~ends)
 
-    found: list[dict[tuple[str, ...], Decoded]] = [{} for _ in sources]
-    pairs = (pair for each in ended for pair in search.hypotheses(each))
-    for owner, decoded in sorted(pairs, key=lambda pair: pair[1].hypothesis.cost):
-        found[owner].setdefault(decoded.hypothesis.words, decoded)
-    return [list(each.values()) for each in found]
+    def update_coverage(self, beam: Beam) -> None:
+        """Add each row's attention for its next unit, and count the encoder frames it covers."""
+        session = self._sessions[0]
+        threshold = self._settings.threshold
+        if threshold is None or not isinstance(session.scorer, AttentionModel):
+            return
+        attention = session.scorer.attention(session.states(beam.prefixes[:, 0]))
+        self._total_attention = pad_to(self._total_attention[beam.parent], *attention.shape)
+        self._total_attention[:, : attention.shape[1]] += attention
+        beam.scores[:, COVERAGE_COLUMN] = (self._total_attention > threshold).sum(axis=1)
+        beam.parent = np.arange(len(attention))
 
+    def propose(self, beam: Beam, must_end: Flags) -> Beam:
+        """Return a shortlist of hypotheses with one more unit, whose cost is not yet added."""
+        width = self._settings.width
+        if len(self._unit_texts) <= SMALL_VOCABULARY:
+            units_per_row = SMALL_VOCABULARY
+            shortlist_size = width * SMALL_VOCABULARY
+        else:
+            units_per_row = width + 2  # two of them may be blocked
+            shortlist_size = width * SHORTLIST_FACTOR
 
-class _Search:
-    def __init__(self, sessions: Sessions, weights: Weights, rules: BeamSettings) -> None:
-        self.sessions, self.names = list(sessions.values()), [*sessions, COVERAGE, WORDS]
-        self._rules, self._attended = rules, np.zeros((1, 0))  # [rows of the last beam, places]
-        self.weights = np.array([weights.get(name, 0) for name in self.names])
-        self._encoding = self.sessions[0].scorer.encoding
-        self._texts = np.array(surfaces(self._encoding), object)
-        self._breaks = np.array([" " in text for text in self._texts])
-
-    def cover(self, beam: Beam) -> None:
-        """Count the places that each row has attended to, with its next unit."""
-        first = self.sessions[0]
-        if self._rules.threshold is not None and isinstance(first.scorer, AttentionModel):
-            attention = first.scorer.attention(first.states(beam.prefixes[:, 0]))
-            self._attended = grown(self._attended[beam.parent], *attention.shape)
-            self._attended[:, : attention.shape[1]] += attention
-            beam.scores[:, -2] = (self._attended > self._rules.threshold).sum(axis=1)
-            beam.parent = np.arange(len(attention))
-
-    def proposed(self, beam: Beam, must_end: NDArray[np.bool_]) -> Beam:
-        """The shortlist: hypotheses with one more unit, which is not yet scored."""
-        width, few = self._rules.width, len(self._texts) <= FEW_UNITS
-        units, costs = self.sessions[0].top_units(
-            beam.prefixes[:, 0], FEW_UNITS if few else width + 2
-        )
-        units[(units == END) & (costs > costs[:, :1] + self._rules.end_margin)] = START
-        units[must_end] = START
+        units, costs = self._sessions[0].top_units(beam.prefixes[:, 0], units_per_row)
+        max_end_cost = costs[:, :1] + self._settings.end_margin
+        units[(units == END) & (costs > max_end_cost)] = BLOCKED
+        units[must_end] = BLOCKED
         units[must_end, 0] = END
-        rows, columns = np.nonzero(units != START)
-        units, costs = units[rows, columns], costs[rows, columns]
-        guesses = (beam.scores @ self.weights)[rows] + self.weights[0] * costs
-        guesses += self.weights[-1] * (self._breaks[units] & (units != END))
-        room = np.full(beam.owner.max() + 1, width * (FEW_UNITS if few else SHORTLIST))
-        kept = _cheapest(beam.owner[rows], guesses, room)
-        longer = beam.take(rows[kept])
-        longer.units = np.c_[longer.units, units[kept]]
-        return longer
+        rows, columns = np.nonzero(units != BLOCKED)
+        units = units[rows, columns]
+        costs = costs[rows, columns]
 
-    def score(self, beam: Beam) -> None:
-        """Add the last units' costs. A model with another encoding reads each word as it ends."""
+        estimates = (beam.scores @ self.weights)[rows] + self.weights[0] * costs
+        adds_word = self._is_word_boundary[units] & (units != END)
+        estimates += self.weights[WORDS_COLUMN] * adds_word
+        sizes = np.full(beam.source_index.max() + 1, shortlist_size)
+        kept = _best_rows(beam.source_index[rows], estimates, sizes)
+        candidates = beam.take(rows[kept])
+        candidates.units = np.c_[candidates.units, units[kept]]
+        return candidates
+
+    def score_last_units(self, beam: Beam) -> None:
+        """Add each model's cost for each row's last unit.
+
+        A model with another encoding than the first model's scores each word when it is complete.
+        """
         units = beam.units[:, -1]
-        beam.begun += self._texts[units]
-        breaking = np.flatnonzero(self._breaks[units])
-        parts = [text.rpartition(" ") for text in beam.begun[breaking]]
-        words, beam.begun[breaking] = [p[0].split() for p in parts], [p[2] for p in parts]
-        beam.scores[breaking, -1] += list(map(len, words))
-        for model, session in enumerate(self.sessions):
+        rows, words = self._complete_words(beam)
+        for model, session in enumerate(self._sessions):
             if session.scorer.encoding.fingerprint == self._encoding.fingerprint:
                 beam.prefixes[:, model], costs = session.extend(beam.prefixes[:, model], units)
                 beam.scores[:, model] += costs
-                continue
-            encoded = zip(session.dictionary.sentences(words), units[breaking] == END, strict=True)
-            strings = [[*own, *[END] * int(ends)] for own, ends in encoded]
-            beam.prefixes[breaking, model], costs = session.read(
-                beam.prefixes[breaking, model], strings
-            )
-            beam.scores[breaking, model] += costs
+            else:
+                strings = _encode_words(session, words, ends_sentence=units[rows] == END)
+                beam.prefixes[rows, model], costs = session.read(
+                    beam.prefixes[rows, model], strings
+                )
+                beam.scores[rows, model] += costs
 
-    def hypotheses(self, beam: Beam) -> list[tuple[int, Decoded]]:
-        found = []
-        for owner, units, scores in zip(beam.owner.tolist(), beam.units, beam.scores, strict=True):
-            words = tuple("".join(self._texts[units]).split())
-            named = dict(zip(self.names, scores.tolist(), strict=True)) | {WORDS: len(words)}
-            if self._rules.threshold is None:
-                del named[COVERAGE]
-            hypothesis = Hypothesis(words, float(scores @ self.weights), named)
-            found.append((owner, Decoded(hypothesis, units.tolist())))
-        return found
+    def _complete_words(self, beam: Beam) -> tuple[Ints, list[list[str]]]:
+        """Append each row's last unit to its partial word, and count the words that this completes.
+
+        Returns:
+            The rows whose last unit has a word boundary, and the words that each has completed.
+        """
+        units = beam.units[:, -1]
+        beam.partial_word += self._unit_texts[units]
+        rows = np.flatnonzero(self._is_word_boundary[units])
+        splits = [text.rpartition(" ") for text in beam.partial_word[rows]]
+        words = [complete.split() for complete, _, _ in splits]
+        beam.partial_word[rows] = [partial for _, _, partial in splits]
+        beam.scores[rows, WORDS_COLUMN] += [len(row_words) for row_words in words]
+        return rows, words
+
+    def to_hypotheses(self, beam: Beam) -> list[tuple[int, Decoded]]:
+        """Return each row of a finished beam as its source's index and its hypothesis."""
+        finished = []
+        rows = zip(beam.source_index.tolist(), beam.units, beam.scores, strict=True)
+        for source_index, units, scores in rows:
+            words = tuple("".join(self._unit_texts[units]).split())
+            named_scores = dict(zip(self._score_names, scores.tolist(), strict=True))
+            named_scores[WORDS] = len(words)
+            if self._settings.threshold is None:
+                del named_scores[COVERAGE]
+            hypothesis = Hypothesis(words, float(scores @ self.weights), named_scores)
+            finished.append((source_index, Decoded(hypothesis, units.tolist())))
+        return finished
 
 
-def _cheapest(owners: Ints, costs: Floats, room: Ints) -> Ints:
-    """The rows of each owner's cheapest, as many as it has room for."""
-    order = np.lexsort((costs, owners))
-    ranks = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
-    return order[ranks < room[owners[order]]]
+def _encode_words(
+    session: ScorerSession, words: Sequence[Sequence[str]], ends_sentence: Flags
+) -> list[list[int]]:
+    """Return each row's words as the session's units, with `</s>` where the sentence ends."""
+    strings = zip(session.dictionary.sentences(words), ends_sentence, strict=True)
+    return [[*units, END] if ends else units for units, ends in strings]
+
+
+def _best_rows(source_indices: Ints, costs: Floats, widths: Ints) -> Ints:
+    """Return the `widths[n]` lowest-cost rows of each source `n`, sorted by source and cost."""
+    order = np.lexsort((costs, source_indices))
+    sorted_sources = source_indices[order]
+    ranks = np.arange(len(order)) - np.searchsorted(sorted_sources, sorted_sources)
+    return order[ranks < widths[sorted_sources]]
+
+
+def _nbest_lists(finished: Sequence[tuple[int, Decoded]], source_count: int) -> list[list[Decoded]]:
+    """Group hypotheses by source, the best first, keeping the best one for each word string."""
+    by_words: list[dict[tuple[str, ...], Decoded]] = [{} for _ in range(source_count)]
+    for source_index, decoded in sorted(finished, key=lambda pair: pair[1].hypothesis.cost):
+        by_words[source_index].setdefault(decoded.hypothesis.words, decoded)
+    return [list(nbest.values()) for nbest in by_words]

@@ -1,10 +1,13 @@
-"""The search's default settings, which the command line can show without loading the search."""
+"""Default search settings, kept apart so that the command line need not import the search."""
 
-BEAM = 6.0
-MEMORY = 512.0  # megabytes of the models' states
-TRANSFORMER_MEMORY = 2048.0
-LATTICE_BEAM = 30.0
-WIDTH = 12  # of the beam with no lattice
-FUSION_WEIGHT = 0.1  # of a language model in that
+# Lattice rescoring.
+BEAM = 6.0  # the pruning beam, in the models' unweighted costs
+LATTICE_BEAM = 30.0  # for pruning the rescored lattices that are written out
+MEMORY = 512.0  # megabytes for the models' states
+TRANSFORMER_MEMORY = 2048.0  # megabytes, when one of the models has a KV cache
+
+# Beam search from a source, with no lattice.
+WIDTH = 12  # hypotheses for each source
+FUSION_WEIGHT = 0.1  # of a language model in shallow fusion
 CTC_WEIGHT = 0.5
-COVERAGE_THRESHOLD = 0.5
+COVERAGE_THRESHOLD = 0.5  # the total attention above which an encoder frame counts as covered

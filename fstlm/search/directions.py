@@ -1,4 +1,4 @@
-"""Searching with models that read in either direction."""
+"""Lattice rescoring with forward models, backward models or both."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,34 +7,40 @@ from fstlm.lattice.order import arrange
 from fstlm.search.lattice_search import Sessions, search
 
 
-def scale_of(encoded: Sequence[EncodedLattice], names: Iterable[str]) -> float:
-    """How much these scores weigh together."""
+def total_weight(encoded: Sequence[EncodedLattice], names: Iterable[str]) -> float:
+    """Return the sum of these scores' absolute weights, by which the beam is scaled."""
     weights = encoded[0].lattice.weights()
     return sum(abs(weights[name]) for name in names)
 
 
-def rescored(
+def rescore_both_directions(
     encoded: Sequence[EncodedLattice], sessions: Sessions, beam: float, every_arc: bool
 ) -> Sequence[EncodedLattice]:
-    """The lattices with the models' costs, as `Trellis.lattices` describes them.
+    """Return the lattices with the models' costs, as `Trellis.lattices` describes them.
 
-    Forward models search first, and the heaviest also stands in for the backward ones. Those then
-    search the reverse of what that leaves.
+    The forward models search first. In that search the most heavily weighted of them stands in for
+    the backward models, and takes their weights too. The backward models then search the reverse
+    of the result.
     """
+    forward = {name: session for name, session in sessions.items() if not session.scorer.backward}
     backward = {name: session for name, session in sessions.items() if session.scorer.backward}
-    if forward := {name: session for name, session in sessions.items() if name not in backward}:
-        weights, scale = encoded[0].lattice.weights(), scale_of(encoded, sessions)
-        heaviest = max(forward, key=weights.__getitem__)
-        stand_in = {heaviest: sum(weights[name] for name in (heaviest, *backward))}
-        trellis = search([each.with_weights(stand_in) for each in encoded], forward, beam, scale)
-        own = {heaviest: weights[heaviest]}
-        encoded = [each.with_weights(own) for each in trellis.lattices(every_arc)]
+    if forward:
+        weights = encoded[0].lattice.weights()
+        heaviest = max(forward, key=lambda name: weights[name])
+        combined_weight = sum(weights[name] for name in (heaviest, *backward))
+        reweighted = [each.with_weights({heaviest: combined_weight}) for each in encoded]
+        trellis = search(reweighted, forward, beam, total_weight(encoded, sessions))
+        original_weight = {heaviest: weights[heaviest]}
+        encoded = [each.with_weights(original_weight) for each in trellis.lattices(every_arc)]
     if backward:
-        trellis = search(list(map(_reversed, encoded)), backward, beam, scale_of(encoded, backward))
-        encoded = list(map(_reversed, trellis.lattices(every_arc)))
+        reverses = [_reverse(each) for each in encoded]
+        trellis = search(reverses, backward, beam, total_weight(encoded, backward))
+        encoded = [_reverse(each) for each in trellis.lattices(every_arc)]
     return encoded
 
 
-def _reversed(encoded: EncodedLattice) -> EncodedLattice:
-    lattice, end = encoded.lattice, encoded.lattice.end
+def _reverse(encoded: EncodedLattice) -> EncodedLattice:
+    """Return the lattice with its arcs turned round. The units within a word keep their order."""
+    lattice = encoded.lattice
+    end = lattice.end
     return encoded.take(arrange(end - lattice.target, end - lattice.source, 0, end))

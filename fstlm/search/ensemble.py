@@ -1,4 +1,4 @@
-"""The models of a run, and how they share its memory and threads."""
+"""The models of a run, and how they share its memory, threads and workers."""
 
 import pickle
 import threading
@@ -18,12 +18,13 @@ from fstlm.scorers.protocol import Scorer, has_few_states
 from fstlm.scorers.unknown import UnknownRule
 from fstlm.search.defaults import MEMORY, TRANSFORMER_MEMORY
 from fstlm.search.lattice_search import Sessions
-from fstlm.search.prefix_cache import capacity, open_session
+from fstlm.search.prefix_cache import open_session, state_capacity
 from fstlm.search.stats import SearchStats
 
-HYPOTHESES_BYTES = 4096  # stands for a state's size where no model holds states
+# Where no model's states hold memory, this size limits a batch, for the sake of its hypotheses.
+NOMINAL_STATE_BYTES = 4096
 # What a user may have changed on a scorer since it was opened.
-ADJUSTABLE = "unknown", "backward", "state_bytes", "expensive", "recombines"
+ADJUSTABLE_ATTRIBUTES = "unknown", "backward", "state_bytes", "expensive", "recombines"
 
 _locks_by_scorer: WeakValueDictionary[int, Any] = WeakValueDictionary()
 _locks_guard = threading.Lock()
@@ -31,10 +32,13 @@ _locks_guard = threading.Lock()
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Scorers by the names of their scores. Each may hold as many states as the others.
+    """The scorers that are searched together.
 
     Attributes:
-        shared: whether other runs may be using these very scorers.
+        scorers: each model, by the name of its score.
+        unknown: the rule for `<unk>`, or None for each scorer's own.
+        memory: megabytes for all their states, divided so that each can hold the same number.
+        shared: whether other runs may be using the same scorer objects.
     """
 
     scorers: Mapping[str, Scorer]
@@ -46,88 +50,101 @@ class Ensemble:
     def of(
         cls, scorers: Mapping[str, Scorer], unknown: UnknownRule | None, memory: float | None
     ) -> "Ensemble":
-        large = any(scorer.needs_ancestors for scorer in scorers.values())
-        return cls(scorers, unknown, memory or (TRANSFORMER_MEMORY if large else MEMORY))
+        """Make an ensemble. With no `memory`, choose a default that suits the scorers."""
+        has_kv_cache = any(scorer.needs_ancestors for scorer in scorers.values())
+        default_memory = TRANSFORMER_MEMORY if has_kv_cache else MEMORY
+        return cls(scorers, unknown, memory or default_memory)
 
     def opener(self, by_name: bool) -> Callable[[], "Ensemble"]:
         """Return a picklable function that opens the same models in a worker.
 
         Args:
-            by_name: whether a model that was opened by name is opened so again, not pickled.
+            by_name: whether a model that was opened by name is opened again by name, not pickled.
         """
         # Some builds of PyTorch crash if they are imported after TensorFlow.
-        in_order = sorted(self.scorers, key=lambda name: not self.scorers[name].needs_ancestors)
-        openers = {name: _opener(self.scorers[name], by_name) for name in in_order}
+        pytorch_first = sorted(
+            self.scorers, key=lambda name: not self.scorers[name].needs_ancestors
+        )
+        openers = {name: _scorer_opener(self.scorers[name], by_name) for name in pytorch_first}
         return partial(_open_ensemble, openers, replace(self, scorers={}), list(self.scorers))
 
     @property
     def recombines(self) -> bool:
-        """Whether all models forget their past, so that the number of paths does not matter."""
-        return all(map(has_few_states, self.scorers.values()))
+        """Whether all models have a limited history, so that any number of paths is affordable."""
+        return all(has_few_states(scorer) for scorer in self.scorers.values())
 
     @property
     def encodings(self) -> dict[str, AnyEncoding]:
+        """Each model's encoding, by the name of its score."""
         return {name: scorer.encoding for name, scorer in self.scorers.items()}
 
     @property
     def has_variants(self) -> bool:
+        """Whether any encoding can give a word several spellings."""
         return any(encoding.has_variants for encoding in self.encodings.values())
 
     @property
     def state_bytes(self) -> int:
+        """The memory that one history takes in all the models together."""
         return sum(scorer.state_bytes for scorer in self.scorers.values())
 
     @property
     def source_load(self) -> int:
-        """What a lattice's source adds to its load."""
-        return sum(each.source_bytes for each in self.scorers.values()) // max(self.state_bytes, 1)
+        """The memory that a lattice's encoded source takes, as a number of states."""
+        source_bytes = sum(scorer.source_bytes for scorer in self.scorers.values())
+        return source_bytes // max(self.state_bytes, 1)
 
     @property
     def room(self) -> int:
-        """The load of the lattices that can be searched together."""
-        return capacity(self.state_bytes or HYPOTHESES_BYTES, self.memory)
+        """The number of states that fit in memory, which limits the lattices searched together."""
+        return state_capacity(self.state_bytes or NOMINAL_STATE_BYTES, self.memory)
 
     def unscored(self, lattice: Lattice) -> Lattice:
-        """With a cost of 0 by each model on each arc."""
+        """Return the lattice with a score for each model, which is 0 on every arc."""
         zeros = dict.fromkeys(self.scorers, np.zeros(lattice.arcs))
         return replace(lattice, costs={**lattice.costs, **zeros})
 
     def split(self, threads: int) -> list["Ensemble"]:
-        """One for each thread; or only this one, if a scorer cannot be forked."""
+        """Return an ensemble of forks for each thread, or only this one if a scorer cannot fork."""
         parts = []
         for _ in range(threads):
-            forks = {name: scorer.fork() for name, scorer in self.scorers.items()}
-            own = {name: fork for name, fork in forks.items() if fork is not None}
-            if len(own) < len(forks):
+            forks = {}
+            for name, scorer in self.scorers.items():
+                fork = scorer.fork()
+                if fork is not None:
+                    forks[name] = fork
+            if len(forks) < len(self.scorers):
                 return [self]
-            parts.append(replace(self, scorers=own, memory=self.memory / threads, shared=False))
+            parts.append(replace(self, scorers=forks, memory=self.memory / threads, shared=False))
         return parts
 
     @contextmanager
     def sessions(self, stats: SearchStats | None = None) -> Iterator[Sessions]:
-        """With cold caches."""
+        """Open a session for each scorer, with an empty cache. Shared scorers are locked first."""
         with ExitStack() as stack:
             if self.shared:
-                for identity in sorted(map(id, self.scorers.values())):  # one order, no deadlock
-                    stack.enter_context(_lock_of(identity))
-            per_byte = self.memory / max(self.state_bytes, 1)
-            yield {
-                name: stack.enter_context(
-                    open_session(scorer, self.unknown, per_byte * scorer.state_bytes, stats)
-                )
-                for name, scorer in self.scorers.items()
-            }
+                # Every run takes its locks in the same order, so none can deadlock.
+                for scorer in sorted(self.scorers.values(), key=id):
+                    stack.enter_context(_lock_for(scorer))
+            memory_per_byte = self.memory / max(self.state_bytes, 1)
+            sessions = {}
+            for name, scorer in self.scorers.items():
+                memory = memory_per_byte * scorer.state_bytes
+                session = open_session(scorer, self.unknown, memory, stats)
+                sessions[name] = stack.enter_context(session)
+            yield sessions
 
 
-def _lock_of(identity: int) -> Any:
-    """Return the lock that runs take turns with, if they share a scorer that cannot be forked."""
+def _lock_for(scorer: Scorer) -> Any:
+    """Return the lock with which runs take turns at a scorer that cannot be forked."""
     with _locks_guard:
-        return _locks_by_scorer.setdefault(identity, threading.RLock())
+        return _locks_by_scorer.setdefault(id(scorer), threading.RLock())
 
 
-def _opener(scorer: Scorer, by_name: bool) -> Callable[[], Scorer]:
+def _scorer_opener(scorer: Scorer, by_name: bool) -> Callable[[], Scorer]:
+    """Return a picklable function that opens the same model again, or else unpickles it."""
     if by_name and scorer.reopen:
-        attributes = {name: getattr(scorer, name) for name in ADJUSTABLE}
+        attributes = {name: getattr(scorer, name) for name in ADJUSTABLE_ATTRIBUTES}
         return partial(_reopen_with, scorer.reopen, attributes)
     try:
         return partial(pickle.loads, pickle.dumps(scorer))
@@ -144,5 +161,6 @@ def _reopen_with(reopen: Callable[[], Scorer], attributes: Mapping[str, Any]) ->
 def _open_ensemble(
     openers: Mapping[str, Callable[[], Scorer]], empty: Ensemble, names: list[str]
 ) -> Ensemble:
+    """Open the scorers in the order of `openers`, and add them to `empty` in that of `names`."""
     scorers = {name: open_scorer() for name, open_scorer in openers.items()}
     return replace(empty, scorers={name: scorers[name] for name in names})

@@ -1,4 +1,9 @@
-"""The bookkeeping of the lattice search, compiled."""
+"""The inner loops of the lattice search, compiled by Numba.
+
+The search moves in *ticks*. In one tick, every hypothesis that is on an arc reads one unit with
+each model. A hypothesis that has finished its arc waits at the arc's target state until that state
+is visited. There it is recombined, pruned, or expanded along the outgoing arcs.
+"""
 
 import numpy as np
 
@@ -9,154 +14,193 @@ from fstlm.search.records import Records
 NONE = -1
 HYPOTHESIS = np.dtype(
     [
-        ("cost", "f8"),  # weighted, from the start
-        ("history", "i8"),  # a hash of its prefixes, once it has arrived
-        ("read", "i4"),  # how many ticks it has been on its last arc
-        ("unread", "i4"),  # how many it has left there
-        ("state", "i4"),  # where that arc leads
-        ("arc", "i4"),
-        ("previous", "i4"),  # the hypothesis that it extends
-        ("rival", "i4"),  # the one that reached the state before it
-        ("heir", "i4"),  # the survivor that goes on for it: itself, another, or none
-        ("pinned", "i4"),  # whether it is on the path that survives in any case
+        ("cost", "f8"),  # the weighted cost from the lattice's start
+        ("history", "i8"),  # a hash of all the models' prefixes, set when it finishes its arc
+        ("ticks_done", "i4"),  # on its arc
+        ("ticks_left", "i4"),
+        ("state", "i4"),  # the target of its arc
+        ("arc", "i4"),  # the last arc that it took
+        ("previous", "i4"),  # the back-pointer: the hypothesis that it extends
+        ("next_at_state", "i4"),  # links the hypotheses at one state, from the last to arrive
+        ("merged_into", "i4"),  # itself if it survives, else the survivor that replaces it, or NONE
+        ("pinned", "i4"),  # whether it is on the path that is never pruned
     ]
 )
-READING = np.dtype(  # a hypothesis has one for each model
+# In a table [hypotheses, models] beside the table of hypotheses.
+PER_MODEL = np.dtype(
     [
-        ("prefix", "i8"),  # its units, as the model's reader knows them
-        ("cost", "f8"),  # unweighted, of its last arc
+        ("prefix", "i8"),  # the units read so far, as numbered by the model's session
+        ("cost", "f8"),  # the model's unweighted cost for the last arc
     ]
 )
 HASH_FACTOR = 0x5851F42D4C957F2D
 
 
 @kernel
-def arrive(hypotheses: Records, readings: Records, moving: Ints, latest: Ints) -> Ints:
-    """Count a tick. List each hypothesis that has read its arc at its state; return the others."""
-    others, count = np.empty_like(moving), 0
-    for index in moving:
+def advance_tick(
+    hypotheses: Records, per_model: Records, active: Ints, last_at_state: Ints
+) -> Ints:
+    """Count one tick for the active hypotheses, and return those that are still on their arcs.
+
+    Each of the others gets its `history`, and is added to the list at its state.
+
+    Args:
+        last_at_state: [states], the head of each state's list, or NONE. It is updated.
+    """
+    still_active = np.empty_like(active)
+    count = 0
+    for index in active:
         hypothesis = hypotheses[index]
-        hypothesis.read += 1
-        hypothesis.unread -= 1
-        if hypothesis.unread > 0:
-            others[count] = index
+        hypothesis.ticks_done += 1
+        hypothesis.ticks_left -= 1
+        if hypothesis.ticks_left > 0:
+            still_active[count] = index
             count += 1
         else:
             hypothesis.history = 0
-            for model in range(readings.shape[1]):
-                prefix = readings[index, model].prefix
+            for model in range(per_model.shape[1]):
+                prefix = per_model[index, model].prefix
                 hypothesis.history = hypothesis.history * HASH_FACTOR + prefix
-            hypothesis.rival, latest[hypothesis.state] = latest[hypothesis.state], index
-    return others[:count]
+            hypothesis.next_at_state = last_at_state[hypothesis.state]
+            last_at_state[hypothesis.state] = index
+    return still_active[:count]
 
 
 @kernel
-def compete(hypotheses: Records, states: Ints, latest: Ints, width: int, ceiling: Floats) -> Ints:
-    """The survivors at each state, from the cheapest, which is the state's winner.
+def recombine_and_prune(
+    hypotheses: Records, states: Ints, last_at_state: Ints, width: int, state_cutoff: Floats
+) -> Ints:
+    """Return the hypotheses that survive at these states, each state's in order of cost.
 
-    Of hypotheses with one history the cheapest is heir to the others. At most `width` histories
-    survive, and none above the state's ceiling, but a pinned one always does. The winner is heir to
-    the losers.
+    Hypotheses with the same history are recombined into the one with the lowest cost. At most
+    `width` histories survive at a state, and none that costs more than the state's cutoff, except
+    that the pinned history always survives. A pruned hypothesis is merged into the state's best
+    survivor.
     """
     survivors = [0][:0]
     for state in states:
-        rivals, pinned = [(0.0, 0)][:0], NONE
-        index = latest[state]
+        candidates = [(0.0, 0)][:0]
+        pinned = NONE
+        index = last_at_state[state]
         while index != NONE:
-            rivals.append((hypotheses[index].cost, index))
-            pinned = index if hypotheses[index].pinned else pinned
-            index = hypotheses[index].rival
-        if not rivals:
+            candidates.append((hypotheses[index].cost, index))
+            if hypotheses[index].pinned:
+                pinned = index
+            index = hypotheses[index].next_at_state
+        if not candidates:
             continue
-        rivals.sort()
-        winner, heirs = NONE, {0: 0}
-        heirs.clear()
-        for cost, index in rivals:
+
+        candidates.sort()
+        best = NONE
+        by_history = {0: 0}  # the survivors; the dummy entry tells Numba the types
+        by_history.clear()
+        for cost, index in candidates:
             hypothesis = hypotheses[index]
             hypothesis.pinned = pinned != NONE and hypothesis.history == hypotheses[pinned].history
-            if hypothesis.history in heirs:
-                hypothesis.heir = heirs[hypothesis.history]
-            elif hypothesis.pinned or (len(heirs) < width and cost <= ceiling[state]):
-                hypothesis.heir = heirs[hypothesis.history] = index
-                winner = index if winner == NONE else winner
+            if hypothesis.history in by_history:
+                hypothesis.merged_into = by_history[hypothesis.history]
+            elif hypothesis.pinned or (len(by_history) < width and cost <= state_cutoff[state]):
+                hypothesis.merged_into = index
+                by_history[hypothesis.history] = index
                 survivors.append(index)
+                if best == NONE:
+                    best = index
             else:
-                hypothesis.heir = winner
+                hypothesis.merged_into = best
     return np.array(survivors)
 
 
 @kernel
-def depart(
+def expand_survivors(
     hypotheses: Records,
-    readings: Records,
+    per_model: Records,
     size: int,
     survivors: Ints,
     first_arc: Ints,
     target: Ints,
-    cost: Floats,
-    ticks: Ints,
-    ceiling: Floats,
-    pinned: Flags,
+    arc_cost: Floats,
+    arc_ticks: Ints,
+    arc_cutoff: Floats,
+    pinned_arcs: Flags,
 ) -> int:
-    """Add a hypothesis for each arc that is open to a survivor, and return the new size."""
+    """Extend each survivor along its outgoing arcs, and return the tables' new size.
+
+    An arc is taken if it is pinned, or if the survivor's cost is within the arc's cutoff. The new
+    hypotheses are written from row `size` on.
+    """
     for index in survivors:
-        old = hypotheses[index]
-        for arc in range(first_arc[old.state], first_arc[old.state + 1]):
-            if pinned[arc] or old.cost <= ceiling[arc]:
-                new = hypotheses[size]
-                new.cost, new.read, new.unread = old.cost + cost[arc], 0, ticks[arc]
-                new.state, new.arc, new.previous = target[arc], arc, index
-                new.pinned = old.pinned and pinned[arc]
-                for model in range(readings.shape[1]):
-                    readings[size, model].prefix = readings[index, model].prefix
-                    readings[size, model].cost = 0.0
+        parent = hypotheses[index]
+        for arc in range(first_arc[parent.state], first_arc[parent.state + 1]):
+            if pinned_arcs[arc] or parent.cost <= arc_cutoff[arc]:
+                child = hypotheses[size]
+                child.cost = parent.cost + arc_cost[arc]
+                child.ticks_done = 0
+                child.ticks_left = arc_ticks[arc]
+                child.state = target[arc]
+                child.arc = arc
+                child.previous = index
+                child.pinned = parent.pinned and pinned_arcs[arc]
+                for model in range(per_model.shape[1]):
+                    per_model[size, model].prefix = per_model[index, model].prefix
+                    per_model[size, model].cost = 0.0
                 size += 1
     return size
 
 
 @kernel
-def next_units(
+def gather_next_units(
     hypotheses: Records,
-    readings: Records,
+    per_model: Records,
     model: int,
-    moving: Ints,
+    active: Ints,
     units: Ints,
     first: Ints,
     length: Ints,
 ) -> tuple[Ints, Ints, Ints]:
-    """The hypotheses that have a unit of this model's left to read, their prefixes, and those."""
-    found, count = np.empty((3, len(moving)), np.int64), 0
-    for index in moving:
-        arc, read = hypotheses[index].arc, hypotheses[index].read
-        if read < length[arc]:
-            found[0, count], found[1, count] = index, readings[index, model].prefix
-            found[2, count] = units[first[arc] + read]
+    """Collect what one model must score in this tick.
+
+    Args:
+        units, first, length: the model's `Spelling` of the arcs.
+
+    Returns:
+        The active hypotheses that have a unit of this model left on their arc, their prefixes,
+        and their next units.
+    """
+    gathered = np.empty((3, len(active)), np.int64)
+    count = 0
+    for index in active:
+        arc = hypotheses[index].arc
+        position = hypotheses[index].ticks_done
+        if position < length[arc]:
+            gathered[0, count] = index
+            gathered[1, count] = per_model[index, model].prefix
+            gathered[2, count] = units[first[arc] + position]
             count += 1
-    return found[0, :count], found[1, :count], found[2, :count]
+    return gathered[0, :count], gathered[1, :count], gathered[2, :count]
 
 
 @kernel
-def charge(
+def add_unit_costs(
     hypotheses: Records,
-    readings: Records,
+    per_model: Records,
     model: int,
-    rows: Ints,
+    indices: Ints,
     prefixes: Ints,
     costs: Floats,
     weight: float,
 ) -> None:
-    """Note that hypotheses have read a unit, which has the cost and leads to the prefix given."""
-    for row, index in enumerate(rows):
-        readings[index, model].prefix = prefixes[row]
-        readings[index, model].cost += costs[row]
+    """Give each hypothesis in `indices` the model's new prefix, and add the cost of the unit."""
+    for row, index in enumerate(indices):
+        per_model[index, model].prefix = prefixes[row]
+        per_model[index, model].cost += costs[row]
         hypotheses[index].cost += weight * costs[row]
 
 
 @kernel
 def trace_back(hypotheses: Records, index: int) -> Ints:
-    """The hypotheses that led to one, from the first that has an arc."""
-    trail = [0][:0]
+    """Return the hypotheses on the path to `index`, one for each arc, from the first to itself."""
+    path = [0][:0]
     while hypotheses[index].previous != NONE:
-        trail.append(index)
+        path.append(index)
         index = hypotheses[index].previous
-    return np.array(trail[::-1])
+    return np.array(path[::-1])

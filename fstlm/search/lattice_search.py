@@ -1,8 +1,8 @@
 """The lattice search: three sweeps over the states of many lattices at once.
 
-Hypotheses compete only with others on the same state, and go on only if their whole path could come
-near the best one known. That takes an estimate of the cost to the end, which each sweep improves
-for the next.
+A sweep is one pass through the states in topological order. Hypotheses compete only with others at
+the same state, and are extended only if their whole path could come close to the best one known.
+That takes an estimate of the cost to the end, which each sweep improves for the next.
 """
 
 import math
@@ -20,7 +20,7 @@ from fstlm.scorers.protocol import is_expensive
 from fstlm.search import kernels
 from fstlm.search.batch import Batch
 from fstlm.search.defaults import BEAM
-from fstlm.search.kernels import HYPOTHESIS, NONE, READING
+from fstlm.search.kernels import HYPOTHESIS, NONE, PER_MODEL
 from fstlm.search.pruning import LookAhead, PruningLimits
 from fstlm.search.records import GrowingTable
 from fstlm.search.session import ScorerSession
@@ -29,103 +29,156 @@ from fstlm.search.trellis import Sweep, Trellis
 Sessions = Mapping[str, ScorerSession]  # by the name of the model's score
 
 # The margins of the first two sweeps, as multiples of the beam.
-FIRST_MARGIN, SECOND_MARGIN = 0.6, 2.2
-WIDEST = 1e6  # as good as infinite
+FIRST_MARGIN = 0.6
+SECOND_MARGIN = 2.2
+INFINITE_BEAM = 1e6  # a beam this wide or wider prunes nothing
 MAX_HYPOTHESES = 20_000_000
-NARROW_IT = "use a narrower beam or a shorter n-best list"
+TOO_LARGE_ADVICE = "use a narrower beam or a shorter n-best list"
 
 
 def width_of(beam: float) -> int:
-    """The most hypotheses at a state in the last sweep."""
-    return max(1, math.ceil(min(beam, WIDEST) ** 2 / 4))
+    """Return the maximum number of hypotheses at a state in the last sweep."""
+    return max(1, math.ceil(min(beam, INFINITE_BEAM) ** 2 / 4))
 
 
 def estimate_states(encoded: EncodedLattice, beam: float, every_arc: bool, recombines: bool) -> int:
-    """About how many of the model's states a lattice needs. Refuses one that cannot be searched.
+    """Estimate how many model states the search of a lattice needs.
 
     Args:
-        every_arc: whether more than its best path will be asked for.
-        recombines: whether the models forget all but the last words, so that paths do not count.
+        every_arc: whether more than the best path will be asked for.
+        recombines: whether all models have a limited history, so that paths need not be counted.
+
+    Raises:
+        InputError: the lattice is too large to search with this beam.
     """
     lattice = encoded.lattice
-    units = np.max([each.length for each in encoded.spellings.values()], axis=0, initial=1)
+    lengths = [spelling.length for spelling in encoded.spellings.values()]
+    arc_units = np.max(lengths, axis=0, initial=1)
     if recombines:
-        return int(units.sum() * width_of(min(beam, 2 * BEAM)) / width_of(BEAM))
+        return int(arc_units.sum() * width_of(min(beam, 2 * BEAM)) / width_of(BEAM))
+
     paths = count_paths(lattice.source, lattice.target, lattice.states)
-    most = (np.minimum(paths, width_of(beam))[lattice.source] * units).sum()
-    if most > MAX_HYPOTHESES and beam > BEAM:
+    histories = np.minimum(paths, width_of(beam))
+    worst_case = (histories[lattice.source] * arc_units).sum()
+    if worst_case > MAX_HYPOTHESES and beam > BEAM:
         raise InputError(
             f"has {paths[-1]:.3g} paths, and could need more than {MAX_HYPOTHESES:,} hypotheses; "
-            + NARROW_IT
+            + TOO_LARGE_ADVICE
         )
-    share = min(max(beam, BEAM), 2 * BEAM) ** 2 / 100 + 0.3 * every_arc  # as measured on Multi30k
-    return int(max(units.sum(), most / width_of(BEAM)) * share)
+
+    # The share that survives pruning, as measured on Multi30k.
+    clipped_beam = min(max(beam, BEAM), 2 * BEAM)
+    share = clipped_beam**2 / 100
+    if every_arc:
+        share += 0.3
+    return int(max(arc_units.sum(), worst_case / width_of(BEAM)) * share)
 
 
 def search(
     encoded: Sequence[EncodedLattice], sessions: Sessions, beam: float, scale: float
 ) -> Trellis:
-    """Search acyclic lattices that each have a path.
-
-    They have the models' scores, with the same weights in all. Those costs are replaced.
+    """Search lattices with the models of `sessions`, which all read them from start to end.
 
     Args:
-        beam: in the models' own costs, so that it suits any weights. Infinity prunes nothing.
-        scale: the weight of those costs.
+        encoded: acyclic lattices that each have a path. Each has a score for every model, with the
+            same weights in all lattices. The search replaces the costs of those scores.
+        beam: in the models' unweighted costs, so that it suits any weights. Infinity prunes
+            nothing.
+        scale: the total weight of the models, by which the beam is multiplied.
     """
-    names, models = list(sessions), dict(enumerate(sessions.values()))
-    batch, lattices = Batch.join(encoded, names), [each.lattice for each in encoded]
-    roots = np.array([session.roots_of(lattices) for session in models.values()]).T
-    sweep = partial(_sweep, batch, models, roots)
-    if beam >= WIDEST:
-        only = sweep(PruningLimits.none(batch, width_of(beam)))
-        return Trellis(encoded, names, batch, only, lambda: only)
+    names = list(sessions)
+    models = dict(enumerate(sessions.values()))
+    batch = Batch.join(encoded, names)
+    lattices = [each.lattice for each in encoded]
+    roots = np.array([session.lattice_roots(lattices) for session in models.values()]).T
+    run_sweep = partial(_sweep, batch, models, roots)
+    if beam >= INFINITE_BEAM:
+        unpruned = run_sweep(PruningLimits.width_only(batch, width_of(beam)))
+        return Trellis(encoded, names, batch, unpruned, lambda: unpruned)
 
-    look_ahead, margin = LookAhead(batch), scale * beam
-    if cheap := {n: session for n, session in models.items() if not is_expensive(session.scorer)}:
-        guess = sum(batch.weights[n] * look_ahead.estimates[n] for n in models if n not in cheap)
-        guessed = replace(batch, cost=batch.cost + guess)
-        look_ahead.learn(_sweep(guessed, cheap, roots, PruningLimits.none(batch, 1)), cheap)
-    last = sweep(look_ahead.first_limits(FIRST_MARGIN * margin))
-    last = sweep(look_ahead.limits_after(last, 1, SECOND_MARGIN * margin))
-    last = sweep(look_ahead.limits_after(last, width_of(beam), margin))
-    return Trellis(encoded, names, batch, last, partial(sweep, PruningLimits.none(batch, 1)))
+    look_ahead = _start_look_ahead(batch, models, roots)
+    margin = scale * beam
+    sweep = run_sweep(look_ahead.first_limits(FIRST_MARGIN * margin))
+    sweep = run_sweep(look_ahead.limits_after(sweep, 1, SECOND_MARGIN * margin))
+    sweep = run_sweep(look_ahead.limits_after(sweep, width_of(beam), margin))
+    sweep_every_arc = partial(run_sweep, PruningLimits.width_only(batch, 1))
+    return Trellis(encoded, names, batch, sweep, sweep_every_arc)
+
+
+def _start_look_ahead(batch: Batch, models: Mapping[int, ScorerSession], roots: Ints) -> LookAhead:
+    """Return a look-ahead for which the cheap models, such as n-grams, have scored every arc."""
+    look_ahead = LookAhead(batch)
+    expensive = [model for model, session in models.items() if is_expensive(session.scorer)]
+    cheap = {model: session for model, session in models.items() if model not in expensive}
+    if cheap:
+        estimate = sum(batch.weights[model] * look_ahead.estimates[model] for model in expensive)
+        with_estimate = replace(batch, cost=batch.cost + estimate)
+        sweep = _sweep(with_estimate, cheap, roots, PruningLimits.width_only(batch, 1))
+        look_ahead.update(sweep, cheap)
+    return look_ahead
 
 
 def _sweep(
     batch: Batch, models: Mapping[int, ScorerSession], roots: Ints, limits: PruningLimits
 ) -> Sweep:
-    """In each tick every hypothesis that is on an arc reads one unit with each of these models."""
-    tables = hypotheses, readings = (
-        GrowingTable(HYPOTHESIS),
-        GrowingTable(READING, len(batch.weights)),
-    )
-    for table in tables:
-        table.reserve(len(roots))
-        table.size = len(roots)
-    hypotheses.used[:], readings.used[:] = (0, 0, 0, 0, 0, NONE, NONE, NONE, NONE, True), 0
-    hypotheses.used["state"], readings.used["prefix"] = batch.starts, roots
-    latest, degree = np.full(batch.states, NONE), np.diff(batch.first_arc)
-    arcs = batch.first_arc, batch.target, batch.cost, batch.ticks, limits.arc_ceiling, limits.pinned
+    """Make one pass over the batch, a tick at a time.
 
-    moving = np.arange(len(roots))
+    Args:
+        models: the sessions to score with, by their index among the batch's models.
+        roots: [lattices, models], the prefixes at the start states.
+    """
+    hypotheses, per_model = _start_hypotheses(batch, roots)
+    last_at_state = np.full(batch.states, NONE)
+    degree = np.diff(batch.first_arc)
+
+    active = np.arange(len(roots))
     for states in batch.schedule:
-        moving = kernels.arrive(hypotheses.rows, readings.rows, moving, latest)
-        survivors = kernels.compete(
-            hypotheses.rows, states, latest, limits.width, limits.state_ceiling
+        active = kernels.advance_tick(hypotheses.rows, per_model.rows, active, last_at_state)
+        survivors = kernels.recombine_and_prune(
+            hypotheses.rows, states, last_at_state, limits.width, limits.state_cutoff
         )
-        before, more = hypotheses.size, degree[hypotheses.rows["state"][survivors]].sum()
-        if before + more > 4 * MAX_HYPOTHESES:
-            raise InputError(f"the search has grown to {before + more:,} hypotheses; {NARROW_IT}")
-        for table in tables:
-            table.reserve(more)
-        rows = hypotheses.rows, readings.rows
-        hypotheses.size = readings.size = kernels.depart(rows[0], rows[1], before, survivors, *arcs)
-        moving = np.concatenate((moving, np.arange(before, hypotheses.size)))
+
+        old_size = hypotheses.size
+        max_new = degree[hypotheses.rows["state"][survivors]].sum()
+        if old_size + max_new > 4 * MAX_HYPOTHESES:
+            raise InputError(
+                f"the search has grown to {old_size + max_new:,} hypotheses; {TOO_LARGE_ADVICE}"
+            )
+        hypotheses.reserve(max_new)
+        per_model.reserve(max_new)
+        tables = hypotheses.rows, per_model.rows
+        hypotheses.size = per_model.size = kernels.expand_survivors(
+            *tables,
+            old_size,
+            survivors,
+            batch.first_arc,
+            batch.target,
+            batch.cost,
+            batch.ticks,
+            limits.arc_cutoff,
+            limits.pinned,
+        )
+        active = np.concatenate((active, np.arange(old_size, hypotheses.size)))
+
         for model, session in models.items():
             spelling = batch.spellings[model][:3]
-            busy, prefixes, units = kernels.next_units(*rows, model, moving, *spelling)
-            kernels.charge(
-                *rows, model, busy, *session.extend(prefixes, units), batch.weights[model]
-            )
-    return Sweep(hypotheses.used, readings.used["cost"])
+            indices, prefixes, units = kernels.gather_next_units(*tables, model, active, *spelling)
+            prefixes, costs = session.extend(prefixes, units)
+            kernels.add_unit_costs(*tables, model, indices, prefixes, costs, batch.weights[model])
+    return Sweep(hypotheses.used, per_model.used["cost"])
+
+
+def _start_hypotheses(batch: Batch, roots: Ints) -> tuple[GrowingTable, GrowingTable]:
+    """Return the two tables of a sweep, with one pinned hypothesis at each lattice's start."""
+    hypotheses = GrowingTable(HYPOTHESIS)
+    per_model = GrowingTable(PER_MODEL, len(batch.weights))
+    for table in hypotheses, per_model:
+        table.reserve(len(roots))
+        table.size = len(roots)
+        table.used[:] = 0
+    for link in "arc", "previous", "next_at_state", "merged_into":
+        hypotheses.used[link] = NONE
+    hypotheses.used["state"] = batch.starts
+    hypotheses.used["pinned"] = True
+    per_model.used["prefix"] = roots
+    return hypotheses, per_model

@@ -1,4 +1,4 @@
-"""The prefix cache: a tree of unit strings, with the cost of each and the model's states."""
+"""The prefix cache: a trie of unit strings, with the cost of each unit and the model's states."""
 
 from collections import Counter
 
@@ -13,25 +13,27 @@ from fstlm.search.records import GrowingTable, Records
 from fstlm.search.session import ScorerSession
 from fstlm.search.stats import SearchStats
 
-ROOT, NONE = 0, -1
+ROOT = 0
+NONE = -1
+MIN_CAPACITY = 32  # states, however small the memory budget
 NODE = np.dtype(
     [
         ("parent", "i4"),
         ("unit", "i4"),
-        ("child", "i4"),  # the newest one, from which `sibling` leads to the others
+        ("child", "i4"),  # the newest child, from which `sibling` leads to the others
         ("sibling", "i4"),
-        ("state", "i8"),  # the scorer's handle, if it holds one
-        ("used", "i8"),  # when that state was last needed
+        ("state", "i8"),  # the scorer's handle, or NONE if the state is not in memory
+        ("last_used", "i8"),  # the cache's clock when the state was last needed
         ("cost", "f8"),  # of the unit after the parent
     ]
 )
 
 
-def capacity(state_bytes: int, memory: float) -> int:
+def state_capacity(state_bytes: int, memory: float) -> int:
     """Return how many states fit in `memory` megabytes."""
     if not state_bytes:
         return 2**31
-    return max(32, int(memory * 2**20 / state_bytes))
+    return max(MIN_CAPACITY, int(memory * 2**20 / state_bytes))
 
 
 def open_session(
@@ -40,19 +42,19 @@ def open_session(
     memory: float = MEMORY,
     stats: SearchStats | None = None,
 ) -> ScorerSession:
-    """Open the kind of session that suits a scorer: with a cache, unless it is a mere table."""
+    """Open the kind of session that suits a scorer: a cache, unless the scorer is a plain table."""
     if not needs_release(scorer):
         return ScorerSession(scorer, unknown, stats)
-    kind = PrefixCache if scorer.recombines is False else RecombiningCache
-    return kind(scorer, unknown, memory, stats)
+    cache_class = PrefixCache if scorer.recombines is False else RecombiningCache
+    return cache_class(scorer, unknown, memory, stats)
 
 
 class PrefixCache(ScorerSession):
-    """Scores each prefix once. The end of its `with` block releases the states.
+    """A session that scores each prefix only once. Leaving its `with` block releases the states.
 
-    A prefix's state is computed only when a unit is scored after it: most prefixes are pruned
-    before that. Beyond the memory budget the states unused for longest are dropped, and computed
-    again if they are needed.
+    A prefix is a node of the trie. Its state is computed only when a unit is scored after it, since
+    most prefixes are pruned before that. When the states approach `memory` megabytes, the least
+    recently used are evicted, and are computed again if they are needed.
     """
 
     def __init__(
@@ -63,92 +65,118 @@ class PrefixCache(ScorerSession):
         stats: SearchStats | None = None,
     ) -> None:
         super().__init__(scorer, unknown, stats)
-        self._capacity = capacity(scorer.state_bytes, memory)
-        self._batch = self._capacity // (32 if scorer.needs_ancestors else 8)
-        self._tree = GrowingTable(NODE)
-        self._tree.rows[ROOT] = (NONE, NONE, NONE, NONE, self._root, 0, 0)
-        self._root, self._roots, self._clock = ROOT, np.array([ROOT]), 0
-        self._tree.size, self._held = 1, 0
+        self._capacity = state_capacity(scorer.state_bytes, memory)
+        self._batch_size = self._capacity // (32 if scorer.needs_ancestors else 8)
+        self._clock = 0
+        self._state_count = 0
+
+        start_state = self._root
+        self._trie = GrowingTable(NODE)
+        self._trie.rows[ROOT] = (NONE, NONE, NONE, NONE, start_state, 0, 0)
+        self._trie.size = 1
+        self._root = ROOT
+        self._roots = np.array([ROOT])  # never evicted, since they cannot be computed again
         self._acquire(self._roots)
 
     def __exit__(self, *_: object) -> None:
-        self._release(np.flatnonzero(self._tree.used["state"] != NONE))
-
-    def _extend(self, prefixes: Ints, units: Ints) -> tuple[Ints, Floats]:
-        tree, known = self._tree, self._tree.size
-        tree.reserve(len(units))
-        children, tree.size = _find_children(tree.rows, known, prefixes, units)
-        for first in range(known, tree.size, self._batch):
-            new = tree.used[first : first + self._batch]
-            states = self.states(new["parent"].astype(np.int64))
-            with self.stats.timed():
-                new["cost"] = self._costs(states, new["unit"].astype(np.int64))
-        return children, tree.rows["cost"][children]
+        self._release(np.flatnonzero(self._trie.used["state"] != NONE))
 
     def states(self, prefixes: Ints) -> Ints:
-        """The prefixes' states, each computed from its nearest ancestor that has one."""
-        nodes = self._tree.used
-        state, parent = nodes["state"], nodes["parent"]
-        generations, ancestors, missing = [], [prefixes], prefixes
-        while len(missing := distinct(missing[state[missing] == NONE])):
-            generations.append(missing)
-            missing = parent[missing]
-            ancestors.append(missing[state[missing] != NONE])
-        needed = np.concatenate(ancestors)
+        """Return the prefixes' handles. A missing state is computed from its nearest ancestor's."""
+        nodes = self._trie.used
+        state = nodes["state"]
+        generations, needed = self._find_missing(prefixes)
         self._touch(needed)
         for generation in reversed(generations):
             new = generation[state[generation] == NONE]
             with self.stats.timed(steps=len(new)):
                 units = nodes["unit"][new].astype(np.int64)
-                state[new] = self.scorer.advance(state[parent[new]], units)
+                state[new] = self.scorer.advance(state[nodes["parent"][new]], units)
             self._acquire(new)
             self._touch(generation)
-            if self._held > self._capacity * 7 // 8:
-                self._drop_half(keep=np.concatenate((self._roots, needed, generation)))
+            if self._state_count > self._capacity * 7 // 8:
+                self._evict_half(keep=np.concatenate((self._roots, needed, generation)))
         return state[prefixes]
 
-    def _planted(self, states: Ints) -> Ints:
-        tree, roots = self._tree, self._tree.size + np.arange(len(states))
-        tree.reserve(len(states))
-        tree.rows[roots] = (ROOT, NONE, NONE, NONE, NONE, 0, 0)
-        tree.rows["state"][roots] = states
-        tree.size += len(states)
+    def _find_missing(self, prefixes: Ints) -> tuple[list[Ints], Ints]:
+        """Walk up the trie from the prefixes until every branch meets a state.
+
+        Returns:
+            The nodes with no state, a generation at a time from the prefixes upwards; and the
+            nodes that must stay in memory, which are the prefixes and the ancestors that were met.
+        """
+        state = self._trie.rows["state"]
+        parent = self._trie.rows["parent"]
+        generations = []
+        needed = [prefixes]
+        missing = distinct(prefixes[state[prefixes] == NONE])
+        while len(missing):
+            generations.append(missing)
+            parents = parent[missing]
+            has_state = state[parents] != NONE
+            needed.append(parents[has_state])
+            missing = distinct(parents[~has_state])
+        return generations, np.concatenate(needed)
+
+    def _extend(self, prefixes: Ints, units: Ints) -> tuple[Ints, Floats]:
+        trie = self._trie
+        old_size = trie.size
+        trie.reserve(len(units))
+        children, trie.size = _find_or_add_children(trie.rows, old_size, prefixes, units)
+        for first in range(old_size, trie.size, self._batch_size):
+            new_nodes = trie.used[first : first + self._batch_size]
+            states = self.states(new_nodes["parent"].astype(np.int64))
+            with self.stats.timed():
+                new_nodes["cost"] = self._checked_costs(states, new_nodes["unit"].astype(np.int64))
+        return children, trie.rows["cost"][children]
+
+    def _add_roots(self, states: Ints) -> Ints:
+        trie = self._trie
+        roots = trie.size + np.arange(len(states))
+        trie.reserve(len(states))
+        trie.rows[roots] = (ROOT, NONE, NONE, NONE, NONE, 0, 0)
+        trie.rows["state"][roots] = states
+        trie.size += len(states)
         self._acquire(roots)
-        self._roots = np.concatenate((self._roots, roots))  # which cannot be computed again
+        self._roots = np.concatenate((self._roots, roots))
         return roots
 
     def _touch(self, prefixes: Ints) -> None:
+        """Mark these prefixes as the most recently used."""
         self._clock += 1
-        self._tree.rows["used"][prefixes] = self._clock
+        self._trie.rows["last_used"][prefixes] = self._clock
 
-    def _drop_half(self, keep: Ints) -> None:
+    def _evict_half(self, keep: Ints) -> None:
+        """Release the less recently used half of the states, except those of `keep`."""
         self._touch(keep)
-        nodes = self._tree.used
+        nodes = self._trie.used
         if self.scorer.needs_ancestors:
-            _share_use_with_ancestors(nodes)
-        held = np.flatnonzero(nodes["state"] != NONE)[::-1]  # on a tie, children go first
-        oldest = held[np.argsort(nodes["used"][held], kind="stable")[: len(held) // 2]]
-        self._release(oldest[nodes["used"][oldest] < self._clock])
+            _propagate_use_to_ancestors(nodes)
+        in_memory = np.flatnonzero(nodes["state"] != NONE)[::-1]  # on a tie, children go first
+        by_age = np.argsort(nodes["last_used"][in_memory], kind="stable")
+        older_half = in_memory[by_age[: len(in_memory) // 2]]
+        self._release(older_half[nodes["last_used"][older_half] < self._clock])
 
     def _acquire(self, prefixes: Ints) -> None:
         """Take ownership of the states that these prefixes have just been given."""
-        self._held += len(prefixes)
+        self._state_count += len(prefixes)
 
     def _release(self, prefixes: Ints) -> None:
-        self._release_handles(self._tree.rows["state"][prefixes])
-        self._tree.rows["state"][prefixes] = NONE
-        self._held -= len(prefixes)
+        """Free the states of these prefixes. The nodes and their costs stay in the trie."""
+        self._release_handles(self._trie.rows["state"][prefixes])
+        self._trie.rows["state"][prefixes] = NONE
+        self._state_count -= len(prefixes)
 
     def _release_handles(self, handles: Ints) -> None:
         self.scorer.release(handles)
 
 
 class RecombiningCache(PrefixCache):
-    """A prefix cache for a scorer that may give several histories one handle.
+    """A prefix cache for a scorer that may give several histories the same handle.
 
-    Prefixes with one handle share the children of the first, their *representative*. So their
-    hypotheses are recombined after one more unit, and states are still computed only when needed.
-    A handle is released when the last prefix that has it lets it go.
+    Prefixes with the same handle share the children of the first of them, their *representative*.
+    Their hypotheses are therefore recombined after one more unit, and states are still computed
+    only when needed. Handles are reference-counted: one is released when no prefix has it.
     """
 
     def __init__(
@@ -158,56 +186,68 @@ class RecombiningCache(PrefixCache):
         memory: float = MEMORY,
         stats: SearchStats | None = None,
     ) -> None:
-        self._references = Counter[int]()  # by live handle
+        self._reference_counts = Counter[int]()  # by live handle
         self._representative_of_handle: dict[int, int] = {}
         self._representative_of_prefix: dict[int, int] = {}
         super().__init__(scorer, unknown, memory, stats)
 
     def _extend(self, prefixes: Ints, units: Ints) -> tuple[Ints, Floats]:
         representatives = self._representative_of_prefix
+        # A prefix gets its representative when its state is first computed.
         unseen = np.array(sorted(set(prefixes.tolist()).difference(representatives)), np.int64)
-        for first in range(0, len(unseen), self._batch):
-            self.states(unseen[first : first + self._batch])
+        for first in range(0, len(unseen), self._batch_size):
+            self.states(unseen[first : first + self._batch_size])
         merged = np.array([representatives[prefix] for prefix in prefixes.tolist()], np.int64)
         return super()._extend(merged, units)
 
     def _acquire(self, prefixes: Ints) -> None:
         super()._acquire(prefixes)
-        handles = self._tree.rows["state"][prefixes].tolist()
-        self._references.update(handles)
+        handles = self._trie.rows["state"][prefixes].tolist()
+        self._reference_counts.update(handles)
         for prefix, handle in zip(prefixes.tolist(), handles, strict=True):
-            own = self._representative_of_prefix.get(prefix, prefix)
-            representative = self._representative_of_handle.setdefault(handle, own)
+            candidate = self._representative_of_prefix.get(prefix, prefix)
+            representative = self._representative_of_handle.setdefault(handle, candidate)
             self._representative_of_prefix.setdefault(prefix, representative)
 
     def _release_handles(self, handles: Ints) -> None:
-        self._references.subtract(handles.tolist())
-        unused = [each for each in dict.fromkeys(handles.tolist()) if not self._references[each]]
+        counts = self._reference_counts
+        counts.subtract(handles.tolist())
+        unused = [handle for handle in dict.fromkeys(handles.tolist()) if not counts[handle]]
         for handle in unused:
-            del self._references[handle], self._representative_of_handle[handle]
+            del counts[handle]
+            del self._representative_of_handle[handle]
         self.scorer.release(np.array(unused, np.int64))
 
 
 @kernel
-def _find_children(nodes: Records, size: int, parents: Ints, units: Ints) -> tuple[Ints, int]:
-    """Each parent's child by its unit, added after the first `size` nodes if it is new."""
+def _find_or_add_children(
+    nodes: Records, size: int, parents: Ints, units: Ints
+) -> tuple[Ints, int]:
+    """Return each parent's child for its unit, and the new size. New nodes go from `size` on."""
     children = np.empty_like(parents)
     for row in range(len(parents)):
-        child = np.int64(nodes[parents[row]].child)
+        parent = nodes[parents[row]]
+        child = np.int64(parent.child)
         while child != NONE and nodes[child].unit != units[row]:
             child = nodes[child].sibling
         if child == NONE:
-            child, size = np.int64(size), size + 1
-            new, parent = nodes[child], nodes[parents[row]]
-            new.parent, new.unit, new.sibling = parents[row], units[row], parent.child
-            new.child, new.state, new.used, parent.child = NONE, NONE, 0, child
+            child = np.int64(size)
+            size += 1
+            node = nodes[child]
+            node.parent = parents[row]
+            node.unit = units[row]
+            node.child = NONE
+            node.sibling = parent.child
+            node.state = NONE
+            node.last_used = 0
+            parent.child = child
         children[row] = child
     return children, size
 
 
 @kernel
-def _share_use_with_ancestors(nodes: Records) -> None:
-    """Count each prefix as used whenever a longer one was."""
+def _propagate_use_to_ancestors(nodes: Records) -> None:
+    """Mark each node as used no earlier than its descendants, so that they are evicted first."""
     for node in range(len(nodes) - 1, ROOT, -1):
         parent = nodes[nodes[node].parent]
-        parent.used = max(parent.used, nodes[node].used)
+        parent.last_used = max(parent.last_used, nodes[node].last_used)

@@ -1,4 +1,4 @@
-"""What a sweep prunes, from estimates of the models' costs on each arc."""
+"""The pruning limits of each sweep, from a look-ahead that estimates the models' arc costs."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,83 +9,123 @@ from fstlm.lattice.arrays import Flags, Floats, Ints
 from fstlm.lattice.prune import ROUNDING
 from fstlm.search.batch import Batch
 from fstlm.search.kernels import trace_back
-from fstlm.search.trellis import Sweep, winners
+from fstlm.search.trellis import Sweep, best_at_each_state
 
-WORD_COST = 4.0  # a guess, before the model has been asked anything
-HOPE = 0.5  # a word that has not been tried is given the benefit of the doubt
+INITIAL_WORD_COST = 4.0  # the estimate for any word, before the model has scored anything
+UNSCORED_DISCOUNT = 0.5  # makes the estimate optimistic for a word that has not been scored
 
 
 class PruningLimits(NamedTuple):
-    width: int  # the most histories at a state
-    state_ceiling: Floats  # the most that a hypothesis at the state may cost
-    arc_ceiling: Floats  # the most that one may cost before the arc, to take it
-    pinned: Flags  # [arcs], a path of each lattice that survives in any case
+    """What one sweep may keep.
+
+    Attributes:
+        width: the maximum number of histories at a state (histogram pruning).
+        state_cutoff: [states], the highest cost with which a hypothesis survives there.
+        arc_cutoff: [arcs], the highest cost with which a hypothesis may enter the arc.
+        pinned: [arcs], marks a path of each lattice that is never pruned.
+    """
+
+    width: int
+    state_cutoff: Floats
+    arc_cutoff: Floats
+    pinned: Flags
 
     @classmethod
-    def none(cls, batch: Batch, width: int) -> "PruningLimits":
-        """No limit but the width."""
-        states, arcs = batch.states, len(batch.source)
-        return cls(width, np.full(states, np.inf), np.full(arcs, np.inf), np.zeros(arcs, np.bool_))
+    def width_only(cls, batch: Batch, width: int) -> "PruningLimits":
+        """Return limits with no cutoffs, under which every arc is taken."""
+        arcs = len(batch.source)
+        return cls(
+            width,
+            state_cutoff=np.full(batch.states, np.inf),
+            arc_cutoff=np.full(arcs, np.inf),
+            pinned=np.zeros(arcs, np.bool_),
+        )
 
 
 class LookAhead:
-    """An arc's estimate is the least that a model has charged a hypothesis for it.
+    """Optimistic estimates of the models' arc costs, which improve with each sweep.
 
-    For an arc that none has taken, it is the mean for its word elsewhere in its lattice. For a word
-    that none has read, it is a share of that lattice's mean for as many units. Under a negative
-    weight it is the most that was charged, and more than the mean, so it is as hopeful.
+    An arc's estimate is the lowest cost that the model has given it after any history. If no
+    hypothesis has taken the arc, it is the mean estimate for the same word elsewhere in the
+    lattice. If the word has not been scored at all, it is the lattice's mean cost for that many
+    units, discounted. A negative weight reverses what is optimistic: the highest cost is used, and
+    the mean is raised.
+
+    Attributes:
+        estimates: [models, arcs], unweighted.
     """
 
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
         has_units = np.array([spelling.length > 0 for spelling in batch.spellings])
-        self.estimates: Floats = WORD_COST * has_units  # [models, arcs]
-        self._taken = np.zeros_like(has_units)
-        self._lattice_of_state = np.repeat(
-            np.arange(len(batch.starts)), np.diff(batch.state_bounds)
-        )
+        self.estimates: Floats = INITIAL_WORD_COST * has_units
+        self._is_scored = np.zeros_like(has_units)
+        state_counts = np.diff(batch.state_bounds)
+        self._lattice_of_state = np.repeat(np.arange(len(batch.starts)), state_counts)
 
     def first_limits(self, margin: float) -> PruningLimits:
-        """One hypothesis a state, on the paths that look to be within the margin of the best."""
-        batch, limits, expected = self._batch, PruningLimits.none(self._batch, 1), self._expected()
-        ahead = batch.to_end(expected)
-        # Along the best way a detour is exactly 0, whatever the rounding.
-        detour = expected + ahead[batch.target] - ahead[batch.source]
-        loss = batch.from_start(detour)[batch.source] + detour
-        limits.arc_ceiling[loss > margin + ROUNDING] = -np.inf
+        """Return limits of width 1, for paths estimated to be within `margin` of the best."""
+        batch = self._batch
+        costs = self._estimated_arc_costs()
+        to_end = batch.to_end(costs)
+        # Along the best path a detour is exactly 0, whatever the rounding.
+        detour = costs + to_end[batch.target] - to_end[batch.source]
+        above_best = batch.from_start(detour)[batch.source] + detour
+        limits = PruningLimits.width_only(batch, 1)
+        limits.arc_cutoff[above_best > margin + ROUNDING] = -np.inf
         return limits
 
     def limits_after(self, sweep: Sweep, width: int, margin: float) -> PruningLimits:
-        """For paths within the margin of the best that the last sweep found, which is kept."""
-        batch, hypotheses = self._batch, sweep.hypotheses
-        self.learn(sweep, range(len(batch.weights)))
-        expected, best = self._expected(), winners(batch, hypotheses)[batch.ends]
-        most = hypotheses["cost"][best] + margin + ROUNDING
-        ceiling = most[self._lattice_of_state] - batch.to_end(expected)
-        trails = np.concatenate([trace_back(hypotheses, winner) for winner in best])
-        pinned = np.zeros(len(expected), np.bool_)
-        pinned[hypotheses["arc"][trails]] = True
-        return PruningLimits(width, ceiling, ceiling[batch.target] - expected, pinned)
+        """Learn from a sweep, and return limits for paths within `margin` of its best paths.
 
-    def learn(self, sweep: Sweep, models: Iterable[int]) -> None:
-        moved, charged = sweep.moves(self._batch)
+        Those best paths are pinned, so the next sweep cannot do worse.
+        """
+        batch = self._batch
+        hypotheses = sweep.hypotheses
+        self.update(sweep, range(len(batch.weights)))
+        costs = self._estimated_arc_costs()
+
+        best_at_ends = best_at_each_state(batch, hypotheses)[batch.ends]
+        max_path_cost = hypotheses["cost"][best_at_ends] + margin + ROUNDING
+        state_cutoff = max_path_cost[self._lattice_of_state] - batch.to_end(costs)
+        arc_cutoff = state_cutoff[batch.target] - costs
+
+        on_best_paths = np.concatenate([trace_back(hypotheses, best) for best in best_at_ends])
+        pinned = np.zeros(len(costs), np.bool_)
+        pinned[hypotheses["arc"][on_best_paths]] = True
+        return PruningLimits(width, state_cutoff, arc_cutoff, pinned)
+
+    def update(self, sweep: Sweep, models: Iterable[int]) -> None:
+        """Improve the estimates for these models with the costs that they gave in a sweep."""
+        hypotheses, lm_costs = sweep.without_starts(self._batch)
         for model in models:
-            self._learn(model, moved["arc"], charged[:, model])
+            self._update_model(model, hypotheses["arc"], lm_costs[:, model])
 
-    def _expected(self) -> Floats:
+    def _estimated_arc_costs(self) -> Floats:
+        """Return each arc's total weighted cost, with estimates for the models' part."""
         return self._batch.cost + (self._batch.weights[:, None] * self.estimates).sum(axis=0)
 
-    def _learn(self, model: int, arcs: Ints, costs: Floats) -> None:
-        batch, taken, length = self._batch, self._taken[model], self._batch.spellings[model].length
-        sign = -1 if batch.weights[model] < 0 else 1
-        estimates = np.where(taken, sign * self.estimates[model], np.inf)
-        np.minimum.at(estimates, arcs, sign * costs)
-        taken[arcs] = True
+    def _update_model(self, model: int, arcs: Ints, costs: Floats) -> None:
+        """Record one model's costs for some arcs, which may repeat, and estimate all the others."""
+        batch = self._batch
+        is_scored = self._is_scored[model]
+        sign = -1 if batch.weights[model] < 0 else 1  # after which lower is always optimistic
+        lowest = np.where(is_scored, sign * self.estimates[model], np.inf)
+        np.minimum.at(lowest, arcs, sign * costs)
+        is_scored[arcs] = True
 
-        def sums(groups: Ints, values: Floats | Ints | Flags) -> Floats:
-            return np.bincount(groups, np.where(taken, values, 0)).astype(np.float64)[groups]
+        def group_sums(groups: Ints, values: Floats | Ints | Flags) -> Floats:
+            """Return, for each arc, the sum of `values` over the scored arcs of its group."""
+            return np.bincount(groups, np.where(is_scored, values, 0)).astype(np.float64)[groups]
 
-        lattice, readings = self._lattice_of_state[batch.source], sums(batch.word, taken)
-        by_units = HOPE**sign * length * sums(lattice, estimates) / sums(lattice, length)
-        by_word = np.divide(sums(batch.word, estimates), readings, by_units, where=readings > 0)
-        self.estimates[model] = sign * np.where(taken, estimates, by_word)
+        length = batch.spellings[model].length
+        lattice_of_arc = self._lattice_of_state[batch.source]
+        lattice_cost = group_sums(lattice_of_arc, lowest)
+        lattice_length = group_sums(lattice_of_arc, length)
+        fallback = UNSCORED_DISCOUNT**sign * length * lattice_cost / lattice_length
+
+        # Where the word has been scored, its mean replaces the estimate from its length.
+        word_cost = group_sums(batch.word, lowest)
+        word_count = group_sums(batch.word, is_scored)
+        np.divide(word_cost, word_count, out=fallback, where=word_count > 0)
+        self.estimates[model] = sign * np.where(is_scored, lowest, fallback)

@@ -1,4 +1,4 @@
-"""What can be asked of the search: the best strings of lattices, and the lattices rescored."""
+"""What the lattice search returns: each lattice's best word strings, and the rescored lattice."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -14,98 +14,155 @@ from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.nbest import nbest_tree, tree_paths
 from fstlm.lattice.paths import best_path
 from fstlm.lattice.prune import ROUNDING
-from fstlm.search.directions import rescored, scale_of
+from fstlm.scorers.protocol import Scorer
+from fstlm.search.directions import rescore_both_directions, total_weight
 from fstlm.search.lattice_search import Sessions, search
-from fstlm.search.trellis import shortfalls
+from fstlm.search.trellis import required_increases
 
-FINALISTS = 10  # scored again as whole sentences, where the search's own costs are not exact
+# Where the search's own costs are not exact, at least this many of the best strings are scored
+# again as whole sentences.
+FINALISTS = 10
 
 
 class SearchGoal(NamedTuple):
+    """What is wanted from the search of each lattice.
+
+    Attributes:
+        strings: the number of best word strings.
+        lattice: whether the rescored lattice is wanted too.
+    """
+
     strings: int = 1
     lattice: bool = False
 
     @property
     def every_arc(self) -> bool:
-        """Whether it takes costs for arcs that are far from the best path."""
+        """Whether arcs that are far from the best path need costs too."""
         return self.lattice or self.strings > 1
 
 
 class SearchResult(NamedTuple):
-    strings: EncodedLattice  # a tree, in which each path has the models' own costs
-    lattice: Lattice | None = None  # whose best path is the tree's
+    """What the search found in one lattice.
+
+    Attributes:
+        strings: the best word strings as a prefix tree. Each path has the models' exact costs.
+        lattice: the rescored lattice, if it was wanted. It has the same best path as the tree.
+    """
+
+    strings: EncodedLattice
+    lattice: Lattice | None = None
 
 
 def answer(
     encoded: Sequence[EncodedLattice], sessions: Sessions, beam: float, goal: SearchGoal
 ) -> list[SearchResult]:
-    """For each lattice, as many strings as are asked for or more."""
-    scorers = [session.scorer for session in sessions.values()]
-    exact = not any(each.backward or isinstance(each.encoding, Tokeniser) for each in scorers)
-    if exact and not goal.every_arc:
-        trellis = search(encoded, sessions, beam, scale_of(encoded, sessions))
-        return list(map(SearchResult, trellis.best_paths()))
+    """Search the lattices, and return a result for each. It may have more strings than `goal`."""
+    is_exact = all(_has_exact_costs(session.scorer) for session in sessions.values())
+    if is_exact and not goal.every_arc:
+        trellis = search(encoded, sessions, beam, total_weight(encoded, sessions))
+        return [SearchResult(path) for path in trellis.best_paths()]
 
-    lattices = rescored(encoded, sessions, beam, goal.every_arc)
-    count = max(goal.strings, 1 if exact else FINALISTS)
-    finalists = [nbest_tree(each.lattice, count) for each in lattices]
-    trees = list(map(EncodedLattice.take, lattices, finalists))
-    wholes = [each.lattice for each in lattices]
-    if count > 1:  # where hypotheses were merged their costs are estimates
-        trees = _scored_as_sentences(trees, sessions)
-        if goal.lattice:
-            wholes = list(map(_agreeing, lattices, trees, (each.arcs for each in finalists)))
-    return list(map(SearchResult, trees, wholes) if goal.lattice else map(SearchResult, trees))
+    rescored = rescore_both_directions(encoded, sessions, beam, goal.every_arc)
+    count = max(goal.strings, 1 if is_exact else FINALISTS)
+    finalists = [nbest_tree(each.lattice, count) for each in rescored]
+    trees = [each.take(nbest) for each, nbest in zip(rescored, finalists, strict=True)]
+    if count > 1:  # off the best path, the costs of merged hypotheses are only estimates
+        trees = _rescore_as_sentences(trees, sessions)
+    if not goal.lattice:
+        return [SearchResult(tree) for tree in trees]
+
+    results = []
+    for whole, tree, nbest in zip(rescored, trees, finalists, strict=True):
+        lattice = _impose_best_path(whole, tree, nbest.arcs) if count > 1 else whole.lattice
+        results.append(SearchResult(tree, lattice))
+    return results
 
 
-def _scored_as_sentences(
+def _has_exact_costs(scorer: Scorer) -> bool:
+    """Return whether a single search gives the scorer's true cost for the best path.
+
+    It does not for a pretrained tokeniser, whose tokens can merge across arcs, nor for a backward
+    model, which needs a second search.
+    """
+    return not (scorer.backward or isinstance(scorer.encoding, Tokeniser))
+
+
+def _rescore_as_sentences(
     trees: Sequence[EncodedLattice], sessions: Sessions
 ) -> list[EncodedLattice]:
-    """The trees with each path's costs put right on its closing arc."""
+    """Score each path of the trees as a whole sentence, and correct its closing arc to match."""
     lattices = [tree.lattice for tree in trees]
-    paths = list(map(tree_paths, lattices))
-    counts = np.array([len(own) for own in paths])
-    sentences = [each.words_on(p) for each, own in zip(lattices, paths, strict=True) for p in own]
+    paths_by_tree = [tree_paths(lattice) for lattice in lattices]
+    path_counts = np.array([len(paths) for paths in paths_by_tree])
+    sentences = [
+        lattice.words_on(path)
+        for lattice, paths in zip(lattices, paths_by_tree, strict=True)
+        for path in paths
+    ]
     trees = list(trees)
     for name, session in sessions.items():
-        roots = np.repeat(session.roots_of(lattices), counts)
-        if session.scorer.encoding.has_variants:  # the search has chosen among them
-            way = -1 if session.scorer.backward else 1
-            spellings = zip((tree.spellings[name] for tree in trees), paths, strict=True)
-            strings = [(*each.on(path[::way]), END) for each, own in spellings for path in own]
+        roots = np.repeat(session.lattice_roots(lattices), path_counts)
+        if session.scorer.encoding.has_variants:  # keep the spellings that the search chose
+            strings = _units_on_paths(trees, paths_by_tree, name, session.scorer.backward)
             _, totals = session.read(roots, strings)
         else:
             totals = session.sentence_costs(sentences, roots)
-        for number, (first, stop) in enumerate(pairwise(offsets(counts))):
-            costs = _summing_to(lattices[number].costs[name], paths[number], totals[first:stop])
-            trees[number] = trees[number].with_costs({name: costs})
+        for number, (first, stop) in enumerate(pairwise(offsets(path_counts))):
+            costs = lattices[number].costs[name]
+            corrected = _correct_closing_arcs(costs, paths_by_tree[number], totals[first:stop])
+            trees[number] = trees[number].with_costs({name: corrected})
     return trees
 
 
-def _summing_to(costs: Floats, paths: Sequence[Ints], totals: Floats) -> Floats:
+def _units_on_paths(
+    trees: Sequence[EncodedLattice],
+    paths_by_tree: Sequence[Sequence[Ints]],
+    name: str,
+    backward: bool,
+) -> list[tuple[int, ...]]:
+    """Return one model's units for every path, in the order that it reads them, with `</s>`."""
+    strings = []
+    for tree, paths in zip(trees, paths_by_tree, strict=True):
+        spelling = tree.spellings[name]
+        for path in paths:
+            arcs = path[::-1] if backward else path
+            strings.append((*spelling.on(arcs), END))
+    return strings
+
+
+def _correct_closing_arcs(costs: Floats, paths: Sequence[Ints], totals: Floats) -> Floats:
+    """Return a tree's arc costs, with each path's last one set so that it sums to its total."""
     costs = costs.copy()
     for path, total in zip(paths, totals, strict=True):
         costs[path[-1]] = total - costs[path[:-1]].sum()
     return costs
 
 
-def _agreeing(whole: EncodedLattice, tree: EncodedLattice, originals: Ints) -> Lattice:
-    """The lattice with the tree's costs on the tree's best path, and no path cheaper than that."""
-    in_tree, lattice = best_path(tree.lattice), whole.lattice
-    path = originals[in_tree]
+def _impose_best_path(whole: EncodedLattice, tree: EncodedLattice, original_arcs: Ints) -> Lattice:
+    """Return the lattice with its costs changed so that its best path is the tree's.
+
+    That path gets the tree's costs. Any arc that would let another path beat it or tie with it is
+    raised, through the score of the most heavily weighted model.
+
+    Args:
+        original_arcs: for each arc of the tree, the arc of `whole` that it is a copy of.
+    """
+    lattice = whole.lattice
+    path_in_tree = best_path(tree.lattice)
+    path = original_arcs[path_in_tree]
     costs = {name: lattice.costs[name].copy() for name in whole.spellings}
-    for name, cost in costs.items():
-        cost[path] = tree.lattice.costs[name][in_tree]
+    for name, model_costs in costs.items():
+        model_costs[path] = tree.lattice.costs[name][path_in_tree]
+
     weights = lattice.weights()
     heaviest = max(costs, key=lambda name: abs(weights[name]))
     if weights[heaviest]:
-        weighed, reached = (
-            whole.with_costs(costs).lattice.weighted_costs(),
-            np.full(lattice.states, np.inf),
-        )
-        reached[0], reached[lattice.target[path]] = 0, np.cumsum(weighed[path])
-        raised = shortfalls(lattice.source, lattice.target, weighed, reached)
-        raised += 2 * ROUNDING  # so that none ties with it
-        raised[path] = 0
-        costs[heaviest] += raised / weights[heaviest]
+        weighted = whole.with_costs(costs).lattice.weighted_costs()
+        distance = np.full(lattice.states, np.inf)
+        distance[0] = 0
+        distance[lattice.target[path]] = np.cumsum(weighted[path])
+        increases = required_increases(lattice.source, lattice.target, weighted, distance)
+        increases += 2 * ROUNDING  # to break ties
+        increases[path] = 0
+        costs[heaviest] += increases / weights[heaviest]
     return whole.with_costs(costs).lattice

@@ -17,20 +17,35 @@ from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.slots import Slots
 
 NONE = -1
-STEP_BYTES = 2**27  # for the logits and the histories' keys and values in one call
-TOLERANCE = 2e-3
-TRIAL = "A short sentence tries the model."
-LINK = np.dtype(
-    [("parent", "i8"), ("token", "i8"), ("depth", "i8"), ("first", "i8"), ("normaliser", "f4")]
+MAX_CALL_BYTES = 2**27  # for the logits and the KV cache in one call of the network
+PROBE_SENTENCE = "A short sentence tries the model."
+PROBE_TOLERANCE = 2e-3  # between two ways of computing a log probability
+NODE = np.dtype(
+    [
+        ("parent", "i8"),  # the state before the last token, or NONE
+        ("token", "i8"),  # the last token
+        ("depth", "i8"),  # its position, from 0
+        ("root", "i8"),  # the ancestor at depth 0
+        ("log_normaliser", "f4"),  # of the softmax for the next token
+    ]
 )
 
 
 class TransformerScorer(Scorer):
-    """A state holds its own token's keys and values and points to its parent, so prefixes share.
+    """The scorer of a causal language model, with a KV cache in the form of a tree.
 
-    It also holds the softmax's input and log normaliser, so a cost is one dot product. Each of
-    these two savings is tried on a sentence first. A model that they do not suit reads whole
-    histories again, or has its logits kept.
+    Two optimisations keep a state small. It holds only its own token's keys and values, and points
+    to its parent for the rest, so histories share their prefixes. And it holds the softmax's input
+    and log normaliser in place of the logits, so a cost is one dot product.
+
+    Each optimisation is first checked on a probe sentence. If the first does not suit the model,
+    every step reads the whole history again. If the second does not, the logits are stored.
+
+    Args:
+        network: the Transformers model.
+        tokeniser: its tokeniser, as an encoding.
+        start: the model's token for the start of a text.
+        end: its token for the end of a text.
     """
 
     unknown = 0.0  # a tokeniser spells any word
@@ -39,166 +54,220 @@ class TransformerScorer(Scorer):
     recombines = False
 
     def __init__(self, network: Any, tokeniser: Tokeniser, start: int, end: int) -> None:
-        """`start` and `end` are the model's tokens for the two ends of a text."""
-        self.encoding, self._network, self._head = (
-            tokeniser,
-            network,
-            network.get_output_embeddings(),
-        )
+        self.encoding = tokeniser
+        self._network = network
+        self._output_layer = network.get_output_embeddings()
         self.max_units = getattr(network.config, "max_position_embeddings", None) or self.max_units
-        self._tokens = np.arange(len(tokeniser.units)) - len(SPECIAL_UNITS)
-        self._tokens[: len(SPECIAL_UNITS)] = start, end, end
-        trial, line_break = tokeniser.tokenise([TRIAL, "\n"])
-        self._between_sentences = self._tokens[line_break[-1] if line_break else END]
-        self._choose_savings(np.array(trial))
+        self._token_of_unit = np.arange(len(tokeniser.units)) - len(SPECIAL_UNITS)
+        self._token_of_unit[: len(SPECIAL_UNITS)] = start, end, end
+
+        probe, line_break = tokeniser.tokenise([PROBE_SENTENCE, "\n"])
+        self._sentence_separator = self._token_of_unit[line_break[-1] if line_break else END]
+        self._choose_optimisations(np.array(probe))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.reopen, ()
 
     def start(self) -> int:
-        return int(self._follow(np.array([NONE]), self._tokens[[START]])[0])
+        return int(self._append_tokens(np.array([NONE]), self._token_of_unit[[START]])[0])
 
     def advance(self, states: Ints, units: Ints) -> Ints:
-        return self._follow(
-            states, np.where(units == END, self._between_sentences, self._tokens[units])
-        )
+        tokens = np.where(units == END, self._sentence_separator, self._token_of_unit[units])
+        return self._append_tokens(states, tokens)
 
     def cost(self, states: Ints, units: Ints) -> Floats:
-        tokens = self._tokens[units]
-        if self._keeps_logits:
+        tokens = self._token_of_unit[units]
+        if self._stores_logits:
             logits = self._features[states, tokens]
         else:
-            logits = np.einsum(
-                "ij,ij->i", self._features[states], self._head.weight[tokens].numpy()
-            )
-            logits += 0 if self._head.bias is None else self._head.bias[tokens].numpy()
-        return self._links["normaliser"][states].astype(np.float64) - logits
+            output_vectors = self._output_layer.weight[tokens].numpy()
+            logits = np.einsum("ij,ij->i", self._features[states], output_vectors)
+            if self._output_layer.bias is not None:
+                logits += self._output_layer.bias[tokens].numpy()
+        return self._links["log_normaliser"][states].astype(np.float64) - logits
 
     def release(self, states: Ints) -> None:
         self._slots.release(states)
 
-    def _choose_savings(self, units: Ints) -> None:
-        tokens = torch.from_numpy(self._tokens[np.r_[START, units]])[None]
-        with self._softmax_inputs() as inputs:
-            logits = self._call(tokens)[0]
-        short = self._call(tokens[:, :2])[0]
-        if not torch.allclose(short.log_softmax(1), logits[:2].log_softmax(1), 0, TOLERANCE):
-            raise InputError("is not a causal language model: it looks at the words to come")
-        expected = -logits.log_softmax(1)[np.arange(len(units)), tokens[0, 1:]].numpy()
-        self._keeps_logits = not (inputs and torch.allclose(self._head(inputs[0][0]), logits))
-        self._logits = logits.shape[1]
-        width = self._logits if self._keeps_logits else inputs[0].shape[-1]
+    def _choose_optimisations(self, units: Ints) -> None:
+        """Find out from the probe's units what a state must hold, and set up the tables for it."""
+        tokens = torch.from_numpy(self._token_of_unit[np.r_[START, units]])[None]
+        with self._capture_softmax_inputs() as softmax_inputs:
+            logits = self._run_network(tokens)[0]
+        self._check_causal(tokens, logits)
+
+        # Some models change the output layer's logits afterwards, as by soft-capping.
+        is_plain_softmax = bool(softmax_inputs) and torch.allclose(
+            self._output_layer(softmax_inputs[0][0]), logits
+        )
+        self._stores_logits = not is_plain_softmax
+        self._vocabulary_size = logits.shape[1]
+        feature_size = softmax_inputs[0].shape[-1] if is_plain_softmax else self._vocabulary_size
+
+        expected_costs = -logits.log_softmax(1)[np.arange(len(units)), tokens[0, 1:]].numpy()
         try:
-            self._call(tokens, cache=(cache := DynamicCache()))
-            self._clear(_newest(cache).shape[1:], width)
-            for pads in (True, False):
-                self._pads = pads  # whether histories of any lengths can share a call
-                if np.allclose(self._stepwise(units), expected, 0, TOLERANCE):
+            cache = DynamicCache()
+            self._run_network(tokens, cache=cache)
+            self._reset_tables(_last_keys_and_values(cache).shape[1:], feature_size)
+            for can_pad in (True, False):
+                self._can_pad = can_pad  # whether histories of different lengths can share a call
+                if np.allclose(self._stepwise_costs(units), expected_costs, 0, PROBE_TOLERANCE):
                     return
         except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError):
-            pass  # its past is not keys and values of one shape
-        self._pads = True
-        self._clear((0,), width)
+            pass  # the model's cache is not keys and values of one shape
+        self._can_pad = True
+        self._reset_tables((0,), feature_size)  # with no KV cache
 
-    def _stepwise(self, units: Ints) -> Floats:
-        """The costs of the units, by states that are computed together, whatever their depths."""
+    def _check_causal(self, tokens: torch.Tensor, logits: torch.Tensor) -> None:
+        """Raise InputError if the logits of the first two tokens depend on the later ones."""
+        alone = self._run_network(tokens[:, :2])[0]
+        if not torch.allclose(alone.log_softmax(1), logits[:2].log_softmax(1), 0, PROBE_TOLERANCE):
+            raise InputError("is not a causal language model: it looks at the words to come")
+
+    def _stepwise_costs(self, units: Ints) -> Floats:
+        """Return the costs of a string's units, from states of all depths computed in one batch."""
         states = np.array([self.start()])
         for unit in units[:-1]:
             states = np.append(states, self.advance(states[-1:], np.array([unit])))
-        together = self.advance(states[:-1], units[:-1])
-        costs = self.cost(np.r_[states[0], together], units)
-        self.release(np.r_[states, together])
+        batched = self.advance(states[:-1], units[:-1])
+        costs = self.cost(np.r_[states[0], batched], units)
+        self.release(np.r_[states, batched])
         return costs
 
-    def _clear(self, past_shape: tuple[int, ...], width: int) -> None:
-        self._links = np.zeros(0, LINK)
-        self._pasts = np.zeros((0, *past_shape), np.float32)  # [states, layers, 2, heads, size]
-        self._features = np.zeros((0, width), np.float32)
-        self._slots = Slots(self._links, self._pasts, self._features)
-        self._past_bytes = 4 * math.prod(past_shape)
-        self.state_bytes = self._past_bytes + 4 * width + LINK.itemsize
+    def _reset_tables(self, kv_shape: tuple[int, ...], feature_size: int) -> None:
+        """Make empty tables of states. `kv_shape` is [layers, 2, heads, head size], or [0]."""
+        self._links = np.zeros(0, NODE)
+        self._keys_and_values = np.zeros((0, *kv_shape), np.float32)
+        self._features = np.zeros((0, feature_size), np.float32)  # softmax inputs, or logits
+        self._slots = Slots(self._links, self._keys_and_values, self._features)
+        self._past_bytes = 4 * math.prod(kv_shape)
+        self.state_bytes = self._past_bytes + 4 * feature_size + NODE.itemsize
 
-    def _follow(self, parents: Ints, tokens: Ints | int, states: Ints | None = None) -> Ints:
-        states = self._slots.allocate(len(parents)) if states is None else states
-        links = self._links
-        depths = np.where(parents == NONE, 0, links["depth"][parents] + 1)
-        if (deepest := int(depths.max())) >= self.max_units:
-            raise InputError(f"a sentence is beyond the model's {self.max_units} tokens")
-        links["parent"][states], links["token"][states] = parents, tokens
-        links["depth"][states] = depths
-        links["first"][states] = np.where(parents == NONE, states, links["first"][parents])
-        per_row = 4 * self._logits + deepest * (self._past_bytes or 4 * self._logits)
-        per_row += self._bytes_beside(states)
-        order = np.argsort(depths)
-        steps = () if self._pads else 1 + np.flatnonzero(np.diff(depths[order]))
-        for group in np.split(states[order], steps):
-            calls = min(len(group), -(-len(group) * per_row // STEP_BYTES))
-            for alike in np.array_split(group, calls):
-                self._compute(alike)
+    def _append_tokens(self, parents: Ints, tokens: Ints | int, states: Ints | None = None) -> Ints:
+        """Compute and return the state of each parent followed by its token.
+
+        Args:
+            parents: states, or NONE to begin a history.
+            states: the rows to use, if they are already allocated.
+        """
+        if states is None:
+            states = self._slots.allocate(len(parents))
+        nodes = self._links
+        is_root = parents == NONE
+        depths = np.where(is_root, 0, nodes["depth"][parents] + 1)
+        if depths.max() >= self.max_units:
+            raise InputError(f"a sentence is longer than the model's {self.max_units} tokens")
+        nodes["parent"][states] = parents
+        nodes["token"][states] = tokens
+        nodes["depth"][states] = depths
+        nodes["root"][states] = np.where(is_root, states, nodes["root"][parents])
+        for batch in self._batches(states, depths):
+            self._compute(batch)
         return states
 
-    def _bytes_beside(self, states: Ints) -> int:
-        """What a row needs in a call, besides its logits and its history."""
+    def _batches(self, states: Ints, depths: Ints) -> Iterator[Ints]:
+        """Yield the states in batches of similar depth that each fit in one call."""
+        logit_bytes = 4 * self._vocabulary_size
+        history_bytes = int(depths.max()) * (self._past_bytes or logit_bytes)
+        row_bytes = logit_bytes + history_bytes + self._extra_row_bytes(states)
+        order = np.argsort(depths)
+        boundaries = () if self._can_pad else 1 + np.flatnonzero(np.diff(depths[order]))
+        for group in np.split(states[order], boundaries):
+            call_count = min(len(group), math.ceil(len(group) * row_bytes / MAX_CALL_BYTES))
+            yield from np.array_split(group, call_count)
+
+    def _extra_row_bytes(self, states: Ints) -> int:
+        """Return the memory that a row needs in a call, besides its logits and its history."""
         return 0
 
-    def _call(
+    def _run_network(
         self,
         tokens: torch.Tensor,
         states: Ints | None = None,
         cache: Any = None,
         mask: torch.Tensor | None = None,
     ) -> torch.Tensor:
-        """The logits, [rows, steps, tokens]. With a mask, each row is one step of its state."""
-        step = {}
+        """Return the logits, [rows, steps, vocabulary].
+
+        Args:
+            tokens: [rows, steps]
+            states: the state that each row is computing, except for the probe.
+            cache: the KV cache of the earlier tokens, to which the new ones are added.
+            mask: 0 for the padding in the cache. With a mask, each row has one step.
+        """
+        arguments: dict[str, Any] = {"use_cache": cache is not None}
+        if cache is not None:
+            arguments["cache"] = cache
         if mask is not None and states is not None:
-            positions = torch.tensor(self._links["depth"][states, None])
-            step = {"attention_mask": mask, "position_ids": positions}
-        past = {} if cache is None else {"cache": cache}
-        return self._network(tokens, use_cache=cache is not None, **past, **step).logits
+            arguments["attention_mask"] = mask
+            arguments["position_ids"] = torch.tensor(self._links["depth"][states, None])
+        return self._network(tokens, **arguments).logits
 
     def _compute(self, states: Ints) -> None:
-        """Fill in states whose links are set."""
-        lines = self._lineages(states)
-        with self._softmax_inputs() as inputs:
-            logits, last = self._step(lines) if self._past_bytes else self._read_whole(lines)
+        """Run the network for states whose nodes are filled in, and store its outputs."""
+        paths = self._paths_from_root(states)
+        run = self._run_with_kv_cache if self._past_bytes else self._run_whole_histories
+        with self._capture_softmax_inputs() as softmax_inputs:
+            all_logits, last_steps = run(paths)
         rows = np.arange(len(states))
-        logits = logits[rows, last]
-        self._features[states] = (logits if self._keeps_logits else inputs[0][rows, last]).numpy()
-        self._links["normaliser"][states] = logits.logsumexp(1).numpy()
+        logits = all_logits[rows, last_steps]
+        features = logits if self._stores_logits else softmax_inputs[0][rows, last_steps]
+        self._features[states] = features.numpy()
+        self._links["log_normaliser"][states] = logits.logsumexp(1).numpy()
 
-    def _lineages(self, states: Ints) -> Ints:
-        """[states, steps], each one's ancestors and itself, padded on the left with NONE."""
+    def _paths_from_root(self, states: Ints) -> Ints:
+        """Return [states, steps]: each one's ancestors and itself, padded on the left with NONE."""
         columns = [states]
         for _ in range(self._links["depth"][states].max()):
-            columns.append(np.where(columns[-1] == NONE, NONE, self._links["parent"][columns[-1]]))
+            children = columns[-1]
+            columns.append(np.where(children == NONE, NONE, self._links["parent"][children]))
         return np.stack(columns[::-1], axis=1)
 
-    def _step(self, lines: Ints) -> tuple[torch.Tensor, Ints]:
-        """Logits, [states, 1, tokens], from the ancestors' keys and values; and their place."""
-        states, cache, pasts = lines[:, -1], DynamicCache(), torch.from_numpy(self._pasts)
-        ancestors = torch.from_numpy(np.where(lines == NONE, lines[:, -2:-1], lines)[:, :-1])
-        for layer in range(pasts.shape[1] if ancestors.numel() else 0):
-            cache.update(*pasts[:, layer][ancestors].permute(2, 0, 3, 1, 4), layer)
+    def _run_with_kv_cache(self, paths: Ints) -> tuple[torch.Tensor, Ints]:
+        """Run each path's last token on its ancestors' keys and values, and store its own.
+
+        Returns:
+            The logits, [states, 1, vocabulary], and the step of each row's last token, which is 0.
+        """
+        states = paths[:, -1]
+        parents = paths[:, -2:-1]  # these fill the padding, which is masked
+        ancestors = torch.from_numpy(np.where(paths == NONE, parents, paths)[:, :-1])
+        cache = DynamicCache()
+        if ancestors.numel():
+            stored = torch.from_numpy(self._keys_and_values)
+            for layer in range(stored.shape[1]):
+                # Each is [states, heads, steps, head size].
+                keys, values = stored[:, layer][ancestors].permute(2, 0, 3, 1, 4)
+                cache.update(keys, values, layer)
         tokens = torch.tensor(self._links["token"][states, None])
-        logits = self._call(tokens, states, cache, torch.from_numpy(lines != NONE).long())
-        self._pasts[states] = _newest(cache).numpy()
+        mask = torch.from_numpy(paths != NONE).long()
+        logits = self._run_network(tokens, states, cache, mask)
+        self._keys_and_values[states] = _last_keys_and_values(cache).numpy()
         return logits, np.zeros_like(states)
 
-    def _read_whole(self, lines: Ints) -> tuple[torch.Tensor, Ints]:
-        """Logits, [states, steps, tokens], of whole histories; and the place of each one's last."""
-        in_order = np.take_along_axis(lines, np.argsort(lines == NONE, 1, "stable"), 1)
-        tokens = np.where(in_order == NONE, self._tokens[END], self._links["token"][in_order])
-        logits = self._call(torch.from_numpy(tokens), lines[:, -1])
-        return logits, self._links["depth"][lines[:, -1]]
+    def _run_whole_histories(self, paths: Ints) -> tuple[torch.Tensor, Ints]:
+        """Run all the tokens of each path, with no cache.
+
+        Returns:
+            The logits, [states, steps, vocabulary], and the step of each row's last token.
+        """
+        states = paths[:, -1]
+        padding_last = np.argsort(paths == NONE, axis=1, kind="stable")
+        right_padded = np.take_along_axis(paths, padding_last, axis=1)
+        padding_token = self._token_of_unit[END]
+        tokens = np.where(right_padded == NONE, padding_token, self._links["token"][right_padded])
+        logits = self._run_network(torch.from_numpy(tokens), states)
+        return logits, self._links["depth"][states]
 
     @contextmanager
-    def _softmax_inputs(self) -> Iterator[list[torch.Tensor]]:
-        inputs: list[torch.Tensor] = []
-        with self._head.register_forward_pre_hook(lambda _, given: inputs.append(given[0])):
-            yield inputs
+    def _capture_softmax_inputs(self) -> Iterator[list[torch.Tensor]]:
+        """Collect the input of each call of the output layer within the block."""
+        captured: list[torch.Tensor] = []
+        with self._output_layer.register_forward_pre_hook(lambda _, args: captured.append(args[0])):
+            yield captured
 
 
-def _newest(cache: Any) -> torch.Tensor:
-    """[rows, layers, 2, heads, size], the keys and values of the last token."""
+def _last_keys_and_values(cache: Any) -> torch.Tensor:
+    """Return the keys and values of each row's last token, [rows, layers, 2, heads, head size]."""
     pairs = [(layer.keys[:, :, -1], layer.values[:, :, -1]) for layer in cache.layers]
     return torch.stack([torch.stack(pair, 1) for pair in pairs], 1)

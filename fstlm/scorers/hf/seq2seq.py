@@ -1,7 +1,7 @@
 """A pretrained encoder-decoder as a Scorer. Importing this module imports PyTorch."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,102 +11,123 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from fstlm.encoding.tokeniser import Tokeniser
 from fstlm.lattice.arrays import Ints
-from fstlm.scorers.hf.causal import NONE, TRIAL, TransformerScorer
+from fstlm.scorers.hf.causal import NONE, PROBE_SENTENCE, TransformerScorer
 
-MAX_COPIED = 2**22  # bytes for each row. A larger source, as Whisper's is, has calls of its own.
+# A call that mixes sources needs a copy of one for each row. Sources that are larger than this, as
+# Whisper's are, each get calls of their own.
+MAX_COPIED_BYTES = 2**22
+
+
+class _EncodedSource(NamedTuple):
+    """The encoder's output for one source, and the decoder's cross-attention cache for it."""
+
+    hidden_states: torch.Tensor  # [encoder frames, width]
+    keys_and_values: torch.Tensor  # [encoder frames, layers, 2, heads, head size]
 
 
 class Seq2SeqScorer(TransformerScorer):
-    """Each live source keeps its encoder's output, and the decoder's keys and values for that.
+    """The scorer of an encoder-decoder. A source stays encoded until its start state is released.
 
     Args:
-        inputs: makes the encoder's input, a batch of one. It refuses a source that is too long.
-        opening: the decoder's tokens before a text.
+        network: the Transformers model.
+        tokeniser: the decoder's tokeniser, as an encoding.
+        encoder_input: a function from a source to the encoder's input, as a batch of one. It
+            raises InputError for a source that is too long.
+        prompt: the tokens that the decoder reads before a text.
+        end: the model's token for the end of a text.
+        reads: the kind of source, `text` or `audio`.
     """
 
     def __init__(
         self,
         network: Any,
         tokeniser: Tokeniser,
-        inputs: Callable[[Any], torch.Tensor],
-        opening: Sequence[int],
+        encoder_input: Callable[[Any], torch.Tensor],
+        prompt: Sequence[int],
         end: int,
         reads: str,
     ) -> None:
-        self._inputs, self._opening, self.reads = inputs, opening, reads
+        self.reads = reads
+        self._network = network
         self._encoder = network.get_encoder()
-        self._encoded: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}  # by the first state
-        self._trial = self._encode(network, TRIAL if reads == "text" else None)
-        self.source_bytes = sum(each.nbytes for each in self._trial)
-        self._apart = self.source_bytes > MAX_COPIED
-        super().__init__(network, tokeniser, opening[0], end)
+        self._encoder_input = encoder_input
+        self._prompt = prompt
+        self._encoded: dict[int, _EncodedSource] = {}  # by the root of the source's histories
+        self._probe_source = self._encode(PROBE_SENTENCE if reads == "text" else None)
+        self.source_bytes = sum(tensor.nbytes for tensor in self._probe_source)
+        self._one_source_per_call = self.source_bytes > MAX_COPIED_BYTES
+        super().__init__(network, tokeniser, prompt[0], end)
         self.max_units = getattr(network.config, "max_target_positions", self.max_units)
 
     def max_output_length(self, source: Any) -> int:
-        places = self._inputs(source).shape[-1]
-        return min(3 * places + 10, self.max_units - len(self._opening) - 1)
+        source_length = self._encoder_input(source).shape[-1]
+        return min(3 * source_length + 10, self.max_units - len(self._prompt) - 1)
 
     def start_from(self, sources: Sequence[Any]) -> Ints:
-        """A handle's own ancestors are freed with it."""
-        firsts = self._slots.allocate(len(sources))
-        for first, source in zip(firsts.tolist(), sources, strict=True):
-            self._encoded[first] = self._encode(self._network, source)
-        states = self._follow(np.full_like(firsts, NONE), self._opening[0], firsts)
-        for token in self._opening[1:]:
-            states = self._follow(states, token)
+        """Encode each source, and return the decoder's state after the prompt."""
+        roots = self._slots.allocate(len(sources))
+        for root, source in zip(roots.tolist(), sources, strict=True):
+            self._encoded[root] = self._encode(source)
+        states = self._append_tokens(np.full_like(roots, NONE), self._prompt[0], roots)
+        for token in self._prompt[1:]:
+            states = self._append_tokens(states, token)
         return states
 
     def release(self, states: Ints) -> None:
-        roots = states[self._links["depth"][states] == len(self._opening) - 1]
-        roots = roots[np.isin(self._links["first"][roots], list(self._encoded))]
-        if len(roots):
-            lines = self._lineages(roots)
-            states = np.concatenate((states, lines[:, :-1].ravel()))
-            for first in lines[:, 0].tolist():
-                del self._encoded[first]
+        """Free the states. A start state takes its source and the rest of its prompt with it."""
+        starts = states[self._links["depth"][states] == len(self._prompt) - 1]
+        starts = starts[np.isin(self._links["root"][starts], list(self._encoded))]
+        if len(starts):
+            prompt_states = self._paths_from_root(starts)
+            states = np.concatenate((states, prompt_states[:, :-1].ravel()))
+            for root in prompt_states[:, 0].tolist():
+                del self._encoded[root]
         super().release(states)
 
-    def _encode(self, network: Any, source: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        """[places, width] and [places, layers, 2, heads, size]"""
-        encoded = self._encoder(self._inputs(source))
+    def _encode(self, source: Any) -> _EncodedSource:
+        """Run the encoder, and then one step of the decoder to fill its cross-attention cache."""
+        outputs = self._encoder(self._encoder_input(source))
         cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
-        opening = torch.tensor([self._opening[:1]])
-        network(encoder_outputs=encoded, decoder_input_ids=opening, cache=cache, use_cache=True)
+        token = torch.tensor([self._prompt[:1]])
+        self._network(encoder_outputs=outputs, decoder_input_ids=token, cache=cache, use_cache=True)
         layers = cache.cross_attention_cache.layers
         pairs = torch.stack([torch.stack((layer.keys[0], layer.values[0])) for layer in layers])
-        return encoded.last_hidden_state[0], pairs.permute(3, 0, 1, 2, 4)
+        return _EncodedSource(outputs.last_hidden_state[0], pairs.permute(3, 0, 1, 2, 4))
 
-    def _sources(self, states: Ints | None) -> list[tuple[torch.Tensor, torch.Tensor]]:
-        """A state that did not come of `start_from` has the trial's."""
-        firsts = [NONE] if states is None else self._links["first"][states].tolist()
-        return [self._encoded.get(first, self._trial) for first in firsts]
+    def _sources_of(self, states: Ints | None) -> list[_EncodedSource]:
+        """Return each state's source. One that does not stem from `start_from` has the probe's."""
+        if states is None:
+            return [self._probe_source]
+        roots = self._links["root"][states].tolist()
+        return [self._encoded.get(root, self._probe_source) for root in roots]
 
-    def _bytes_beside(self, states: Ints) -> int:
-        return 0 if self._apart else max(pairs.nbytes for _, pairs in self._sources(states))
+    def _extra_row_bytes(self, states: Ints) -> int:
+        if self._one_source_per_call:
+            return 0
+        return max(source.keys_and_values.nbytes for source in self._sources_of(states))
 
     def _compute(self, states: Ints) -> None:
-        groups = self._links["first"][states] * self._apart
-        for group in np.unique(groups):
-            super()._compute(states[groups == group])
+        if not self._one_source_per_call:
+            super()._compute(states)
+            return
+        roots = self._links["root"][states]
+        for root in np.unique(roots):
+            super()._compute(states[roots == root])
 
-    def _call(
+    def _run_network(
         self,
         tokens: torch.Tensor,
         states: Ints | None = None,
         cache: Any = None,
         mask: torch.Tensor | None = None,
     ) -> torch.Tensor:
-        outputs, pairs = zip(*self._sources(states), strict=True)
-        present = pad_sequence([torch.ones(len(each), dtype=torch.long) for each in outputs], True)
+        hidden_states, keys_and_values = zip(*self._sources_of(states), strict=True)
+        ones = [torch.ones(len(frames), dtype=torch.long) for frames in hidden_states]
         if cache is not None:
-            crossing = DynamicCache()
-            for layer, pair in enumerate(_batch(pairs).permute(2, 3, 0, 4, 1, 5)):
-                crossing.update(*pair[:, :, :, :0], layer)  # which copies what it is given
-                crossing.layers[layer].keys, crossing.layers[layer].values = pair
-            cache = EncoderDecoderCache(cache, crossing)
+            cache = EncoderDecoderCache(cache, _cross_attention_cache(keys_and_values))
         return self._network(
-            encoder_outputs=BaseModelOutput(_batch(outputs)),
-            attention_mask=present,
+            encoder_outputs=BaseModelOutput(_stack_padded(hidden_states)),
+            attention_mask=pad_sequence(ones, batch_first=True),
             decoder_input_ids=tokens,
             decoder_attention_mask=mask,
             cache=cache,
@@ -114,8 +135,21 @@ class Seq2SeqScorer(TransformerScorer):
         ).logits
 
 
-def _batch(rows: Sequence[torch.Tensor]) -> torch.Tensor:
-    """Padded; or a view, if they are all one tensor."""
+def _cross_attention_cache(keys_and_values: Sequence[torch.Tensor]) -> Any:
+    """Return a cache with the keys and values of each row's source."""
+    cache = DynamicCache()
+    # [layers, 2, rows, heads, encoder frames, head size]
+    by_layer = _stack_padded(keys_and_values).permute(2, 3, 0, 4, 1, 5)
+    for layer, (keys, values) in enumerate(by_layer):
+        # `update` copies its arguments, so it only creates the layer, with no frames.
+        cache.update(keys[:, :, :0], values[:, :, :0], layer)
+        cache.layers[layer].keys = keys
+        cache.layers[layer].values = values
+    return cache
+
+
+def _stack_padded(rows: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Stack tensors, padded to one length. If they are all the same tensor, return a view of it."""
     if all(row is rows[0] for row in rows):
         return rows[0].expand(len(rows), *rows[0].shape)
-    return pad_sequence(list(rows), True)
+    return pad_sequence(list(rows), batch_first=True)
