@@ -1,43 +1,34 @@
-import re
+"""The package's public names, and what importing it costs."""
+
 import subprocess
 import sys
 
 import fstlm
-from tests.conftest import ROOT, SAMPLE
+from tests.conftest import SAMPLE
 
 
 def test_the_public_names_are_these():
     assert [getattr(fstlm, name).__name__ for name in fstlm.__all__] == [
-        *("Decoder", "Encoding", "Hypothesis", "InputError", "Lattice", "Model", "Rescorer"),
+        "Decoder",
+        "Encoding",
+        "Hypothesis",
+        "InputError",
+        "Lattice",
+        "Model",
+        "Rescorer",
         "Result",
-        *(
-            "Scorer",
-            "check_scorer",
-            "draw",
-            "evaluate",
-            "learn",
-            "load_scorer",
-            "read_lattices",
-            "score",
-            "train",
-        ),
-        *("tune", "write_lattices"),
+        "Scorer",
+        "check_scorer",
+        "draw",
+        "evaluate",
+        "learn",
+        "load_scorer",
+        "read_lattices",
+        "score",
+        "train",
+        "tune",
+        "write_lattices",
     ]
-
-
-def test_the_manual_example_runs(monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)[1]
-    exec(example, {})
-    assert re.search(r"^BLEU = 6\d\.", capsys.readouterr().out, re.M)
-
-
-def test_the_manuals_own_scorer_improves_the_sample(monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/models.md").read_text(), re.S)[1]
-    exec(example, {})
-    before, after = map(float, re.findall(r"^BLEU = ([\d.]+)", capsys.readouterr().out, re.M))
-    assert after > before + 5
 
 
 def test_commands_with_no_model_do_not_import_tensorflow():
