@@ -7,15 +7,15 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from fstlm.errors import InputError
-from fstlm.files import replacing
+from fstlm.files import atomic_write_path
 
-MIN_REMEMBERED_BYTES = 2**24
+MIN_CACHED_BYTES = 2**24
 
 
 def file_digest(path: Path) -> str:
     """Return a file's SHA-256 digest in hexadecimal. Raise OSError if it cannot be read."""
     status = path.stat()
-    if status.st_size < MIN_REMEMBERED_BYTES:
+    if status.st_size < MIN_CACHED_BYTES:
         return _compute(path)
     # Any write updates a file's status-change time (ctime), which cannot be set back.
     identity = (path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
@@ -25,7 +25,7 @@ def file_digest(path: Path) -> str:
         return cache_file.read_text()
     digest = _compute(path)
     # The cache is optional: the user may have no writable home folder.
-    with suppress(InputError, OSError), replacing(cache_file) as temporary:
+    with suppress(InputError, OSError), atomic_write_path(cache_file) as temporary:
         temporary.write_text(digest)
     return digest
 

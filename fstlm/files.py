@@ -120,7 +120,7 @@ def json_bytes(content: Mapping[str, Any]) -> bytes:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def atomic_write_path(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path to write to, and rename it to `path` if the block succeeds."""
     destination = Path(path).resolve()
     temporary = destination.with_name(f".{os.getpid()}.partial.{destination.name}")
@@ -163,7 +163,7 @@ def writing(path: PathLike) -> Iterator[BinaryIO]:
         with Path(path).open("ab") as device:
             yield device
     else:
-        with replacing(path) as temporary, xopen(temporary, "wb", threads=0) as file:
+        with atomic_write_path(path) as temporary, xopen(temporary, "wb", threads=0) as file:
             yield file
 
 
@@ -175,7 +175,7 @@ def write_folder(folder: PathLike, files: Mapping[str, bytes]) -> None:
     """
     with ExitStack() as stack:
         for name, content in files.items():
-            temporary = stack.enter_context(replacing(Path(folder, name)))
+            temporary = stack.enter_context(atomic_write_path(Path(folder, name)))
             temporary.write_bytes(content)
 
 

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from fstlm.errors import InputError, cause_of
 
-CHUNK = 2**18
+CHUNK_BYTES = 2**18
 MAX_LINE_BYTES = 2**29
 
 
@@ -31,7 +31,7 @@ class Stream:
         """Return the next `count` bytes without consuming them, or fewer at the end of the file."""
         while len(self._buffer) < count and self._read_error is None:
             try:
-                chunk = self._read(CHUNK)
+                chunk = self._read(CHUNK_BYTES)
             except Exception as error:  # each decompressor has its own exception class
                 self._read_error = error
                 break
@@ -81,7 +81,7 @@ class Stream:
         """Yield the remaining lines, stripped of byte-order marks and surrounding white space."""
         pieces: list[bytes] = []  # of the line whose newline has not been read yet
         while not self.at_end():
-            first, *others = self.take_up_to(CHUNK).split(b"\n")
+            first, *others = self.take_up_to(CHUNK_BYTES).split(b"\n")
             pieces.append(first)
             if sum(map(len, pieces)) > MAX_LINE_BYTES:
                 raise InputError(

@@ -59,7 +59,7 @@ def compact(lattice: fstlm.Lattice) -> fstlm.Lattice:
 def sentences_of(lattices: Sequence[fstlm.Lattice], path: Path) -> Sequence[str]:
     """Return each lattice's sentence from a file of keyed sentences."""
     keys = [lattice.key for lattice in lattices]
-    return Sentences.read(path, None, keys).matched(keys, len(keys), "lattices")
+    return Sentences.read(path, None, keys).match_to(keys, len(keys), "lattices")
 
 
 def write_lattices(an4: Path) -> None:

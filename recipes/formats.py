@@ -14,7 +14,7 @@ import numpy as np
 import fstlm
 from fstlm.formats.symbol_tables import read_symbols
 from fstlm.lattice.assembly import FINAL
-from fstlm.lattice.building import assemble
+from fstlm.lattice.constructors import assemble
 from fstlm.lattice.graph import Tape
 from fstlm.lattice.symbols import Symbols
 from recipes.running import ROOT, table

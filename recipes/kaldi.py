@@ -145,7 +145,7 @@ class Kaldi:
     def _bigram(self) -> list[str]:
         """An ARPA file, by interpolated Kneser-Ney smoothing."""
         dictionary, pairs = Dictionary(self.model.encoding), Counter[tuple[int, int]]()
-        for units in dictionary.sentences(list(read_sentences(self.study.texts))):
+        for units in dictionary.encode_sentences(list(read_sentences(self.study.texts))):
             pairs.update(pairwise([START, *units, END]))
         size = len(self.model.encoding.units)
         (firsts, seconds), counts = np.array(list(pairs)).T, np.array(list(pairs.values()))

@@ -101,7 +101,9 @@ class Listening:
         """The mean, in nats, of the prediction before each unit of the test transcripts."""
         scorer, entropies = self.scorer(smoothing), []
         with open_session(scorer) as reader:
-            strings = reader.dictionary.sentences([t.split() for t in self.said["test"].values()])
+            strings = reader.dictionary.encode_sentences(
+                [t.split() for t in self.said["test"].values()]
+            )
             prefixes = reader.roots((), list(self.audio("test").values()))
             for place in range(1 + max(map(len, strings))):
                 going = [n for n, units in enumerate(strings) if len(units) >= place]
@@ -165,7 +167,7 @@ class Listening:
         keys = list(self.said["test"])
         first = Sentences.read(self.data / (TASKS["an4"].first_pass or ""), True)
         systems = {
-            "PocketSphinx": list(first.matched(keys, len(keys), "recordings")),
+            "PocketSphinx": list(first.match_to(keys, len(keys), "recordings")),
             "The model's own beam": self.decoded(self.best(), JOINT)["test"],
         }
         for models in (["lm"], ["am", "lm"]):

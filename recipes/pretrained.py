@@ -64,7 +64,7 @@ def speech_folds(study: Study) -> Iterator[Fold]:
     task, folder = TASKS["an4"], study.symbols.parents[1] / "an4"
     lattices = list(fstlm.read_lattices(folder / task.lattices))
     keys = [lattice.key for lattice in lattices]
-    meant = Sentences.read(folder / task.references, None).matched(keys, len(keys), "lattices")
+    meant = Sentences.read(folder / task.references, None).match_to(keys, len(keys), "lattices")
     halves = [[n for n, h in enumerate(task.half(keys)) if h == side] for side in (0, 1)]
     halves = [half[:2] if study.quick else half for half in halves]
 

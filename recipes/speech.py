@@ -105,10 +105,10 @@ class Trial:
         self.task, self.work, self.model = task, work, trained(task, data, work)
         self.lattices = list(fstlm.read_lattices(data / task.lattices))
         self.keys = [lattice.key for lattice in self.lattices]
-        self.references = self.matched(data / task.references, None)
+        self.references = self.match_to(data / task.references, None)
 
-    def matched(self, path: Path, keyed: bool | None) -> Sequence[str]:
-        return Sentences.read(path, keyed).matched(self.keys, len(self.keys), "lattices")
+    def match_to(self, path: Path, keyed: bool | None) -> Sequence[str]:
+        return Sentences.read(path, keyed).match_to(self.keys, len(self.keys), "lattices")
 
     def take(self, places: Sequence[int]) -> list[fstlm.Lattice]:
         return [self.lattices[n] for n in places]
@@ -153,7 +153,7 @@ def measure(name: str, data: Path) -> list[str]:
 
     before: Sequence[str] = [text_of(lattice.best()) for lattice in trial.lattices]
     if trial.task.first_pass:
-        before = trial.matched(data / trial.task.first_pass, True)
+        before = trial.match_to(data / trial.task.first_pass, True)
     oracle = list(map(text_of, map(fstlm.Lattice.oracle, trial.lattices, trial.references)))
     texts, safest = ([result.text for result in results] for results in (plain, careful))
     after, entropy = (

@@ -49,7 +49,7 @@ def random_model(kind="bpe", layers=1, tied=True):
 def with_random_parameters(encoding, layers=1, tied=True):
     shape = LSTMShape(len(encoding.units), 6, 8, layers, tied)
     dice = np.random.default_rng(1)
-    sizes = shape.arrays().items()
+    sizes = shape.parameter_shapes().items()
     parameters = {name: dice.normal(0, 0.7, size).astype(np.float32) for name, size in sizes}
     return fstlm.Model(encoding, shape, parameters, {})
 

@@ -25,7 +25,7 @@ CLEAN = ("\n".join(LINES) + "\n").encode()
 )
 @pytest.mark.parametrize("chunk", [1, 5, 1000])
 def test_only_a_newline_ends_a_line(tmp_path, monkeypatch, content, chunk):
-    monkeypatch.setattr(stream, "CHUNK", chunk)
+    monkeypatch.setattr(stream, "CHUNK_BYTES", chunk)
     (tmp_path / "text").write_bytes(content)
     assert list(read_lines(tmp_path / "text")) == LINES
 

@@ -17,7 +17,7 @@ from fstlm.cli.reporting import write_report_after
 from fstlm.cli.weight_options import named_weights, shorthand_weights
 from fstlm.errors import InputError
 from fstlm.files import read_lines
-from fstlm.search.defaults import COVERAGE_THRESHOLD, FUSION_WEIGHT, WIDTH
+from fstlm.search.defaults import BEAM_WIDTH, COVERAGE_THRESHOLD, FUSION_WEIGHT
 
 if TYPE_CHECKING:
     from fstlm.pipeline.decoder import Decoder, Source
@@ -89,7 +89,7 @@ class DecoderOptions:
     beam: Annotated[
         int,
         Section.SEARCH.option(metavar="N", help="The beam size: hypotheses kept per sentence."),
-    ] = WIDTH
+    ] = BEAM_WIDTH
     max_length: Annotated[
         int | None,
         Section.SEARCH.option(
@@ -230,9 +230,9 @@ def transcribe(
         # Shallow fusion with a word n-gram
         fstlm transcribe wav.scp --model am --model lm.arpa --weights weights.json
     """
-    from fstlm.formats.audio import read_recordings
+    from fstlm.formats.audio import read_wav_scp
     from fstlm.pipeline.decoder import as_sources
 
-    recordings = read_recordings(audio)
+    recordings = read_wav_scp(audio)
     decoder = decoding.make_decoder("audio", "transcribe", speech)
     outputs.write(decoder, as_sources(recordings))

@@ -118,7 +118,7 @@ def export(encoding: EncodingArgument, output: options.Output = "-") -> None:
         fstlm export model -o codes.txt
     """
     from fstlm.encoding.bpe import Merges
-    from fstlm.encoding.external import as_codes
+    from fstlm.encoding.external import merges_to_codes
 
     loaded = fstlm.Encoding.load(encoding)
     if not isinstance(loaded.speller, Merges):
@@ -131,7 +131,7 @@ def export(encoding: EncodingArgument, output: options.Output = "-") -> None:
     if loaded.normaliser.name != "none":
         log.warning("these codes are for text that is normalised by %s", loaded.normaliser.name)
     with writing(output) as file:
-        file.write(as_codes(loaded.speller))
+        file.write(merges_to_codes(loaded.speller))
 
 
 def compile_encoding(
@@ -199,6 +199,8 @@ def compose(
     _, lattices = read_shard(inputs, shard, LatticeInput.read_weighted, needs_positions=False)
     counts = LatticeCounts()
     with parallel.journal(output, inputs, encoding=encoding, shard=shard) as journal:
-        composed = journal.through(lattices, compose_all) if journal else compose_all(lattices)
+        composed = (
+            journal.replay_or_process(lattices, compose_all) if journal else compose_all(lattices)
+        )
         inputs.write(map(counts.count, composed), output, "far")
     exit_if_any_failed(counts)

@@ -61,9 +61,9 @@ class LatticeInput:
     @cached_property
     def symbol_table(self) -> Mapping[int, str] | None:
         """The table of --symbols, if that is given."""
-        from fstlm.formats.symbol_tables import as_table
+        from fstlm.formats.symbol_tables import load_symbols
 
-        return as_table(self.symbols)
+        return load_symbols(self.symbols)
 
     def user_weights(self) -> dict[str, float]:
         """Return the weights of --weights and --weight."""

@@ -113,12 +113,14 @@ def prune(
     Examples:
         fstlm prune lattices.far --beam 4 -o pruned.far
     """
-    from fstlm.lattice.prune import check_beam
-    from fstlm.pipeline.streams import LatticeCounts, transform
+    from fstlm.lattice.pruning import check_beam
+    from fstlm.pipeline.streams import LatticeCounts, transform_lattices
 
     check_beam(beam, "--beam")
     counts = LatticeCounts()
-    pruned = transform(inputs.read_weighted(), partial(fstlm.Lattice.prune, beam=beam), counts)
+    pruned = transform_lattices(
+        inputs.read_weighted(), partial(fstlm.Lattice.prune, beam=beam), counts
+    )
     inputs.write(pruned, output, to)
     exit_if_any_failed(counts)
 
@@ -196,9 +198,9 @@ def draw(
     Examples:
         fstlm draw lattices.far --key cen4-miry-b -o cen4-miry-b.svg
     """
-    from fstlm.pipeline.streams import find
+    from fstlm.pipeline.streams import find_lattice
 
-    lattice = find(inputs.read_weighted(), key)
+    lattice = find_lattice(inputs.read_weighted(), key)
     fstlm.draw(lattice, output, arcs=arcs)
 
 

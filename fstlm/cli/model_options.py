@@ -29,7 +29,7 @@ def open_models(arguments: list[str]) -> dict[str, "Scorer"]:
     A lone unnamed model is called `nlm`. Two may go unnamed if one is a translation or speech
     model, which is then called `tm` or `am`, and the other a language model.
     """
-    from fstlm.scorers.loading import DEFAULT_MODEL_NAME, SOURCE_MODELS, named_scorers
+    from fstlm.scorers.loading import DEFAULT_MODEL_NAME, SOURCE_SCORE_NAMES, named_scorers
 
     models = _models_by_name(arguments, DEFAULT_MODEL_NAME)
     scorers = named_scorers(models)
@@ -39,7 +39,7 @@ def open_models(arguments: list[str]) -> dict[str, "Scorer"]:
 
     unnamed = [scorers.pop(PLACEHOLDER), scorers.pop(DEFAULT_MODEL_NAME)]
     source_model, language_model = sorted(unnamed, key=lambda scorer: not scorer.reads)
-    name = SOURCE_MODELS.get(source_model.reads or "", DEFAULT_MODEL_NAME)
+    name = SOURCE_SCORE_NAMES.get(source_model.reads or "", DEFAULT_MODEL_NAME)
     if language_model.reads or name in (DEFAULT_MODEL_NAME, *scorers):
         raise InputError(DUPLICATE_NAME.format(name))
     return {name: source_model, DEFAULT_MODEL_NAME: language_model} | scorers

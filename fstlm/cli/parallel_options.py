@@ -106,15 +106,15 @@ def read_shard(
     from fstlm.parallel.shards import Shard
 
     shard = Shard.parse(shard_option)
-    if shard.among == 1:
+    if shard.total == 1:
         return 0, read(inputs)
-    if len(inputs.lattices) >= shard.among and not needs_positions:
-        shard_files = list(shard.of(inputs.lattices))
+    if len(inputs.lattices) >= shard.total and not needs_positions:
+        shard_files = list(shard.select(inputs.lattices))
         return 0, read(replace(inputs, lattices=shard_files))
     if any(map(_is_pipe, inputs.lattices)):
         lattices = list(read(inputs))  # a pipe can be read only once
-        return shard.of_stream(lambda: lattices)
-    return shard.of_stream(lambda: read(inputs))
+        return shard.select_from_stream(lambda: lattices)
+    return shard.select_from_stream(lambda: read(inputs))
 
 
 def _is_pipe(argument: str) -> bool:

@@ -56,7 +56,7 @@ def write_page_after(
     with writing(path or os.devnull) as file:  # opened first, so that a bad path fails at once
         yield recorder
         if path:
-            from fstlm.reports.page_data import review
+            from fstlm.reports.page_data import build_page
 
-            page = review(recorder.lattices, recorder.answers, rescorer, references)
+            page = build_page(recorder.lattices, recorder.answers, rescorer, references)
             file.write(page.html())

@@ -210,7 +210,7 @@ def _read_with_references(
     keys = [lattice.key for lattice in all_lattices]
     shard = Shard.parse(shard_option)
     references = References.read(keys, shard.span(len(keys)), **asdict(evaluation))
-    first_index, lattices = shard.of_stream(lambda: all_lattices)
+    first_index, lattices = shard.select_from_stream(lambda: all_lattices)
     return first_index, lattices, references
 
 
@@ -224,10 +224,10 @@ def explain(inputs: LatticeInput, search: SearchOptions, key: options.Key = None
         fstlm explain lattices.far --key cen4-miry-b \
             --model model --weights weights.json
     """
-    from fstlm.pipeline.streams import find
+    from fstlm.pipeline.streams import find_lattice
     from fstlm.reports.explain import explain
 
-    lattice = find(search.read(inputs), key)
+    lattice = find_lattice(search.read(inputs), key)
     rescorer = search.make_rescorer(inputs.user_weights(), ParallelOptions())
     tables = explain(lattice, rescorer)
     with writing("-") as file:
@@ -273,7 +273,7 @@ def tune(
         fstlm tune --source dev.en --model nmt --model lm --references dev.de \
             -o fusion.json
     """
-    from fstlm.formats.audio import read_recordings
+    from fstlm.formats.audio import read_wav_scp
     from fstlm.formats.weights import weights_as_bytes
 
     _check_tuning_options(inputs, search, speech, parallel)
@@ -287,7 +287,7 @@ def tune(
             dev_set = search.read(inputs)
         else:
             if search.audio:
-                dev_set = read_recordings(search.audio)
+                dev_set = read_wav_scp(search.audio)
             else:
                 dev_set = read_lines(search.source or "")
             searcher = search.make_decoder(inputs, speech)

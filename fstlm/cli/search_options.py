@@ -15,7 +15,7 @@ from fstlm.cli.parallel_options import ParallelOptions
 from fstlm.cli.weight_options import shorthand_weights
 from fstlm.errors import InputError
 from fstlm.scorers.unknown import check_unknown_rule
-from fstlm.search.defaults import BEAM, MEMORY, TRANSFORMER_MEMORY, WIDTH
+from fstlm.search.defaults import BEAM, BEAM_WIDTH, MEMORY, TRANSFORMER_MEMORY
 
 if TYPE_CHECKING:
     from fstlm.lattice.lattice import Lattice
@@ -174,7 +174,7 @@ class SearchOptions:
             weight=inputs.weight,
             lm_weight=self.lm_weight,
             word_penalty=self.word_penalty,
-            beam=WIDTH if self.beam is None else int(self.beam),
+            beam=BEAM_WIDTH if self.beam is None else int(self.beam),
         )
         if self.audio:
             return decoding.make_decoder("audio", "--audio", speech)

@@ -8,10 +8,10 @@ from fstlm.lattice.arrays import Floats
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.metrics import pairwise
 
-CANDIDATES = 100  # the size of the n-best list that is reranked
+MBR_CANDIDATES = 100  # the size of the n-best list that is reranked
 
 # Each function returns an [n, n] matrix: the loss of the row's string, were the column's right.
-LOSSES: dict[str, Callable[[Sequence[Sequence[str]]], Floats]] = {
+MBR_LOSSES: dict[str, Callable[[Sequence[Sequence[str]]], Floats]] = {
     "wer": pairwise.word_errors,
     "bleu": lambda strings: -pairwise.bleu(strings),
 }
@@ -29,6 +29,6 @@ def rank_by_risk(hypotheses: Sequence[Hypothesis], metric: str, scale: float) ->
     """
     costs = np.array([hypothesis.cost for hypothesis in hypotheses])
     unnormalised_posteriors = np.exp(scale * (costs.min() - costs))
-    losses = LOSSES[metric]([hypothesis.words for hypothesis in hypotheses])
+    losses = MBR_LOSSES[metric]([hypothesis.words for hypothesis in hypotheses])
     risks = losses @ unnormalised_posteriors
     return [hypotheses[index] for index in np.argsort(risks, kind="stable")]

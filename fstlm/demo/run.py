@@ -9,7 +9,7 @@ from fstlm.formats.hypotheses import write_results
 from fstlm.formats.reading import read_lattices
 from fstlm.metrics.evaluation import References
 from fstlm.pipeline.rescorer import Rescorer
-from fstlm.reports.page_data import review
+from fstlm.reports.page_data import build_page
 
 TRANSCRIPTS = "rescored.txt"
 PICTURE = "lattice.svg"
@@ -53,7 +53,7 @@ def run_demo(folder: Path) -> str:
 
     keys = [lattice.key for lattice in lattices]
     references = References.read(keys, slice(None), folder / REFERENCES, "wer", False, "none", None)
-    page = review(lattices, results, rescorer, references)
+    page = build_page(lattices, results, rescorer, references)
     assert page.scores, "a page that is given references has scores"
     example = max(page.changes, key=lambda change: change.gain)
 

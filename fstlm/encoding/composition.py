@@ -16,7 +16,7 @@ from fstlm.lattice.fst import ArcTable
 from fstlm.lattice.graph import Tape
 from fstlm.lattice.kernel import kernel
 from fstlm.lattice.lattice import Lattice
-from fstlm.lattice.order import arrange
+from fstlm.lattice.order import trim_and_sort
 from fstlm.lattice.symbols import symbols_in_use
 
 
@@ -69,7 +69,7 @@ def _expand_arcs(lattice: Lattice, transducer: Transducer) -> tuple[Lattice, Int
     """Replace each arc by its chain. Return that lattice and the unit labels of its arcs."""
     composed = _compose_with_arc_numbers(lattice, transducer)
     final_state = int(composed.finals.argmin())
-    trimmed = arrange(composed.source, composed.target, composed.start, final_state)
+    trimmed = trim_and_sort(composed.source, composed.target, composed.start, final_state)
     arc_numbers = composed.inputs[trimmed.arcs]
     is_head = arc_numbers > 0
 
@@ -99,7 +99,7 @@ def _compose_with_arc_numbers(lattice: Lattice, transducer: Transducer) -> ArcTa
         source=lattice.source,
         target=lattice.target,
         inputs=np.arange(1, lattice.arcs + 1),
-        outputs=transducer.cover(words)[word_ids],
+        outputs=transducer.add_missing_words(words)[word_ids],
         costs=np.zeros(lattice.arcs),
     )
     # This filter finishes a word's units before it takes an epsilon arc of L.

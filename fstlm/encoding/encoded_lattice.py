@@ -10,7 +10,7 @@ import numpy as np
 from fstlm.encoding.encoding import EncodingStats
 from fstlm.encoding.tokeniser import AnyEncoding, Tokeniser
 from fstlm.encoding.units import UNKNOWN
-from fstlm.lattice.arrays import Flags, Floats, Ints, offsets, ranges
+from fstlm.lattice.arrays import Flags, Floats, Ints, concat_ranges, offsets
 from fstlm.lattice.graph import Weights
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.order import Subgraph
@@ -37,7 +37,7 @@ class Spelling(NamedTuple):
         """Return the spelling of the given arcs, in that order."""
         return Spelling(self.units, self.first[arcs], self.length[arcs])
 
-    def on(self, path: Ints) -> list[int]:
+    def units_on(self, path: Ints) -> list[int]:
         """Return the unit IDs along a path, which is given as its arcs."""
         units = []
         for first, length in zip(
@@ -51,7 +51,7 @@ class Spelling(NamedTuple):
         unknowns_before = offsets(self.units == UNKNOWN)
         return unknowns_before[self.first + self.length] > unknowns_before[self.first]
 
-    def fit(self, lattice: Lattice) -> EncodingStats:
+    def count_units(self, lattice: Lattice) -> EncodingStats:
         """Count the words, units and OOV words on the arcs of the lattice that this spells."""
         has_word = lattice.has_word
         if self.original_arcs is not None:
@@ -136,7 +136,7 @@ class Dictionary:
             variant_counts = np.array([len(word_variants) for word_variants in variants])
             arc_counts = variant_counts[word_ids]
             original_arcs = np.repeat(np.arange(lattice.arcs), arc_counts)
-            spelling_ids = ranges(offsets(variant_counts)[word_ids], arc_counts)
+            spelling_ids = concat_ranges(offsets(variant_counts)[word_ids], arc_counts)
         else:
             original_arcs = None
             spelling_ids = word_ids
@@ -144,7 +144,7 @@ class Dictionary:
         units = np.fromiter(chain.from_iterable(spellings), np.int64)
         return Spelling(units, offsets(lengths)[spelling_ids], lengths[spelling_ids], original_arcs)
 
-    def sentences(self, sentences: Sequence[Sequence[str]]) -> list[list[int]]:
+    def encode_sentences(self, sentences: Sequence[Sequence[str]]) -> list[list[int]]:
         """Return the unit IDs of each sentence, using each word's usual spelling."""
         if isinstance(self.encoding, Tokeniser):
             return self.encoding.encode_sentences(sentences)

@@ -21,7 +21,7 @@ from fstlm.files import PathLike, json_bytes, read_json, read_lines, write_folde
 VERSION = 1  # of the folder's format
 
 # The kind of an encoding whose units are listed in a model's own file. It is never stored.
-LISTED = "listed"
+LISTED_KIND = "listed"
 
 # For each kind of encoding, the function that loads its speller from the rows of spelling.tsv.
 SPELLER_LOADERS: dict[str, Callable[[Iterable[Sequence[str]]], Speller]] = {
@@ -246,7 +246,9 @@ class Encoding:
     @classmethod
     def of_whole_words(cls) -> "Encoding":
         """Return a word-level encoding with only the special units. A model adds its own words."""
-        return cls(LISTED, SPECIAL_UNITS, Normaliser.load("none"), WholeWords(), EncodingStats())
+        return cls(
+            LISTED_KIND, SPECIAL_UNITS, Normaliser.load("none"), WholeWords(), EncodingStats()
+        )
 
     @classmethod
     def load(cls, folder: PathLike) -> "Encoding":

@@ -115,7 +115,7 @@ def read_vocabulary(path: PathLike) -> tuple[str, BpeCodes | SentencePieceModel]
         return "codes", _read_codes(stream)
 
 
-def as_codes(merges: Merges) -> bytes:
+def merges_to_codes(merges: Merges) -> bytes:
     """Return fstlm's own BPE merges as the content of a codes file for subword-nmt."""
     lines = [f"{VERSION_HEADER} {VERSION_SEPARATE}\n"]
     lines += [f"{unescape(left)} {unescape(right)}\n" for left, right in merges.ranks]

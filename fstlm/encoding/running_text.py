@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fstlm.lattice.lattice import Lattice
-from fstlm.lattice.order import Subgraph, arrange
+from fstlm.lattice.order import Subgraph, trim_and_sort
 
 # A piece begins with one of these joiners, which says how it joins the text before it.
 FIRST = ""  # it starts the sentence
@@ -71,7 +71,7 @@ def is_upper_case(words: Iterable[str]) -> bool:
     return 3 * capitals >= 2 * letters
 
 
-def split_by_place(lattice: Lattice) -> tuple[Subgraph, list[str]]:
+def split_by_spacing(lattice: Lattice) -> tuple[Subgraph, list[str]]:
     """Split each state of an acyclic lattice into a copy for each `Spacing` that it can have.
 
     Returns:
@@ -99,7 +99,7 @@ def split_by_place(lattice: Lattice) -> tuple[Subgraph, list[str]]:
                 new_arcs.append((arc, new_source, new_target))
                 pieces.append(piece)
     arcs, sources, targets = np.array(new_arcs).T.copy()
-    trimmed = arrange(sources, targets, start, end)
+    trimmed = trim_and_sort(sources, targets, start, end)
     kept_pieces = [pieces[new_arc] for new_arc in trimmed.arcs]
     return trimmed._replace(arcs=arcs[trimmed.arcs]), kept_pieces
 

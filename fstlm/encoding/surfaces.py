@@ -9,7 +9,7 @@ BPE_KINDS = ("bpe", "bpe-poisson", "bpe-geometric", "bpe-unk", "char")
 SENTENCEPIECE_SPACE = "\N{LOWER ONE EIGHTH BLOCK}"
 
 
-def surfaces(encoding: AnyEncoding) -> list[str]:
+def surface_forms(encoding: AnyEncoding) -> list[str]:
     """Return the text of each unit, by ID, with a space at any word boundary.
 
     Concatenating the texts of a unit sequence and splitting at spaces gives its tokens.

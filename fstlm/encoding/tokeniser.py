@@ -26,16 +26,16 @@ class Tokeniser:
         fingerprint: a string that identifies the tokeniser and its settings.
         units: the name of each unit, indexed by its ID.
         tokenise: a function from a list of texts to the unit IDs of each.
-        lowers: whether text that is mostly in capitals is lowercased first.
-        lead: the text that the model expects before a sentence's first word.
+        lowercase_all_caps: whether text that is mostly in capitals is lowercased first.
+        sentence_prefix: the text that the model expects before a sentence's first word.
         fit: empty counts, as the tokeniser's training text is not known.
     """
 
     fingerprint: str
     units: Sequence[str]
     tokenise: Callable[[list[str]], list[list[int]]]
-    lowers: bool
-    lead: str = ""
+    lowercase_all_caps: bool
+    sentence_prefix: str = ""
     fit: EncodingStats = field(default_factory=EncodingStats)
     has_variants = False
 
@@ -80,7 +80,7 @@ class Tokeniser:
             texts.append(self._mark_sentence_start(text))
         return self.tokenise(texts) if texts else []
 
-    def relabelled(self, lattice: Lattice, pieces: Sequence[str]) -> Lattice:
+    def relabel_with_pieces(self, lattice: Lattice, pieces: Sequence[str]) -> Lattice:
         """Return a copy of the lattice in which each arc's word is replaced by its piece."""
         words, _ = lattice.vocabulary
         if self._should_lowercase(words):
@@ -90,12 +90,12 @@ class Tokeniser:
         return replace(lattice, labels=labels, symbols=dict(enumerate(piece_labels)))
 
     def _mark_sentence_start(self, text: str) -> str:
-        """Return the text, with `lead` prepended if it starts a sentence."""
+        """Return the text, with `sentence_prefix` prepended if it starts a sentence."""
         starts_sentence = text and not text.startswith((SPACED, ATTACHED))
-        return self.lead + text if starts_sentence else text
+        return self.sentence_prefix + text if starts_sentence else text
 
     def _should_lowercase(self, words: Sequence[str]) -> bool:
-        return self.lowers and is_upper_case(words)
+        return self.lowercase_all_caps and is_upper_case(words)
 
 
 def _remove_prefix(units: list[int], prefix: list[int]) -> list[int]:

@@ -71,7 +71,7 @@ class Transducer:
             self.labels[symbols[label]] = label
             self._last_label = label
 
-    def cover(self, words: Sequence[str]) -> Ints:
+    def add_missing_words(self, words: Sequence[str]) -> Ints:
         """Add those of the words that are new, and return the input label of every word."""
         new_words = [word for word in words if word not in self.labels]
         self.add(dict(enumerate(new_words, self._last_label + 1)))

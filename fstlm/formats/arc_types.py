@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.formats.lattice_file import check_score_count
-from fstlm.lattice.arrays import Floats, Ints, ranges
+from fstlm.lattice.arrays import Floats, Ints, concat_ranges
 from fstlm.lattice.graph import FIRST_PASS
 
 Cells = NDArray[np.int32]
@@ -61,7 +61,7 @@ def _read_sparse_tuples(cells: Cells, starts: Ints) -> dict[str, Floats]:
     counts = cells[starts + 3].astype(np.int64)
     with_first_pair = np.flatnonzero(cells[starts + 1] != -1)
     first_pairs = starts[with_first_pair] + 1
-    further_pairs = np.repeat(starts + 5, counts) + 2 * ranges(np.zeros_like(counts), counts)
+    further_pairs = np.repeat(starts + 5, counts) + 2 * concat_ranges(np.zeros_like(counts), counts)
     pair_starts = np.append(first_pairs, further_pairs)
     weight_of_pair = np.append(with_first_pair, np.repeat(np.arange(len(starts)), counts))
 

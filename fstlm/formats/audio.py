@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fstlm.errors import InputError, cause_of, error_context, requires_extra
 from fstlm.files import PathLike, name_of_file, read_lines
 
-RATE = 16_000  # samples a second
+SAMPLE_RATE = 16_000  # samples a second
 MAX_SECONDS = 120
 MIN_SECONDS = 0.1
 MIN_PEAK_TO_PEAK = 2e-4  # a few quantisation steps of 16-bit audio
@@ -22,7 +22,7 @@ class SilenceError(InputError):
     """A recording is readable, but silent or too short to hold speech."""
 
 
-def read_recordings(script: PathLike) -> dict[str, str]:
+def read_wav_scp(script: PathLike) -> dict[str, str]:
     """Read a `wav.scp`, and return the path of each utterance's recording, by key.
 
     If `script` is itself a WAV or FLAC file, it is the only recording, and its stem is the key.
@@ -44,7 +44,7 @@ def read_recordings(script: PathLike) -> dict[str, str]:
     return recordings
 
 
-def check_libraries() -> None:
+def check_audio_libraries() -> None:
     """Raise InputError, saying what to install, if a package for reading audio is missing."""
     with requires_extra("speech"):
         import kaldi_native_fbank  # noqa: F401
@@ -53,7 +53,7 @@ def check_libraries() -> None:
 
 
 def read_samples(path: PathLike, max_seconds: float = MAX_SECONDS) -> Samples:
-    """Read a recording as samples from -1 to 1, mixed down to mono and resampled to `RATE`.
+    """Read a recording as samples from -1 to 1, mixed down to mono and resampled to `SAMPLE_RATE`.
 
     Raises:
         SilenceError: if it is silent or very short.
@@ -81,11 +81,11 @@ def read_samples(path: PathLike, max_seconds: float = MAX_SECONDS) -> Samples:
             raise InputError("has NaN or infinity among its samples")
     if len(samples) < MIN_SECONDS * rate or np.ptp(samples) < MIN_PEAK_TO_PEAK:
         raise SilenceError(f"{name}: is silent, or shorter than {MIN_SECONDS:g} seconds")
-    return resampled(samples, rate)
+    return resample(samples, rate)
 
 
-def resampled(samples: Samples, rate: float) -> Samples:
-    """Resample audio from `rate` samples a second to `RATE`."""
+def resample(samples: Samples, rate: float) -> Samples:
+    """Resample audio from `rate` samples a second to `SAMPLE_RATE`."""
     import soxr
 
-    return samples if rate == RATE else soxr.resample(samples, rate, RATE)
+    return samples if rate == SAMPLE_RATE else soxr.resample(samples, rate, SAMPLE_RATE)

@@ -9,7 +9,7 @@ from typing import Any
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike, writing
-from fstlm.formats.numbering import as_token
+from fstlm.formats.numbering import replace_whitespace
 from fstlm.lattice.graph import WORDS
 from fstlm.lattice.hypothesis import Hypothesis, Result
 
@@ -76,12 +76,12 @@ def format_nbest(result: Result, sentence_id: int) -> str:
 
 def _format_kaldi(result: Result, _sentence_id: int) -> str:
     """Return the best hypothesis as a line of a Kaldi `text` file: `key words`."""
-    return " ".join([as_token(result.key), *result.text.split()]) + "\n"
+    return " ".join([replace_whitespace(result.key), *result.text.split()]) + "\n"
 
 
 def _format_trn(result: Result, _sentence_id: int) -> str:
     """Return the best hypothesis as a line of sclite's trn: `words (key)`."""
-    return " ".join([*result.text.split(), f"({as_token(result.key)})"]) + "\n"
+    return " ".join([*result.text.split(), f"({replace_whitespace(result.key)})"]) + "\n"
 
 
 def _format_ctm(result: Result, _sentence_id: int) -> str:
@@ -94,9 +94,9 @@ def _format_ctm(result: Result, _sentence_id: int) -> str:
         return ""
     if best.times is None:
         raise InputError(f"lattice {result.key}: has no times, so it cannot be written as CTM")
-    key = as_token(result.key)
+    key = replace_whitespace(result.key)
     lines = [
-        f"{key} 1 {start:.2f} {end - start:.2f} {as_token(word)}"
+        f"{key} 1 {start:.2f} {end - start:.2f} {replace_whitespace(word)}"
         for word, (start, end) in zip(best.words, best.times, strict=True)
     ]
     if best.confidences:

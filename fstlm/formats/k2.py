@@ -6,7 +6,7 @@ from fstlm.errors import InputError
 from fstlm.formats import columns
 from fstlm.formats.lattice_file import LatticeFile
 from fstlm.lattice.assembly import FINAL
-from fstlm.lattice.building import assemble
+from fstlm.lattice.constructors import assemble
 from fstlm.lattice.graph import FIRST_PASS, Tape
 from fstlm.lattice.lattice import Lattice
 

@@ -14,7 +14,7 @@ from fstlm.formats import kaldi_text, openfst
 from fstlm.formats.columns import quote_field
 from fstlm.formats.lattice_file import LatticeFile
 from fstlm.lattice.lattice import Lattice
-from fstlm.lattice.paths import from_start
+from fstlm.lattice.paths import distances_from_start
 from fstlm.stream import Stream
 
 MAX_KEY_BYTES = 4096
@@ -149,7 +149,7 @@ def _add_times(lattice: Lattice, frame_shift: float) -> Lattice:
     if lattice.alignment is None or not lattice.acyclic or not lattice.alignment.length.any():
         return lattice
     arc_frames = lattice.alignment.length.astype(np.float64)
-    frames_before_state, _ = from_start(lattice, arc_frames)
+    frames_before_state, _ = distances_from_start(lattice, arc_frames)
     start_frames = frames_before_state[lattice.source]
     frame_spans = np.stack((start_frames, start_frames + arc_frames), axis=1)
     return replace(lattice, times=frame_spans * frame_shift)

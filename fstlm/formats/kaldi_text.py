@@ -17,7 +17,7 @@ from fstlm.formats.arc_types import ACOUSTIC, GRAPH
 from fstlm.formats.lattice_file import LatticeFile, check_count
 from fstlm.lattice.arrays import offsets
 from fstlm.lattice.assembly import FINAL
-from fstlm.lattice.building import assemble
+from fstlm.lattice.constructors import assemble
 from fstlm.lattice.graph import Alignment
 from fstlm.lattice.lattice import Lattice
 

@@ -12,10 +12,10 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from fstlm.formats.arc_types import ACOUSTIC
-from fstlm.formats.numbering import WordNumbering, as_token
+from fstlm.formats.numbering import WordNumbering, replace_whitespace
 from fstlm.formats.openfst import HEADER_NUMBERS, MAGIC
 from fstlm.formats.symbol_tables import pack_string
-from fstlm.lattice.arrays import Flags, Floats, Ints, distinct, offsets, ranges
+from fstlm.lattice.arrays import Flags, Floats, Ints, concat_ranges, offsets, sorted_unique
 from fstlm.lattice.graph import Alignment
 from fstlm.lattice.lattice import Lattice
 
@@ -59,7 +59,7 @@ class CompactLattice(NamedTuple):
         final_at_no_cost = lattice.arcs + 1
         closing_arcs = np.flatnonzero(lattice.target == lattice.end)
         closing_states = lattice.source[closing_arcs]
-        if len(distinct(closing_states)) == len(closing_arcs):
+        if len(sorted_unique(closing_states)) == len(closing_arcs):
             # The arcs into the end state become final weights, and the end state is dropped.
             final_entries = np.full(lattice.end, not_final)
             final_entries[closing_states] = closing_arcs
@@ -110,8 +110,8 @@ class CompactLattice(NamedTuple):
         cells[arc_starts] = cells[arc_starts + 1] = self.labels[is_arc]
         cells.view("<f4")[weight_starts[:, None] + np.arange(2)] = self.costs
         cells[weight_starts + 2] = id_counts
-        ids = self.alignment.ids[ranges(self.alignment.first, id_counts)]
-        cells[ranges(id_starts, id_counts)] = ids
+        ids = self.alignment.ids[concat_ranges(self.alignment.first, id_counts)]
+        cells[concat_ranges(id_starts, id_counts)] = ids
         cells[weight_ends] = np.where(is_arc, self.target, arcs_per_state[self.source])
         return _fst_header(len(arcs_per_state)) + cells.tobytes()
 
@@ -159,6 +159,6 @@ def write_archive(
             seen_scales.add(scale)
             log.info("acoustic costs are written unscaled; give Kaldi --acoustic-scale=%g", scale)
         compact = CompactLattice.from_lattice(lattice, numbering.word_ids(lattice))
-        key = as_token(lattice.key).encode()
+        key = replace_whitespace(lattice.key).encode()
         body = compact.to_binary() if binary else compact.to_text()
         output.write(key + b" " + body)

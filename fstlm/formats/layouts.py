@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fstlm.errors import InputError
 from fstlm.formats.arc_types import ArcType, Cells
 from fstlm.formats.lattice_file import MAX_ARCS, check_count
-from fstlm.lattice.arrays import Flags, Ints, ranges
+from fstlm.lattice.arrays import Flags, Ints, concat_ranges
 from fstlm.lattice.assembly import FINAL
 from fstlm.lattice.kernel import kernel
 from fstlm.stream import Stream
@@ -181,7 +181,7 @@ def _read_const(
     first_arcs = states["first_arc"].astype(np.int64)
     arcs_per_state = states["arc_count"].astype(np.int64)
     _check_arc_ranges(first_arcs, arcs_per_state, arc_count)
-    arcs = arcs[ranges(first_arcs, arcs_per_state)]
+    arcs = arcs[concat_ranges(first_arcs, arcs_per_state)]
 
     # The arcs come first, and then a final weight for each state.
     state_ids = np.arange(state_count)

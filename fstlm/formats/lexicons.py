@@ -19,7 +19,7 @@ MAX_VECTOR_VALUE = 1e100
 RowsByLine = dict[int, list[str]]  # the fields of each line, by its number
 
 
-def read_table(path: PathLike) -> list[list[str]]:
+def read_unit_table(path: PathLike) -> list[list[str]]:
     """Read a table of words' units. Return a row for each line: the word, then its units."""
     with reading(path) as stream:
         return _to_entries(_read_rows(stream), "units")
@@ -111,7 +111,7 @@ def _to_entries(rows: RowsByLine, noun: str) -> list[list[str]]:
         reserved = {"<s>", "</s>"}.intersection(units)
         if reserved and word not in NON_WORDS:
             raise InputError(
-                f"line {line_number}: {min(reserved)} is fstlm's own, and cannot be a unit"
+                f"line {line_number}: {min(reserved)} is reserved, and cannot be a unit"
             )
         entries.append([word, *(unit for unit in units if unit != EPSILON)])
     if not entries:

@@ -11,9 +11,9 @@ import numpy as np
 from fstlm.errors import InputError
 from fstlm.formats import columns
 from fstlm.formats.lattice_file import LatticeFile, check_count, check_score_count
-from fstlm.lattice.arrays import Floats, distinct
+from fstlm.lattice.arrays import Floats, sorted_unique
 from fstlm.lattice.assembly import FINAL
-from fstlm.lattice.building import assemble, empty_lattice
+from fstlm.lattice.constructors import assemble, empty_lattice
 from fstlm.lattice.graph import FIRST_PASS, WORDS
 from fstlm.lattice.lattice import Lattice
 
@@ -221,7 +221,7 @@ def _parse_search_graph(key: str, lines: LinesByNumber, score_type: str) -> Latt
     phrase_target = columns.parse_integers(target_fields, line_numbers, "a hypothesis's number")
     scores = columns.parse_floats(score_fields, line_numbers, "a number after transition=")
     # If nothing was expanded, the initial hypothesis is final.
-    finals = distinct(phrase_target[is_final]) if phrases else np.zeros(1, np.int64)
+    finals = sorted_unique(phrase_target[is_final]) if phrases else np.zeros(1, np.int64)
 
     word_arcs = columns.split_phrase_arcs(phrase_source, phrase_target, phrases, line_numbers)
     costs = np.zeros(len(word_arcs.source) + len(finals))

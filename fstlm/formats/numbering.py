@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fstlm.lattice.arrays import Ints, distinct
+from fstlm.lattice.arrays import Ints, sorted_unique
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import EPSILON, NON_WORDS, Symbols
 
 
-def as_token(text: str) -> str:
+def replace_whitespace(text: str) -> str:
     """Replace white space with underscores, so that a key or word is one non-empty field."""
     return "_".join(text.split()) or "_"
 
@@ -28,7 +28,7 @@ class WordNumbering:
         """Return each arc's word id. A non-word such as `!NULL` is 0, unless the table lists it."""
         if lattice.symbols is None:
             return lattice.labels
-        labels = distinct(lattice.labels)
+        labels = sorted_unique(lattice.labels)
         ids = [
             self._find_or_add(lattice.symbols[label]) if label else 0 for label in labels.tolist()
         ]
@@ -45,4 +45,6 @@ class WordNumbering:
     def to_text(self) -> bytes:
         """Serialise the table in the format of Kaldi's `words.txt`."""
         ids = {EPSILON: 0, **self._ids}
-        return "".join(f"{as_token(word)} {word_id}\n" for word, word_id in ids.items()).encode()
+        return "".join(
+            f"{replace_whitespace(word)} {word_id}\n" for word, word_id in ids.items()
+        ).encode()

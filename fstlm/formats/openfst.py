@@ -15,10 +15,10 @@ from fstlm.formats.lattice_file import LatticeFile, check_count
 from fstlm.formats.layouts import ArcRows, choose_layout_reader
 from fstlm.formats.symbol_tables import read_binary_symbols, read_string
 from fstlm.lattice.assembly import choose_sides
-from fstlm.lattice.building import assemble
+from fstlm.lattice.constructors import assemble
 from fstlm.lattice.graph import Alignment, Tape
 from fstlm.lattice.lattice import Lattice
-from fstlm.lattice.symbols import Symbols, fingerprint_in
+from fstlm.lattice.symbols import Symbols, parse_units_table_name
 from fstlm.stream import Stream
 
 MAGIC = struct.pack("<i", 2125659606)
@@ -76,7 +76,7 @@ class BinaryFst:
         self._check_states()
         rows = self.rows
         inputs = Tape(rows.input_labels, self.input_symbols)
-        fingerprint = fingerprint_in(self.output_table_name)
+        fingerprint = parse_units_table_name(self.output_table_name)
         outputs = Tape(rows.output_labels, self.output_symbols, fingerprint)
         words, other_side = choose_sides(inputs, outputs, file.symbols)
         with np.errstate(invalid="ignore"):  # a NaN is reported later, with its state

@@ -15,7 +15,7 @@ from fstlm.formats import columns, k2
 from fstlm.formats.lattice_file import LatticeFile, check_count
 from fstlm.lattice.arrays import Ints
 from fstlm.lattice.assembly import FINAL, choose_sides
-from fstlm.lattice.building import assemble
+from fstlm.lattice.constructors import assemble
 from fstlm.lattice.graph import FIRST_PASS, Tape
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import EPSILON, Symbols

@@ -16,7 +16,7 @@ from fstlm.formats import columns
 from fstlm.formats.lattice_file import LatticeFile, check_count
 from fstlm.lattice.arrays import Floats
 from fstlm.lattice.assembly import FINAL
-from fstlm.lattice.building import assemble, empty_lattice
+from fstlm.lattice.constructors import assemble, empty_lattice
 from fstlm.lattice.graph import FIRST_PASS, WORDS
 from fstlm.lattice.lattice import Lattice
 
@@ -183,7 +183,7 @@ def _format_lattice(lattice: Lattice) -> str:
     """Return a lattice's line of PLF. Raise InputError if it has a cycle."""
     if not lattice.acyclic:
         raise InputError(f"lattice {lattice.key}: has a cycle, which PLF cannot hold")
-    arc_count, final_state = lattice.to_last_state()
+    arc_count, final_state = lattice.arcs_and_final_state()
     words, word_indices = lattice.vocabulary
     escaped_words = [
         re.sub(r"['\\]", r"\\\g<0>", " ".join(word.split())) or PLF_EPSILON for word in words

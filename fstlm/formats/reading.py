@@ -22,7 +22,7 @@ from fstlm.files import (
 from fstlm.formats import columns, far, kaldi, moses, openfst, openfst_text, plf, slf, tar
 from fstlm.formats.folders import key_from_path, lattice_files_with_gaps, list_files
 from fstlm.formats.lattice_file import LatticeFile
-from fstlm.formats.symbol_tables import as_table
+from fstlm.formats.symbol_tables import load_symbols
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import Symbols
 from fstlm.stream import Stream
@@ -104,7 +104,7 @@ def read_lattices(
         raise InputError(f"--frame-shift must be a number of seconds above 0, not {frame_shift}")
     inputs = [_resolve_specifier(specifier, format) for specifier in as_list(paths)]
     make_file = partial(
-        LatticeFile, symbols=as_table(symbols), score_type=scores, frame_shift=frame_shift
+        LatticeFile, symbols=load_symbols(symbols), score_type=scores, frame_shift=frame_shift
     )
     lattices = chain.from_iterable(
         _read_path(path, path_format, make_file) for path, path_format in inputs

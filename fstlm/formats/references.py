@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike, name_of_file, read_lines
-from fstlm.formats.numbering import as_token
+from fstlm.formats.numbering import replace_whitespace
 from fstlm.lattice.symbols import NON_WORDS
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class Sentences:
                 raise InputError(f"{name}: the key {key!r} is on {count} lines")
         return cls(name, [_remove_non_words(text) for _, text in pairs], keys)
 
-    def matched(self, keys: Sequence[str] | None, count: int, noun: str) -> Sequence[str]:
+    def match_to(self, keys: Sequence[str] | None, count: int, noun: str) -> Sequence[str]:
         """Return the sentence that belongs to each of some items, such as lattices, in their order.
 
         They are matched by key if the two sides have any key in common, and otherwise line by line.
@@ -151,7 +151,7 @@ def _key_forms(key: str) -> tuple[str, str]:
 
     HTK's key for an utterance is the path of its features, such as `/data/u1.mfc` for `u1`.
     """
-    return as_token(key), as_token(PurePosixPath(key).stem)
+    return replace_whitespace(key), replace_whitespace(PurePosixPath(key).stem)
 
 
 def _find_key(key: str, file_keys: Collection[str]) -> str:

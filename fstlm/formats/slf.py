@@ -15,7 +15,7 @@ from fstlm.formats.lattice_file import MAX_ARCS, LatticeFile, check_count
 from fstlm.formats.slf_fields import FieldTable, Header
 from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.assembly import FINAL, INFINITE
-from fstlm.lattice.building import assemble, empty_lattice
+from fstlm.lattice.constructors import assemble, empty_lattice
 from fstlm.lattice.graph import WORDS
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import NON_WORDS

@@ -8,7 +8,7 @@ import numpy as np
 from fstlm.formats.arc_types import GRAPH
 from fstlm.formats.slf import MARKS, NULL_WORD, STANDARD_SCORE_FIELDS, describe_score_field
 from fstlm.formats.slf_fields import escape_value
-from fstlm.lattice.graph import WORDS, name_of
+from fstlm.lattice.graph import WORDS, label_to_symbol
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import NON_WORDS
 
@@ -21,7 +21,7 @@ def slf_bytes(lattice: Lattice) -> bytes:
     if not lattice.arcs:
         return "\n".join([*header, "N=0 L=0", ""]).encode()
     weights = lattice.weights()
-    link_count, final_node = lattice.to_last_state()
+    link_count, final_node = lattice.arcs_and_final_state()
 
     # A reader applies the word penalty to non-words such as `<s>`. So they are written only if the
     # lattice charges them just that, and then the `marks` score needs no field.
@@ -60,7 +60,7 @@ def _link_lines(
     labels = lattice.labels.tolist()
     word_of_label = {}
     for label in set(labels):
-        word = name_of(label, lattice.symbols)
+        word = label_to_symbol(label, lattice.symbols)
         is_null = label == 0 or (word in NON_WORDS and not keep_non_words)
         word_of_label[label] = NULL_WORD if is_null else escape_value(word)
     scores = [(0 - lattice.costs[name]).tolist() for name in score_of_field.values()]

@@ -16,7 +16,7 @@ NUMBER_LAST = re.compile(r"(?P<symbol>.*[^ \t])[ \t]+(?P<label>[0-9]{1,18})\s*")
 NUMBER_FIRST = re.compile(r"(?P<label>[0-9]{1,18})[ \t]+(?P<symbol>.+)")
 
 
-def as_table(symbols: PathLike | Symbols | None) -> Symbols | None:
+def load_symbols(symbols: PathLike | Symbols | None) -> Symbols | None:
     """Read a symbol table if given its path. Return a mapping, or None, unchanged."""
     if symbols is None or isinstance(symbols, Mapping):
         return symbols

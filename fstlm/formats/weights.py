@@ -25,7 +25,7 @@ def read_weights(path: PathLike) -> dict[str, float]:
         return checked_weights(weights)
 
 
-def given_weights(weights: Weights | PathLike | None) -> dict[str, float]:
+def resolve_weights(weights: Weights | PathLike | None) -> dict[str, float]:
     """Return checked weights, given a mapping, the path of a weights file, or None for none."""
     if isinstance(weights, Mapping):
         return checked_weights(weights)

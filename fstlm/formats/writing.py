@@ -13,7 +13,7 @@ from fstlm.files import PathLike, is_device, writing
 from fstlm.formats import far, kaldi, kaldi_writing, openfst, openfst_text, plf, slf_writing
 from fstlm.formats.hypotheses import format_nbest
 from fstlm.formats.numbering import WordNumbering
-from fstlm.formats.symbol_tables import as_table
+from fstlm.formats.symbol_tables import load_symbols
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import Symbols
@@ -126,7 +126,7 @@ def _write_kaldi(
     options, path = kaldi.split_specifier(specifier)
     if "scp" in options:
         raise InputError(f"{specifier}: fstlm writes archives, and no script files")
-    numbering = WordNumbering(as_table(symbols))
+    numbering = WordNumbering(load_symbols(symbols))
     with writing(path) as output:
         kaldi_writing.write_archive(lattices, output, numbering, binary and "t" not in options)
         if numbering.has_new_words:

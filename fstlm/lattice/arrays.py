@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 
-def distinct(numbers: Ints) -> Ints:
+def sorted_unique(numbers: Ints) -> Ints:
     """Return the sorted unique values of non-negative integers.
 
     This is several times as fast as `np.unique`.
@@ -32,7 +32,7 @@ def offsets(lengths: Ints | Flags) -> Ints:
     return np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
 
 
-def ranges(starts: Ints, lengths: Ints) -> Ints:
+def concat_ranges(starts: Ints, lengths: Ints) -> Ints:
     """Concatenate `range(start, start + length)` for each start and length.
 
     For example, starts [10, 20] and lengths [2, 3] give [10, 11, 20, 21, 22].
@@ -41,7 +41,7 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
     return np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])
 
 
-def padded(rows: Sequence[NDArray[Any]], filler: int) -> NDArray[Any]:
+def pad_sequences(rows: Sequence[NDArray[Any]], filler: int) -> NDArray[Any]:
     """Stack sequences into a time-major batch, [max length, sequences, ...].
 
     Shorter sequences are padded at the end with `filler`.

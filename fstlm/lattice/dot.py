@@ -8,12 +8,12 @@ import pygraphviz
 
 from fstlm.files import silenced_stderr
 from fstlm.lattice.arrays import Ints
-from fstlm.lattice.graph import Graph, name_of
+from fstlm.lattice.graph import Graph, label_to_symbol
 from fstlm.lattice.paths import best_path
-from fstlm.lattice.prune import within_size
+from fstlm.lattice.pruning import prune_to_size
 from fstlm.lattice.symbols import Symbols
 
-ARCS = 40  # how many arcs a drawing shows by default
+DEFAULT_MAX_ARCS = 40  # how many arcs a drawing shows by default
 MAX_BACKGROUND_ARCS = 20  # shown in addition to the arcs of two paths that are compared
 MAX_LABEL_LENGTH = 60
 
@@ -34,7 +34,7 @@ COMPARISON_STYLES = {
 }
 
 
-def render(lattice: Graph, format: str, max_arcs: int = ARCS) -> bytes:
+def render(lattice: Graph, format: str, max_arcs: int = DEFAULT_MAX_ARCS) -> bytes:
     """Draw a lattice, pruned to `max_arcs` arcs, with its best path highlighted.
 
     `format` is a Graphviz output format, such as `svg`, or `dot` for the graph's source text.
@@ -42,7 +42,7 @@ def render(lattice: Graph, format: str, max_arcs: int = ARCS) -> bytes:
     graph = _empty_graph()
     if lattice.arcs:
         best = best_path(lattice)
-        kept = within_size(lattice, max_arcs, [best])
+        kept = prune_to_size(lattice, max_arcs, [best])
         shown = lattice.take(*kept)
         styles = [HIGHLIGHT if is_best else {} for is_best in np.isin(kept.arcs, best)]
         _add_arcs(graph, shown, styles)
@@ -53,10 +53,10 @@ def render(lattice: Graph, format: str, max_arcs: int = ARCS) -> bytes:
     return _lay_out(graph, format)
 
 
-def render_change(lattice: Graph, old: Ints, new: Ints) -> str:
+def render_two_paths(lattice: Graph, old: Ints, new: Ints) -> str:
     """Draw an old and a new path, each given as its arcs, among the best other arcs, as SVG."""
     max_arcs = len(np.union1d(old, new)) + MAX_BACKGROUND_ARCS
-    kept = within_size(lattice, max_arcs, [old, new])
+    kept = prune_to_size(lattice, max_arcs, [old, new])
     on_old = np.isin(kept.arcs, old)
     on_new = np.isin(kept.arcs, new)
     styles = [COMPARISON_STYLES[on_paths] for on_paths in zip(on_old, on_new, strict=True)]
@@ -118,7 +118,7 @@ def _arc_symbols(lattice: Graph, arc: int) -> str:
 
 def _symbol_text(label: int, symbols: Symbols | None) -> str:
     """Return a label's symbol, truncated if it is long."""
-    symbol = name_of(label, symbols) if label else "ε"
+    symbol = label_to_symbol(label, symbols) if label else "ε"
     if len(symbol) > MAX_LABEL_LENGTH:
         return symbol[:MAX_LABEL_LENGTH] + "…"
     return symbol

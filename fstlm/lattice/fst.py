@@ -14,7 +14,7 @@ import pywrapfst
 from fstlm.lattice.arrays import Floats, Ints, offsets
 from fstlm.lattice.assembly import FINAL, AnyGraph, assemble_graph, choose_sides
 from fstlm.lattice.graph import FIRST_PASS, Graph, Tape, Weights
-from fstlm.lattice.symbols import Symbols, fingerprint_in, units_table_name
+from fstlm.lattice.symbols import Symbols, parse_units_table_name, units_table_name
 
 # A const FST's bytes are a prefix, a header, any symbol tables, the states and the arcs.
 FST_MAGIC = struct.pack("<i", 2125659606)
@@ -155,7 +155,7 @@ class ArcTable:
         target = np.append(self.target, np.full_like(final_states, FINAL))
         costs = {FIRST_PASS: np.append(self.costs, self.finals[final_states])}
 
-        fingerprint = fingerprint_in(self.output_name)
+        fingerprint = parse_units_table_name(self.output_name)
         inputs = Tape(np.append(self.inputs, epsilons), self.input_symbols)
         outputs = Tape(np.append(self.outputs, epsilons), self.output_symbols, fingerprint)
         words, tape = choose_sides(inputs, outputs, symbols)

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.errors import InputError
-from fstlm.lattice.arrays import Flags, Floats, Ints, distinct
+from fstlm.lattice.arrays import Flags, Floats, Ints, sorted_unique
 from fstlm.lattice.hypothesis import Hypothesis
-from fstlm.lattice.order import arrange
+from fstlm.lattice.order import trim_and_sort
 from fstlm.lattice.symbols import EPSILON, NON_WORDS, Symbols
 
 Weights = Mapping[str, float]  # by score name
@@ -112,8 +112,8 @@ class Graph:
 
         Index 0 is the empty string. It stands for epsilon and for non-words such as `<s>`.
         """
-        used_labels = distinct(self.labels)
-        symbols = [name_of(label, self.symbols) for label in used_labels.tolist()]
+        used_labels = sorted_unique(self.labels)
+        symbols = [label_to_symbol(label, self.symbols) for label in used_labels.tolist()]
         words = [symbol for symbol in symbols if symbol not in NON_WORDS]
         is_word = np.array([symbol not in NON_WORDS for symbol in symbols], np.bool_)
         word_ids = np.where(is_word, np.cumsum(is_word), 0)
@@ -210,10 +210,12 @@ class Graph:
 
     def connect(self, arcs: Ints, start: int, end: int) -> Self:
         """Return the trimmed, sorted graph of all paths from `start` to `end` over `arcs`."""
-        kept, source, target, acyclic = arrange(self.source[arcs], self.target[arcs], start, end)
+        kept, source, target, acyclic = trim_and_sort(
+            self.source[arcs], self.target[arcs], start, end
+        )
         return self.take(arcs[kept], source, target, acyclic)
 
-    def to_last_state(self) -> tuple[int, int]:
+    def arcs_and_final_state(self) -> tuple[int, int]:
         """Return how many arcs to write, and the final state, in a format such as SLF or PLF.
 
         These formats have one final state and no final costs. The last arc is left out if it is
@@ -247,7 +249,7 @@ def _is_sparse_feature(name: str, known_names: Iterable[str]) -> bool:
     return name[-1:].isdigit() and name.rstrip(digits) in stems
 
 
-def name_of(label: int, symbols: Symbols | None) -> str:
+def label_to_symbol(label: int, symbols: Symbols | None) -> str:
     """Return a label's symbol, or its number as text if there is no symbol table."""
     if label == 0:
         return EPSILON

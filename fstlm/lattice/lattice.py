@@ -14,7 +14,7 @@ from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
 from fstlm.lattice.oracle import oracle_path
 from fstlm.lattice.paths import best_path
 from fstlm.lattice.posteriors import word_posteriors
-from fstlm.lattice.prune import check_beam, prune_to_beam
+from fstlm.lattice.pruning import check_beam, prune_to_beam
 from fstlm.lattice.symbols import Symbols
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.graph import Graph, Weights
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.lattice.kernel import kernel
-from fstlm.lattice.order import Subgraph, arrange
-from fstlm.lattice.paths import follow_arcs, to_end
+from fstlm.lattice.order import Subgraph, trim_and_sort
+from fstlm.lattice.paths import distances_to_end, follow_arcs
 
 MAX_N = 2**62  # a larger `n` might not fit the kernel's 64-bit integers
 
@@ -23,7 +23,7 @@ def nbest_tree(lattice: Graph, n: int, weights: Weights | None = None) -> Subgra
         no_arcs = lattice.source
         return Subgraph(no_arcs, no_arcs, no_arcs, acyclic=True)
     costs = lattice.weighted_costs(weights)
-    distance, best_arc = to_end(lattice, costs)
+    distance, best_arc = distances_to_end(lattice, costs)
     detour_costs = np.maximum(costs + distance[lattice.target] - distance[lattice.source], 0)
     _, word_ids = lattice.vocabulary
     arcs, parents = _grow_tree(
@@ -32,7 +32,7 @@ def nbest_tree(lattice: Graph, n: int, weights: Weights | None = None) -> Subgra
     # The tree's leaves are merged into one end state.
     end = len(arcs) + 1
     nodes = np.where(lattice.target[arcs] == lattice.end, end, np.arange(1, end))
-    tree = arrange(parents, nodes, 0, end)
+    tree = trim_and_sort(parents, nodes, 0, end)
     return tree._replace(arcs=arcs[tree.arcs])
 
 

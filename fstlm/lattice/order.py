@@ -31,7 +31,7 @@ class Subgraph(NamedTuple):
         return cls(arcs, np.arange(len(arcs)), np.arange(1, len(arcs) + 1), acyclic=True)
 
 
-def arrange(source: Ints, target: Ints, start: int, end: int) -> Subgraph:
+def trim_and_sort(source: Ints, target: Ints, start: int, end: int) -> Subgraph:
     """Select the arcs that lie on a path from `start` to `end`, and sort the states topologically.
 
     The start becomes state 0 and the end becomes the last state. Unless there is a cycle, every
@@ -45,7 +45,7 @@ def arrange(source: Ints, target: Ints, start: int, end: int) -> Subgraph:
 def _trim_and_sort(
     source: Ints, target: Ints, start: int, end: int
 ) -> tuple[Ints, Ints, Ints, bool]:
-    """Compute the fields of the `Subgraph` that `arrange` returns."""
+    """Compute the fields of the `Subgraph` that `trim_and_sort` returns."""
     states = max(start, end) + 1
     for arc in range(len(source)):
         states = max(states, source[arc] + 1, target[arc] + 1)

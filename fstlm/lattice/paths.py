@@ -8,7 +8,7 @@ from fstlm.lattice.graph import Graph, Weights
 from fstlm.lattice.kernel import kernel
 
 
-def from_start(lattice: Graph, costs: Floats) -> tuple[Floats, Ints]:
+def distances_from_start(lattice: Graph, costs: Floats) -> tuple[Floats, Ints]:
     """Compute the shortest distance from the start to each state, given each arc's cost.
 
     Returns:
@@ -18,7 +18,7 @@ def from_start(lattice: Graph, costs: Floats) -> tuple[Floats, Ints]:
     return _shortest_distances(lattice, order, lattice.source, lattice.target, costs, 0)
 
 
-def to_end(lattice: Graph, costs: Floats) -> tuple[Floats, Ints]:
+def distances_to_end(lattice: Graph, costs: Floats) -> tuple[Floats, Ints]:
     """Compute the shortest distance from each state to the end, given each arc's cost.
 
     Returns:
@@ -30,7 +30,7 @@ def to_end(lattice: Graph, costs: Floats) -> tuple[Floats, Ints]:
 
 def best_path(lattice: Graph, weights: Weights | None = None) -> Ints:
     """Return the arcs of the lowest-cost path. The lattice must have a path."""
-    _, best_arc = to_end(lattice, lattice.weighted_costs(weights))
+    _, best_arc = distances_to_end(lattice, lattice.weighted_costs(weights))
     return follow_arcs(best_arc, lattice.target, 0)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fstlm.errors import InputError
-from fstlm.lattice.arrays import Ints, distinct
+from fstlm.lattice.arrays import Ints, sorted_unique
 
 Symbols = Mapping[int, str]
 
@@ -31,7 +31,7 @@ def units_table_name(fingerprint: str) -> str:
     return f"{UNITS_TABLE} {UNITS_VERSION} {fingerprint}"
 
 
-def fingerprint_in(table_name: str) -> str | None:
+def parse_units_table_name(table_name: str) -> str | None:
     """Return the encoding's fingerprint from the name of a units table; None for other names."""
     match table_name.split():
         case [name, version, fingerprint] if name == UNITS_TABLE:
@@ -50,7 +50,7 @@ def symbols_in_use(labels: Ints, table: Symbols) -> tuple[Ints, Symbols]:
     Raises:
         InputError: if a label is not in the table.
     """
-    used_labels = distinct(labels)
+    used_labels = sorted_unique(labels)
     label_of_symbol = {EPSILON: 0}
     merged_labels = []
     for label in used_labels.tolist():

@@ -73,7 +73,7 @@ class References:
         The other arguments are those of `evaluate`.
         """
         chosen_metric = choose_metric(metric, lowercase, tokenise)
-        all_references = references_of(references, keys, keyed)
+        all_references = read_references(references, keys, keyed)
         return cls(metric.upper(), chosen_metric, all_references[shard])
 
     def statistics(self, hypotheses: Sequence[str]) -> Floats:
@@ -141,7 +141,7 @@ def evaluate(
         return Evaluation(score, description)
 
     baseline_system = _load_hypotheses(baseline, keyed, system.keys or reference_keys)
-    baseline_texts = baseline_system.matched(system.keys, count, "hypotheses")
+    baseline_texts = baseline_system.match_to(system.keys, count, "hypotheses")
     baseline_statistics = test_set.statistics(baseline_texts)
     baseline_score = chosen_metric.score(baseline_statistics.sum(axis=0))
     p_value = paired_bootstrap(chosen_metric, statistics, baseline_statistics)
@@ -160,7 +160,7 @@ def choose_metric(name: str, lowercase: bool, tokenise: str) -> Metric:
     return Wer(lowercase)
 
 
-def references_of(paths: Paths, keys: Sequence[str], keyed: bool | None) -> list[Sequence[str]]:
+def read_references(paths: Paths, keys: Sequence[str], keyed: bool | None) -> list[Sequence[str]]:
     """Read reference files. Return, for each lattice key, one reference from each file."""
     return _match_references(_read_files(paths), keys, len(keys), "lattices", keyed)
 
@@ -210,7 +210,7 @@ def _match_references(
         keyed: as for `evaluate`.
     """
     parsed = [Sentences.parse(name, lines, keyed, keys or ()) for name, lines in files.items()]
-    references_by_file = [sentences.matched(keys, count, noun) for sentences in parsed]
+    references_by_file = [sentences.match_to(keys, count, noun) for sentences in parsed]
     if not references_by_file or not count:
         raise InputError(f"there are no {noun} with references")
     return list(zip(*references_by_file, strict=True))

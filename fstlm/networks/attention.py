@@ -16,21 +16,21 @@ MASKED_ENERGY = -1e9  # gives padding no attention
 Cell = Callable[[Tensor, Tensor, list[Tensor]], list[Tensor]]
 
 
-class Encoded(NamedTuple):
+class EncoderOutput(NamedTuple):
     """The encoder's output for a batch of sources, with the batch as the first axis.
 
     Attributes:
         annotations: [batch, positions, width], the encoder's vector for each position.
         keys: [batch, positions, key width], the annotations' term in the attention energies.
-        present: [batch, positions], False for padding.
+        mask: [batch, positions], False for padding.
     """
 
     annotations: Tensor
     keys: Tensor
-    present: Tensor
+    mask: Tensor
 
 
-class Step(NamedTuple):
+class DecoderStep(NamedTuple):
     """Everything that one step of the decoder passes to the next.
 
     Attributes:
@@ -55,7 +55,7 @@ class AttentionNetwork(Network):
         """Run the encoder. Return its output, [positions, batch, width], and each row's length."""
 
     @abstractmethod
-    def first_memory(self, encoded: Encoded) -> Tensor:
+    def first_memory(self, encoded: EncoderOutput) -> Tensor:
         """Return the decoder's memory before it has read a unit."""
 
     @abstractmethod
@@ -63,11 +63,13 @@ class AttentionNetwork(Network):
         """Return the units' embeddings, and their input term in the decoder's gates."""
 
     @abstractmethod
-    def move(self, previous: Step, units: Tensor, input_term: Tensor, encoded: Encoded) -> Step:
+    def decoder_step(
+        self, previous: DecoderStep, units: Tensor, input_term: Tensor, encoded: EncoderOutput
+    ) -> DecoderStep:
         """Advance the decoder by one unit in each row. `input_term` comes from `embed`."""
 
     @abstractmethod
-    def put_out(
+    def output_layer(
         self, memory: Tensor, context: Tensor, embedded: Tensor, dropout: Dropout
     ) -> NetworkOutput:
         """Compute the softmax's input. Each row of each argument is one step of the decoder.
@@ -76,37 +78,37 @@ class AttentionNetwork(Network):
             memory: the memory after that step.
             context: the context vector of that step.
             embedded: the embedding of the unit that the step read.
-            dropout: as for `read`.
+            dropout: as for `forward`.
         """
 
-    def encode(self, source: Tensor, lengths: Tensor, dropout: Dropout) -> Encoded:
+    def encode(self, source: Tensor, lengths: Tensor, dropout: Dropout) -> EncoderOutput:
         """Run the encoder over padded sources, and prepare its output to be attended to."""
         annotations, lengths = self.annotate(source, lengths, dropout)
         mask = ops.transpose(_length_mask(annotations, lengths))
         annotations = ops.transpose(annotations, (1, 0, 2))
-        return Encoded(annotations, self.affine("keys", annotations), mask)
+        return EncoderOutput(annotations, self.affine("keys", annotations), mask)
 
-    def first_step(self, encoded: Encoded) -> Step:
+    def first_step(self, encoded: EncoderOutput) -> DecoderStep:
         """Return the decoder's starting point, with all its attention on the first position."""
-        positions_from_one = ops.cumsum(ops.ones_like(encoded.present, "int32"), 1)
+        positions_from_one = ops.cumsum(ops.ones_like(encoded.mask, "int32"), 1)
         attention = ops.cast(positions_from_one == 1, "float32")
-        return Step(self.first_memory(encoded), attention, encoded.annotations[:, 0])
+        return DecoderStep(self.first_memory(encoded), attention, encoded.annotations[:, 0])
 
     def attend(
-        self, query: Tensor, encoded: Encoded, location_term: Tensor = 0.0
+        self, query: Tensor, encoded: EncoderOutput, location_term: Tensor = 0.0
     ) -> tuple[Tensor, Tensor]:
         """Return the attention weights for `query`, and the context vector that they give.
 
         `location_term` is added to each position's key, for location-aware attention.
         """
-        query_term = self.matmul(query, self.named["query"])[:, None]
+        query_term = self.matmul(query, self.named_weights["query"])[:, None]
         hidden = ops.tanh(encoded.keys + (query_term + location_term))
-        energies = self.matmul(hidden, self.named["energy"])[:, :, 0]
-        attention = ops.softmax(ops.where(encoded.present, energies, MASKED_ENERGY), axis=1)
+        energies = self.matmul(hidden, self.named_weights["energy"])[:, :, 0]
+        attention = ops.softmax(ops.where(encoded.mask, energies, MASKED_ENERGY), axis=1)
         context = ops.matmul(attention[:, None], encoded.annotations)[:, 0]
         return attention, context
 
-    def read(
+    def forward(
         self, memory: Tensor, inputs: Tensor, source: Sequence[Tensor], dropout: Dropout
     ) -> NetworkOutput:
         """Encode the sources and decode whole sentences. `memory` is returned unused."""
@@ -114,16 +116,16 @@ class AttentionNetwork(Network):
         encoded = self.encode(padded_sources, lengths[0], dropout)
         return self.decode(inputs, encoded, dropout)._replace(memory=memory)
 
-    def decode(self, inputs: Tensor, encoded: Encoded, dropout: Dropout) -> NetworkOutput:
+    def decode(self, inputs: Tensor, encoded: EncoderOutput, dropout: Dropout) -> NetworkOutput:
         """Run the decoder over `inputs`, [steps, batch], with teacher forcing."""
 
-        def advance(previous: Step, step_inputs: tuple[Tensor, Tensor]) -> Step:
+        def advance(previous: DecoderStep, step_inputs: tuple[Tensor, Tensor]) -> DecoderStep:
             units, input_term = step_inputs
-            return self.move(previous, units, input_term, encoded)
+            return self.decoder_step(previous, units, input_term, encoded)
 
         embedded, input_terms = self.embed(inputs, dropout)
         steps = scan(advance, self.first_step(encoded), (inputs, input_terms))
-        return self.put_out(
+        return self.output_layer(
             _as_rows(steps.memory), _as_rows(steps.context), _as_rows(embedded), dropout
         )
 
@@ -146,7 +148,7 @@ class AttentionNetwork(Network):
         mask = ops.cast(_length_mask(inputs, lengths), "float32")[:, :, None]
         input_terms = ops.stack([forward_terms, ops.flip(backward_terms, 0)], axis=1)
         masks = ops.stack([mask, ops.flip(mask, 0)], axis=1)
-        recurrent_weights = self.named[f"{name}_recurrent"]
+        recurrent_weights = self.named_weights[f"{name}_recurrent"]
 
         def advance(state: list[Tensor], step_inputs: list[Tensor]) -> list[Tensor]:
             input_term, step_mask = step_inputs

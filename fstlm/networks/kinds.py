@@ -13,6 +13,6 @@ from fstlm.networks.translation import TranslationNetwork
 NETWORKS = {"lstm": LSTMNetwork, "translation": TranslationNetwork, "speech": SpeechNetwork}
 
 
-def network_of(shape: Shape, parameters: Mapping[str, NDArray[Any]]) -> Any:
+def build_network(shape: Shape, parameters: Mapping[str, NDArray[Any]]) -> Any:
     """Build the kind of network that `shape` describes, with these parameter values."""
     return NETWORKS[shape.kind](shape, parameters)

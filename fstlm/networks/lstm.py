@@ -25,7 +25,9 @@ class LSTMLayers:
     def __init__(self, network: Network, shape: LSTMShape, prefix: str = "") -> None:
         self._layers = shape.layers
         self._matmul = network.matmul
-        self._weights = {name: network.named[prefix + name] for name in shape.recurrent_shapes()}
+        self._weights = {
+            name: network.named_weights[prefix + name] for name in shape.recurrent_shapes()
+        }
         self.memory_size = 2 * shape.layers * shape.cells
 
     def run_window(self, memory: Tensor, units: Tensor, dropout: Dropout) -> tuple[Tensor, Tensor]:
@@ -53,7 +55,7 @@ class LSTMLayers:
             hidden = ops.concatenate(outputs)
         return ops.concatenate(state, axis=1), hidden
 
-    def stepper(self) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
+    def step_function(self) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
         """Return a function that advances each row by one unit, at the current parameters.
 
         The function takes the memory and the units, and returns the new memory and the top layer's
@@ -92,18 +94,18 @@ class LSTMNetwork(Network):
 
     def __init__(self, shape: LSTMShape, parameters: Mapping[str, NDArray[Any]]) -> None:
         super().__init__(shape, parameters)
-        self.recurrence = LSTMLayers(self, shape)
-        self.memory_size = self.recurrence.memory_size
+        self.lstm_layers = LSTMLayers(self, shape)
+        self.memory_size = self.lstm_layers.memory_size
         self._tied = shape.tied
 
-    def read(
+    def forward(
         self, memory: Tensor, inputs: Tensor, source: Sequence[Tensor], dropout: Dropout
     ) -> NetworkOutput:
-        memory, outputs = self.recurrence.run_window(memory, inputs, dropout)
+        memory, outputs = self.lstm_layers.run_window(memory, inputs, dropout)
         return NetworkOutput(memory, self.features(dropout(outputs)))
 
     def features(self, outputs: Tensor) -> Tensor:
         """Turn the top layer's outputs into the softmax's input, [rows, features]."""
         if self._tied:
-            return self.matmul(outputs, self.named["projection"])
+            return self.matmul(outputs, self.named_weights["projection"])
         return outputs

@@ -12,7 +12,7 @@ from fstlm.networks.shape import Shape
 
 Tensor = Any
 Dropout = Callable[[Tensor], Tensor]
-SAFE_NORMALISER = 60.0  # beyond this |ln Z|, a plain float32 sum of Z is not reliable
+MAX_SAFE_LOG_NORMALISER = 60.0  # beyond this |ln Z|, a plain float32 sum of Z is not reliable
 
 
 class NetworkOutput(NamedTuple):
@@ -38,7 +38,7 @@ class Network(keras.layers.Layer):
     recurrent state as one vector: everything that one step passes to the next.
 
     Attributes:
-        named: the Keras variables, under the names that they are stored by.
+        named_weights: the Keras variables, under the names that they are stored by.
         precision: the type that matrices are multiplied in. bfloat16 has enough range to need no
             loss scaling.
         memory_size: the length of one row's memory.
@@ -49,24 +49,24 @@ class Network(keras.layers.Layer):
 
     def __init__(self, shape: Shape, parameters: Mapping[str, NDArray[Any]]) -> None:
         super().__init__()
-        self.named = {
+        self.named_weights = {
             name: self.add_weight(size, "zeros", name=name, trainable=shape.is_trainable(name))
-            for name, size in shape.arrays().items()
+            for name, size in shape.parameter_shapes().items()
         }
         self.assign(parameters)
         self.built = True
 
     def assign(self, parameters: Mapping[str, NDArray[Any]]) -> None:
         """Set every parameter to the array of its name."""
-        for name, variable in self.named.items():
+        for name, variable in self.named_weights.items():
             variable.assign(parameters[name].astype(np.float32))
 
     def parameters(self) -> dict[str, NDArray[np.float32]]:
         """Return the parameters' current values, by name."""
-        return {name: variable.numpy() for name, variable in self.named.items()}
+        return {name: variable.numpy() for name, variable in self.named_weights.items()}
 
     @abstractmethod
-    def read(
+    def forward(
         self, memory: Tensor, inputs: Tensor, source: Sequence[Tensor], dropout: Dropout
     ) -> NetworkOutput:
         """Run the network over several units in each row, for training.
@@ -91,13 +91,13 @@ class Network(keras.layers.Layer):
 
     def affine(self, name: str, inputs: Tensor) -> Tensor:
         """Multiply `inputs` by the matrix called `name`, and add that matrix's bias."""
-        return self.matmul(inputs, self.named[name]) + self.named[f"{name}_bias"]
+        return self.matmul(inputs, self.named_weights[name]) + self.named_weights[f"{name}_bias"]
 
     @property
     def output_vectors(self) -> Tensor:
         """The softmax's weight matrix, [units, features]. It is the embedding, if they are tied."""
-        name = "output" if "output" in self.named else "embedding"
-        return self.named[name]
+        name = "output" if "output" in self.named_weights else "embedding"
+        return self.named_weights[name]
 
     def logits(self, features: Tensor, units: Tensor | None = None) -> Tensor:
         """Return each row's logits, [rows, units], for the given units or by default for all."""
@@ -109,11 +109,11 @@ class Network(keras.layers.Layer):
         vectors, biases = self._softmax_parameters(targets)
         return ops.sum(features * vectors, axis=1) + biases
 
-    def normaliser(self, constant: float | None = None) -> Callable[[Tensor], Tensor]:
+    def log_normaliser_function(self, constant: float | None = None) -> Callable[[Tensor], Tensor]:
         """Return a function from features to the softmax's ln Z, [rows], at the current parameters.
 
         Z is summed without first subtracting the largest logit. That saves three passes over the
-        logits, but is right only while |ln Z| is below `SAFE_NORMALISER`.
+        logits, but is right only while |ln Z| is below `MAX_SAFE_LOG_NORMALISER`.
 
         Args:
             constant: a value to return for every row, instead of computing ln Z.
@@ -121,7 +121,7 @@ class Network(keras.layers.Layer):
         if constant is not None:
             return lambda features: ops.full_like(features[:, 0], constant)
         output_matrix = ops.transpose(self.output_vectors)
-        exp_biases = ops.exp(ops.expand_dims(self.named["output_bias"], 1))
+        exp_biases = ops.exp(ops.expand_dims(self.named_weights["output_bias"], 1))
 
         def log_normalisers(features: Tensor) -> Tensor:
             exp_products = ops.exp(ops.matmul(features, output_matrix))
@@ -132,7 +132,7 @@ class Network(keras.layers.Layer):
     def _softmax_parameters(self, units: Tensor | None) -> tuple[Tensor, Tensor]:
         """Return the output vectors and biases of these units, or of all units for None."""
         vectors = self.output_vectors
-        biases = self.named["output_bias"]
+        biases = self.named_weights["output_bias"]
         if units is None:
             return vectors, biases
         return ops.take(vectors, units, axis=0), ops.take(biases, units, axis=0)

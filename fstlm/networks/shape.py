@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 START = 0
 END = 1
 BLANK = START  # CTC's blank can share this id, since `<s>` is never predicted
-BANDS = 80  # in each frame of filterbank features
+MEL_BANDS = 80  # in each frame of filterbank features
 FORGET_BIAS = 1.0
 CONTROLLER_BIAS = -1.0
 FUSED_LM_PREFIX = "lm_"  # starts the names of a fused language model's parameters
@@ -46,7 +46,7 @@ class Shape(ABC):
     tied: bool
 
     @abstractmethod
-    def arrays(self) -> ParameterShapes:
+    def parameter_shapes(self) -> ParameterShapes:
         """Return the name and array shape of each parameter."""
 
     def is_trainable(self, name: str) -> bool:
@@ -57,7 +57,7 @@ class Shape(ABC):
         """Draw each matrix uniformly, with variance 1 / its fan-in. Biases start at zero."""
         random = np.random.default_rng(seed)
         parameters = {}
-        for name, size in self.arrays().items():
+        for name, size in self.parameter_shapes().items():
             if len(size) == 1:
                 limit = 0.0
             elif name.endswith(("embedding", "output")):  # these have a row for each unit
@@ -90,7 +90,7 @@ class LSTMShape(Shape):
             shapes[f"bias_{layer}"] = (4 * self.cells,)
         return shapes
 
-    def arrays(self) -> ParameterShapes:
+    def parameter_shapes(self) -> ParameterShapes:
         shapes = self.recurrent_shapes()
         if self.tied:
             shapes["projection"] = (self.cells, self.embedding)
@@ -121,7 +121,7 @@ class TranslationShape(Shape):
     source_units: int
     lm: LSTMShape | None = None
 
-    def arrays(self) -> ParameterShapes:
+    def parameter_shapes(self) -> ParameterShapes:
         cells = self.cells
         annotation_width = 2 * cells
         maxout_width = 2 * self.embedding
@@ -171,7 +171,9 @@ class TranslationShape(Shape):
         known = {FUSED_LM_PREFIX + name: array for name, array in lm_parameters.items()}
         known.update(translation_parameters)
         known["controller_bias"] = np.array([CONTROLLER_BIAS])
-        return {name: known.get(name, np.zeros(size)) for name, size in self.arrays().items()}
+        return {
+            name: known.get(name, np.zeros(size)) for name, size in self.parameter_shapes().items()
+        }
 
 
 @dataclass(frozen=True)
@@ -181,17 +183,17 @@ class SpeechShape(Shape):
     `layers` and `cells` are the encoder's, for each direction. The decoder has twice as many cells.
 
     Attributes:
-        halvings: how many of the encoder's first layers halve the frame rate.
+        pyramid_layers: how many of the encoder's first layers halve the frame rate.
         filters: the number of convolution filters over the previous step's attention.
         reach: the width of those filters, in encoder frames.
     """
 
     kind = "speech"
-    halvings: ClassVar[int] = 2
+    pyramid_layers: ClassVar[int] = 2
     filters: int = 10
     reach: int = 15
 
-    def arrays(self) -> ParameterShapes:
+    def parameter_shapes(self) -> ParameterShapes:
         cells = self.cells
         annotation_width = 2 * cells
         decoder_cells = 2 * cells
@@ -199,8 +201,8 @@ class SpeechShape(Shape):
 
         # The encoder. Its input is the filterbanks, their deltas and their double deltas.
         for layer in range(self.layers):
-            inputs = annotation_width if layer else 3 * BANDS
-            if layer < self.halvings:
+            inputs = annotation_width if layer else 3 * MEL_BANDS
+            if layer < self.pyramid_layers:
                 inputs *= 2
             shapes |= _affine(f"listener_{layer}_input", inputs, 2 * 4 * cells)
             shapes[f"listener_{layer}_recurrent"] = (2, cells, 4 * cells)
@@ -230,7 +232,7 @@ class SpeechShape(Shape):
         return parameters
 
 
-def shape_of(kind: str, sizes: Mapping[str, Any]) -> Shape:
+def shape_from_json(kind: str, sizes: Mapping[str, Any]) -> Shape:
     """Build a shape from the `kind` and `shape` entries of a `model.json`."""
     if kind == TranslationShape.kind:
         lm = sizes["lm"] and LSTMShape(**sizes["lm"])

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fstlm.networks.attention import AttentionNetwork, Encoded, Step
+from fstlm.networks.attention import AttentionNetwork, DecoderStep, EncoderOutput
 from fstlm.networks.backend import ops, tf
 from fstlm.networks.cells import gru
 from fstlm.networks.lstm import LSTMLayers
@@ -29,46 +29,50 @@ class TranslationNetwork(AttentionNetwork):
         if shape.lm:
             lm = LSTMLayers(self, shape.lm, FUSED_LM_PREFIX)
             with tf.init_scope():
-                self._lm_step = lm.stepper()
+                self._lm_step = lm.step_function()
             self.memory_size += lm.memory_size
 
     def annotate(self, source: Tensor, lengths: Tensor, dropout: Dropout) -> tuple[Tensor, Tensor]:
         def cell(input_term: Tensor, recurrent_term: Tensor, state: list[Tensor]) -> list[Tensor]:
             return [gru(input_term, recurrent_term, state[0])]
 
-        embedded = ops.take(self.named["source_embedding"], source, axis=0)
+        embedded = ops.take(self.named_weights["source_embedding"], source, axis=0)
         hidden = dropout(self._embedding_scale * embedded)
         for layer in range(self.shape.layers):
             hidden = self.bidirectional_layer(f"encoder_{layer}", cell, 1, hidden, lengths)
             hidden = dropout(hidden)
         return hidden, lengths
 
-    def first_memory(self, encoded: Encoded) -> Tensor:
+    def first_memory(self, encoded: EncoderOutput) -> Tensor:
         """Compute the decoder's state from the mean annotation. A fused LM starts from zeros."""
-        lengths = ops.sum(ops.cast(encoded.present, "float32"), axis=1, keepdims=True)
+        lengths = ops.sum(ops.cast(encoded.mask, "float32"), axis=1, keepdims=True)
         mean_annotation = ops.sum(encoded.annotations, axis=1) / lengths
         state = ops.tanh(self.affine("initial", mean_annotation))
         lm_memory_size = self.memory_size - self.shape.cells
         return ops.pad(state, [[0, 0], [0, lm_memory_size]])
 
     def embed(self, units: Tensor, dropout: Dropout) -> tuple[Tensor, Tensor]:
-        embedded = ops.take(self.named["embedding"], units, axis=0)
+        embedded = ops.take(self.named_weights["embedding"], units, axis=0)
         embedded = dropout(self._embedding_scale * embedded)
         return embedded, self.affine("unit_input", embedded)
 
-    def move(self, previous: Step, units: Tensor, input_term: Tensor, encoded: Encoded) -> Step:
+    def decoder_step(
+        self, previous: DecoderStep, units: Tensor, input_term: Tensor, encoded: EncoderOutput
+    ) -> DecoderStep:
         cells = self.shape.cells
         state = previous.memory[:, :cells] if self.shape.lm else previous.memory
-        state = gru(input_term, self.matmul(state, self.named["unit_recurrent"]), state)
+        state = gru(input_term, self.matmul(state, self.named_weights["unit_recurrent"]), state)
         attention, context = self.attend(state, encoded)
         context_term = self.affine("context_input", context)
-        state = gru(context_term, self.matmul(state, self.named["context_recurrent"]), state)
+        state = gru(
+            context_term, self.matmul(state, self.named_weights["context_recurrent"]), state
+        )
         if not self.shape.lm:
-            return Step(state, attention, context)
+            return DecoderStep(state, attention, context)
         lm_memory, _ = self._lm_step(previous.memory[:, cells:], units)
-        return Step(ops.concatenate([state, lm_memory], axis=1), attention, context)
+        return DecoderStep(ops.concatenate([state, lm_memory], axis=1), attention, context)
 
-    def put_out(
+    def output_layer(
         self, memory: Tensor, context: Tensor, embedded: Tensor, dropout: Dropout
     ) -> NetworkOutput:
         """Apply the deep output layer, a maxout.
@@ -82,7 +86,7 @@ class TranslationNetwork(AttentionNetwork):
             lm_cells = self.shape.lm.cells
             lm_output = memory[:, -2 * lm_cells : -lm_cells]
             gate = ops.sigmoid(self.affine("controller", lm_output))
-            maxout_inputs += self.matmul(gate * dropout(lm_output), self.named["deep_lm"])
+            maxout_inputs += self.matmul(gate * dropout(lm_output), self.named_weights["deep_lm"])
             diagnostics["controller"] = gate[:, 0]
         features = ops.maximum(*ops.split(maxout_inputs, 2, axis=1))
         return NetworkOutput(memory, dropout(features), diagnostics)

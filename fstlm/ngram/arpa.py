@@ -74,7 +74,7 @@ def _check_heading(heading: bytes, line_number: int, line: bytes) -> None:
     """Raise InputError unless a line is the heading that the header's counts call for there."""
     if line != heading:
         raise InputError(
-            f"line {line_number}: by the header's counts {heading.decode()} is due, "
+            f"line {line_number}: expected {heading.decode()}, going by the header's counts, "
             f"not {quote_field(line)}"
         )
 
@@ -118,7 +118,7 @@ def _read_section(
     is_valid = (table < MAX_LOG10).all(axis=1)  # false for NaN too
     if not is_valid.all():
         line_number = line_numbers[is_valid.argmin()]
-        raise InputError(f"line {line_number}: has a number that is no logarithm")
+        raise InputError(f"line {line_number}: has a NaN, or too large a logarithm")
     finite_table = np.where(np.isinf(table), LOG10_OF_ZERO, table)
     costs, back_off_costs = -math.log(10) * finite_table.T
     words = np.array(word_ids).reshape(-1, order)

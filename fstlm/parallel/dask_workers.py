@@ -28,7 +28,7 @@ from fstlm.parallel.workers import (
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 15  # how long to wait for the scheduler's first reply
+CONNECT_SECONDS = 15  # how long to wait for the scheduler's first reply
 RECOUNT_SECONDS = 1.0  # how often the workers are counted, since they come and go
 
 # Parameters of glibc's `mallopt`, and the values at which glibc would settle by itself.
@@ -56,7 +56,9 @@ class DaskWorkers(Workers[Resource]):
 
     def _open(self) -> None:
         with self._as_input_errors():
-            self._client = distributed.Client(self._address, timeout=PATIENCE, set_as_default=False)
+            self._client = distributed.Client(
+                self._address, timeout=CONNECT_SECONDS, set_as_default=False
+            )
             self._client.register_plugin(_FactoryPlugin(self._run_id, self._pickled_factory))
         if not self._count_workers():
             log.info("%s: waiting for a worker", self._address)

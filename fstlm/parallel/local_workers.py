@@ -22,7 +22,7 @@ from fstlm.parallel.workers import (
 
 log = logging.getLogger(__name__)
 
-TRIES = 3  # for a task whose worker dies
+MAX_ATTEMPTS = 3  # for a task whose worker dies
 
 
 class LocalWorkers(Workers[Resource]):
@@ -62,11 +62,11 @@ class LocalWorkers(Workers[Resource]):
         return PendingTask(task, future)
 
     def _pop_result(self, pending: deque[PendingTask]) -> bytes:
-        for attempt in range(1, TRIES + 1):
+        for attempt in range(1, MAX_ATTEMPTS + 1):
             error = pending[0].future.exception()
             if not isinstance(error, BrokenExecutor):
                 return pending.popleft().future.result()
-            if attempt < TRIES:
+            if attempt < MAX_ATTEMPTS:
                 log.warning("a worker has died; its lattices go to new workers")
                 self._restart(pending)
         raise InputError(WORKERS_KEEP_DYING)

@@ -17,10 +17,10 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Shard:
-    """Part `number` of `among` nearly equal parts, counting from 1."""
+    """Part `number` of `total` nearly equal parts, counting from 1."""
 
     number: int = 1
-    among: int = 1
+    total: int = 1
 
     @classmethod
     def parse(cls, text: str | None) -> "Shard":
@@ -34,15 +34,15 @@ class Shard:
 
     def span(self, count: int) -> slice:
         """Return the indices that belong to this shard, out of `count` items in all."""
-        start = count * (self.number - 1) // self.among
-        stop = count * self.number // self.among
+        start = count * (self.number - 1) // self.total
+        stop = count * self.number // self.total
         return slice(start, stop)
 
-    def of(self, items: Sequence[Item]) -> Sequence[Item]:
+    def select(self, items: Sequence[Item]) -> Sequence[Item]:
         """Return this shard's part of a sequence."""
         return items[self.span(len(items))]
 
-    def of_stream(self, read: Callable[[], Iterable[Item]]) -> tuple[int, Iterator[Item]]:
+    def select_from_stream(self, read: Callable[[], Iterable[Item]]) -> tuple[int, Iterator[Item]]:
         """Return the index of this shard's first item in a stream, and the shard's items.
 
         `read` is called twice: once to count the items, and once to get them.

@@ -33,7 +33,7 @@ FactoryProvider = Callable[[bool], Callable[[], Resource]]
 # A chunk holds about as much as one batch of the search.
 CHUNK_ARCS = 150_000
 CHUNK_LATTICES = 500
-AHEAD = 2  # chunks that are submitted and not yet collected, for each worker
+PENDING_PER_WORKER = 2  # chunks that are submitted and not yet collected
 WORKERS_KEEP_DYING = (
     "workers keep dying, perhaps because they run out of memory; try a lower --memory or fewer "
     "workers"
@@ -100,7 +100,7 @@ class Workers(ABC, Generic[Resource]):
             for task in tasks:
                 with signals_blocked():
                     pending.append(self._submit(task))
-                while len(pending) > AHEAD * max(1, self._count_workers()):
+                while len(pending) > PENDING_PER_WORKER * max(1, self._count_workers()):
                     yield self._next_result(pending)
             while pending:
                 yield self._next_result(pending)

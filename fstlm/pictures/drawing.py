@@ -4,13 +4,13 @@ from pathlib import Path
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike, writing
-from fstlm.lattice.dot import ARCS, render
+from fstlm.lattice.dot import DEFAULT_MAX_ARCS, render
 from fstlm.lattice.lattice import Lattice
 
 FORMATS = ("svg", "png", "pdf", "dot")
 
 
-def draw(lattice: Lattice, path: PathLike, *, arcs: int = ARCS) -> None:
+def draw(lattice: Lattice, path: PathLike, *, arcs: int = DEFAULT_MAX_ARCS) -> None:
     """Draw a lattice, with its best path marked, and write the picture to a file.
 
     Args:

@@ -4,13 +4,13 @@ import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from fstlm.encoding.encoded_lattice import EncodedLattice
-from fstlm.encoding.encoding import LISTED, Encoding, EncodingStats
+from fstlm.encoding.encoding import LISTED_KIND, Encoding, EncodingStats
 from fstlm.encoding.tokeniser import AnyEncoding
 from fstlm.encoding.transducer import check_encoding
 from fstlm.errors import InputError, error_context
 from fstlm.lattice.graph import Weights
 from fstlm.lattice.lattice import Lattice
-from fstlm.lattice.paths import to_end
+from fstlm.lattice.paths import distances_to_end
 from fstlm.scorers.loading import SOURCE_FLAGS
 from fstlm.scorers.ngram import NgramScorer
 from fstlm.scorers.protocol import Scorer
@@ -50,7 +50,7 @@ def check_arguments(
             with error_context(f"lattice {lattice.key}"):
                 check_labels(lattice, models.encodings.values())
                 check_source(lattice, scorers, validate=False)
-            models.unscored(lattice).check_weights(weights)
+            models.with_zero_costs(lattice).check_weights(weights)
             for name in sorted(scorers.keys() & lattice.costs.keys()):
                 log.warning("the model's costs replace those that the lattices call %r", name)
             checked = True
@@ -78,7 +78,7 @@ def check_labels(lattice: Lattice, encodings: Collection[AnyEncoding]) -> None:
     composable = [
         encoding
         for encoding in encodings
-        if isinstance(encoding, Encoding) and encoding.kind != LISTED
+        if isinstance(encoding, Encoding) and encoding.kind != LISTED_KIND
     ]
     if composable:
         matching = (encoding for encoding in composable if encoding.fingerprint == fingerprint)
@@ -111,7 +111,7 @@ def check_length(encoded: EncodedLattice, name: str, scorer: Scorer) -> None:
     if units_per_arc.sum() <= capacity:
         return
     # The longest path is the shortest one under negated lengths.
-    distance_to_end = to_end(lattice, -units_per_arc.astype(float))[0]
+    distance_to_end = distances_to_end(lattice, -units_per_arc.astype(float))[0]
     longest = -distance_to_end[0]
     if longest > capacity:
         message = f"has a path of {longest:.0f} units, and {name} has room for {capacity}"

@@ -14,18 +14,18 @@ import numpy as np
 from fstlm.errors import InputError
 from fstlm.files import PathLike
 from fstlm.formats.audio import SilenceError
-from fstlm.formats.weights import given_weights
+from fstlm.formats.weights import resolve_weights
 from fstlm.lattice.arrays import Ints
-from fstlm.lattice.building import lattice_of_hypotheses
+from fstlm.lattice.constructors import lattice_of_hypotheses
 from fstlm.lattice.graph import WORDS, Weights
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.parallel.threads import map_in_threads, threads_to_use
 from fstlm.pipeline.fusion import CTC, scorers_for_fusion
 from fstlm.pipeline.statistics import DecodingReport, MethodReport, Report
-from fstlm.scorers.loading import DEFAULT_MODEL_NAME, SOURCE_MODELS, Models, named_scorers
+from fstlm.scorers.loading import DEFAULT_MODEL_NAME, SOURCE_SCORE_NAMES, Models, named_scorers
 from fstlm.search.beam_search import COVERAGE, BeamSettings, Decoded, decode
-from fstlm.search.defaults import COVERAGE_THRESHOLD, CTC_WEIGHT, FUSION_WEIGHT, WIDTH
+from fstlm.search.defaults import BEAM_WIDTH, COVERAGE_THRESHOLD, CTC_WEIGHT, FUSION_WEIGHT
 from fstlm.search.ensemble import Ensemble
 
 log = logging.getLogger(__name__)
@@ -123,7 +123,7 @@ class Decoder:
         model: Models,
         weights: Weights | PathLike | None = None,
         *,
-        beam: int = WIDTH,
+        beam: int = BEAM_WIDTH,
         max_length: int | None = None,
         temperature: float = 1.0,
         end_margin: float = math.inf,
@@ -131,7 +131,7 @@ class Decoder:
         ctc: bool = True,
     ) -> None:
         _check_options(beam, max_length, temperature, end_margin, coverage_threshold)
-        user_weights = given_weights(weights)
+        user_weights = resolve_weights(weights)
         scorers = scorers_for_fusion(named_scorers(model), temperature, ctc)
         self._primary_name, *other_names = scorers
         self.primary_scorer = scorers[self._primary_name]
@@ -220,7 +220,7 @@ class Decoder:
         report = DecodingReport(methods={"beam": timings})
         self.report = report
         models_by_thread = self._models.split(threads_to_use())
-        hypotheses_in_memory = models_by_thread[0].room // STATES_PER_HYPOTHESIS
+        hypotheses_in_memory = models_by_thread[0].capacity // STATES_PER_HYPOTHESIS
         batch_size = max(1, min(MAX_BATCH_HYPOTHESES, hypotheses_in_memory) // self._beam_size)
         decode_group = partial(self._decode_group, self._all_weights(), batch_size, timings)
 
@@ -263,7 +263,7 @@ class Decoder:
 
     def _with_lattice_names(self, values: Mapping[str, float]) -> dict[str, float]:
         """Rename a primary model's `nlm` to `tm` or `am`, unless another model has that name."""
-        new_name = SOURCE_MODELS.get(self.primary_scorer.reads or "", DEFAULT_MODEL_NAME)
+        new_name = SOURCE_SCORE_NAMES.get(self.primary_scorer.reads or "", DEFAULT_MODEL_NAME)
         if self._primary_name != DEFAULT_MODEL_NAME or new_name in self.names:
             return dict(values)
         return {

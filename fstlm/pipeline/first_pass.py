@@ -7,17 +7,17 @@ import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike
-from fstlm.formats.numbering import as_token
+from fstlm.formats.numbering import replace_whitespace
 from fstlm.lattice.arrays import Ints
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
 from fstlm.lattice.oracle import oracle_path
 from fstlm.lattice.order import Subgraph
-from fstlm.metrics.evaluation import references_of
+from fstlm.metrics.evaluation import read_references
 from fstlm.metrics.wer import Wer
 from fstlm.pipeline.checks import check_has_symbols
-from fstlm.pipeline.streams import LatticeCounts, failed_lattice, transform, try_transform
+from fstlm.pipeline.streams import LatticeCounts, failed_lattice, transform_lattices, try_transform
 
 
 def best_results(lattices: Iterable[Lattice], n: int, counts: LatticeCounts) -> Iterator[Result]:
@@ -26,7 +26,7 @@ def best_results(lattices: Iterable[Lattice], n: int, counts: LatticeCounts) -> 
     def keep_nbest(lattice: Lattice) -> Lattice:
         return lattice.take(*nbest_tree(lattice, n))
 
-    for tree in transform(lattices, keep_nbest, counts):
+    for tree in transform_lattices(lattices, keep_nbest, counts):
         yield Result(tree.key, tree_hypotheses(tree), tree.error)
 
 
@@ -43,9 +43,15 @@ def posterior_lines(lattices: Iterable[Lattice], counts: LatticeCounts) -> Itera
             counts.count(failed_lattice(lattice, error))
             continue
         counts.count(lattice)
-        key = as_token(lattice.key)
+        key = replace_whitespace(lattice.key)
         for arc in arcs:
-            fields = [key, arc.source, arc.target, as_token(arc.word), f"{arc.probability:.6g}"]
+            fields = [
+                key,
+                arc.source,
+                arc.target,
+                replace_whitespace(arc.word),
+                f"{arc.probability:.6g}",
+            ]
             fields += [f"{time:.2f}" for time in arc.times or ()]
             line = "\t".join(map(str, fields)) + "\n"
             yield line.encode()
@@ -60,7 +66,7 @@ def oracle_results(
 ) -> tuple[list[Result], str]:
     """Return each lattice's path with the fewest word errors, and a line with the oracle WER."""
     checked = [check_has_symbols(lattice) for lattice in lattices]
-    reference_sets = references_of(references, [lattice.key for lattice in checked], keyed)
+    reference_sets = read_references(references, [lattice.key for lattice in checked], keyed)
     wer = Wer(lowercase)
     results = []
     total_statistics = np.zeros(4)

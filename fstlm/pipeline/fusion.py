@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from fstlm.encoding.surfaces import surfaces
+from fstlm.encoding.surfaces import surface_forms
 from fstlm.encoding.tokeniser import Tokeniser
 from fstlm.errors import InputError, error_context
 from fstlm.scorers.lexicon import with_lexicon
@@ -37,7 +37,7 @@ def scorers_for_fusion(
             fused[name] = with_lexicon(scorer, primary.encoding)
 
     with error_context(primary_name):
-        surfaces(primary.encoding)  # raises if its units cannot be joined into words
+        surface_forms(primary.encoding)  # raises if its units cannot be joined into words
         if isinstance(primary, AttentionModel):
             fused[primary_name] = (
                 primary if temperature == 1 else primary.at_temperature(temperature)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike, name_of_file
-from fstlm.formats.audio import read_recordings
+from fstlm.formats.audio import read_wav_scp
 from fstlm.formats.references import Sentences
 from fstlm.lattice.graph import Weights
 from fstlm.lattice.hypothesis import Hypothesis
@@ -69,7 +69,7 @@ def _read_context_lines(file: PathLike, keys: Sequence[str]) -> Sequence[str]:
     lines = Sentences.read(file, None, keys)
     line_by_key = dict(zip(lines.keys or (), lines.texts, strict=False))
     if line_by_key.keys().isdisjoint(keys):
-        return lines.matched(keys, len(keys), "lattices")
+        return lines.match_to(keys, len(keys), "lattices")
     return [line_by_key.get(key, "") for key in keys]
 
 
@@ -91,7 +91,7 @@ def with_sources(lattices: Iterable[Lattice], file: PathLike) -> Iterator[Lattic
 
 def with_recordings(lattices: Iterable[Lattice], script: PathLike) -> Iterator[Lattice]:
     """Give each lattice the path of its recording from a `wav.scp`, matched as references are."""
-    path_by_key = read_recordings(script)
+    path_by_key = read_wav_scp(script)
     paths = Sentences(name_of_file(script), list(path_by_key.values()), list(path_by_key))
     return _with_input(list(lattices), "audio", paths)
 
@@ -99,6 +99,6 @@ def with_recordings(lattices: Iterable[Lattice], script: PathLike) -> Iterator[L
 def _with_input(lattices: Sequence[Lattice], name: str, lines: Sentences) -> Iterator[Lattice]:
     """Give each lattice its own line as the input called `name`."""
     keys = [lattice.key for lattice in lattices]
-    values = lines.matched(keys, len(keys), "lattices")
+    values = lines.match_to(keys, len(keys), "lattices")
     pairs = zip(lattices, values, strict=True)
     return (lattice.with_inputs(**{name: value}) for lattice, value in pairs)

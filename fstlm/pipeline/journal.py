@@ -66,7 +66,7 @@ class Journal:
             if current.get(name) != stored.get(name):
                 raise self._cannot_resume(name)
 
-    def through(
+    def replay_or_process(
         self,
         lattices: Iterable[Lattice],
         process: Callable[[Iterable[Lattice]], Iterable[Output]],

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from fstlm.encoding.composition import spell_by_composition, split_subword_lattice
 from fstlm.encoding.encoded_lattice import Dictionary, EncodedLattice, Spelling
-from fstlm.encoding.running_text import split_by_place
+from fstlm.encoding.running_text import split_by_spacing
 from fstlm.encoding.tokeniser import AnyEncoding, Tokeniser
 from fstlm.encoding.transducer import Transducer
 from fstlm.lattice.lattice import Lattice
@@ -71,10 +71,10 @@ class Method(ABC):
         }
         if not tokenisers:
             return encoded
-        expanded, arc_texts = split_by_place(encoded.lattice)
+        expanded, arc_texts = split_by_spacing(encoded.lattice)
         encoded = encoded.take(expanded)
         for fingerprint, tokeniser in tokenisers.items():
-            text_lattice = tokeniser.relabelled(encoded.lattice, arc_texts)
+            text_lattice = tokeniser.relabel_with_pieces(encoded.lattice, arc_texts)
             encoded = encoded.with_spelling(fingerprint, self._spell(text_lattice, fingerprint))
         return encoded
 
@@ -115,7 +115,7 @@ class FstMethod(Method):
     def _spell(self, lattice: Lattice, fingerprint: str) -> Spelling:
         transducer = self._transducers[fingerprint]
         with self.report.compiling.timed():
-            transducer.cover(lattice.vocabulary[0])
+            transducer.add_missing_words(lattice.vocabulary[0])
         with self.report.spelling.timed():
             return spell_by_composition(lattice, transducer)
 

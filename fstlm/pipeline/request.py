@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fstlm.decision.confidences import with_confidences
-from fstlm.decision.mbr import CANDIDATES, LOSSES, rank_by_risk
+from fstlm.decision.mbr import MBR_CANDIDATES, MBR_LOSSES, rank_by_risk
 from fstlm.encoding.encoded_lattice import EncodedLattice
 from fstlm.encoding.encoding import EncodingStats
 from fstlm.errors import InputError
@@ -62,8 +62,8 @@ class Request:
     def __post_init__(self) -> None:
         if self.top < 1:
             raise InputError(f"--top must be 1 or more, not {self.top}")
-        if self.mbr is not None and self.mbr not in LOSSES:
-            raise InputError(f"--mbr takes {' or '.join(LOSSES)}, not {self.mbr!r}")
+        if self.mbr is not None and self.mbr not in MBR_LOSSES:
+            raise InputError(f"--mbr takes {' or '.join(MBR_LOSSES)}, not {self.mbr!r}")
         if not 0 < self.sharpness < 1e6:
             raise InputError(
                 f"--sharpness must be above 0 and below a million, not {self.sharpness}"
@@ -72,7 +72,7 @@ class Request:
     @property
     def goal(self) -> SearchGoal:
         """What the search must return: how many strings, and whether a rescored lattice."""
-        string_count = max(self.top, CANDIDATES) if self.mbr else self.top
+        string_count = max(self.top, MBR_CANDIDATES) if self.mbr else self.top
         needs_lattice = self.confidences or self.lattice_beam is not None
         return SearchGoal(string_count, needs_lattice)
 

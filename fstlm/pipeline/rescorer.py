@@ -8,11 +8,11 @@ from typing import Self
 from fstlm.encoding.encoding import EncodingStats
 from fstlm.errors import InputError
 from fstlm.files import PathLike
-from fstlm.formats.weights import given_weights
+from fstlm.formats.weights import resolve_weights
 from fstlm.lattice.graph import Weights
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
-from fstlm.lattice.prune import check_beam
+from fstlm.lattice.pruning import check_beam
 from fstlm.parallel.backends import open_workers
 from fstlm.pipeline.checks import check_arguments, warn_if_mismatched
 from fstlm.pipeline.journal import Journal
@@ -95,7 +95,7 @@ class Rescorer:
         scheduler: str | None = None,
     ) -> None:
         _check_options(method, beam, nbest, memory)
-        user_weights = given_weights(weights)
+        user_weights = resolve_weights(weights)
         unknown_rule = check_unknown_rule(unknown)
         scorers = named_scorers(model)
         if unnormalised:
@@ -212,7 +212,9 @@ class Rescorer:
 
         report.start_clock()
         checked = check_arguments(lattices, settings.models, request.weights)
-        outcomes = self.journal.through(checked, process) if self.journal else process(checked)
+        outcomes = (
+            self.journal.replay_or_process(checked, process) if self.journal else process(checked)
+        )
         for outcome in outcomes:
             report.add(outcome)
             if report.lattices >= MIN_LATTICES_TO_WARN:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from fstlm.encoding.encoded_lattice import EncodedLattice
 from fstlm.encoding.encoding import EncodingStats
 from fstlm.errors import InputError
-from fstlm.lattice.building import lattice_of_words
+from fstlm.lattice.constructors import lattice_of_words
 from fstlm.lattice.graph import WORDS, Weights
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.nbest import nbest_tree
@@ -24,7 +24,7 @@ from fstlm.pipeline.statistics import MethodReport, Report
 from fstlm.pipeline.streams import failed_lattice
 from fstlm.search.ensemble import Ensemble
 from fstlm.search.lattice_search import estimate_states
-from fstlm.search.results import SearchGoal, SearchResult, answer
+from fstlm.search.results import SearchGoal, SearchResult, find_best_strings
 
 MAX_BATCH_LATTICES = 2000  # so that results come out steadily even if the lattices are tiny
 
@@ -127,11 +127,11 @@ class Run:
     def _warm_up(self) -> None:
         """Search a one-word lattice, so that loading the compiled kernels is not in any timing."""
         models = self._settings.models
-        one_word = models.unscored(lattice_of_words("", ["a"]))
+        one_word = models.with_zero_costs(lattice_of_words("", ["a"]))
         with models.split(1)[0].sessions() as sessions:
             for method in self._methods:
                 scratch_method = type(method)(self._encodings)  # the real one stays empty
-                answer([scratch_method.spell(one_word)], sessions, 1, SearchGoal(2))
+                find_best_strings([scratch_method.spell(one_word)], sessions, 1, SearchGoal(2))
 
     def _start_method_reports(self, report: Report) -> None:
         """Give each method new timings, and enter them in the report."""
@@ -149,7 +149,9 @@ class Run:
     ) -> Iterator[_Batch]:
         """Prepare the lattices, and yield them in batches that fit in these models' memory."""
         tasks = (self._make_task(lattice, request) for lattice in lattices)
-        for batch in batches_by_size(tasks, attrgetter("load"), models.room, MAX_BATCH_LATTICES):
+        for batch in batches_by_size(
+            tasks, attrgetter("load"), models.capacity, MAX_BATCH_LATTICES
+        ):
             yield _Batch(next(self._batch_numbers), batch)
 
     def _make_task(self, lattice: Lattice, request: Request) -> _Task:
@@ -173,12 +175,12 @@ class Run:
         # The requested word penalty offsets the models' costs, so it must not help to choose the
         # first pass's n-best list. That uses the lattice's own penalty.
         first_pass_penalty = {WORDS: lattice.weights()[WORDS]}
-        lattice = models.unscored(lattice).with_weights(request.weights)
+        lattice = models.with_zero_costs(lattice).with_weights(request.weights)
         encoded = [method.spell(lattice) for method in self._methods]
         encoding_stats = {}
         for name, scorer in models.scorers.items():
             check_length(encoded[0], name, scorer)
-            encoding_stats[name] = encoded[0].spellings[name].fit(encoded[0].lattice)
+            encoding_stats[name] = encoded[0].spellings[name].count_units(encoded[0].lattice)
         if settings.nbest:
             encoded = [
                 self._keep_nbest(method, whole, settings.nbest, first_pass_penalty)
@@ -206,7 +208,9 @@ class Run:
         for index, report in self._search_order(batch.number):
             encoded = [task.encoded[index] for task in searchable]
             with report.total.timed(), models.sessions(report.lm) as sessions:
-                results_by_method[index] = answer(encoded, sessions, self._settings.beam, goal)
+                results_by_method[index] = find_best_strings(
+                    encoded, sessions, self._settings.beam, goal
+                )
         results_by_task = zip(*results_by_method, strict=True)
         return [
             replace(task, encoded=(), search_results=next(results_by_task))

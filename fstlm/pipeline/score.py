@@ -6,7 +6,7 @@ from itertools import chain, islice
 from fstlm.encoding.encoding import EncodingStats
 from fstlm.encoding.text import split_words
 from fstlm.errors import InputError
-from fstlm.lattice.building import lattice_of_words
+from fstlm.lattice.constructors import lattice_of_words
 from fstlm.lattice.lattice import Lattice
 from fstlm.pipeline.checks import warn_if_mismatched
 from fstlm.pipeline.rescorer import Rescorer
@@ -114,7 +114,7 @@ def _score_in_batches(
             stats += EncodingStats.of((spelling, 1) for spelling in spellings)
             if not warned:
                 warned = warn_if_mismatched(stats, scorer.encoding)
-            _check_lengths(session.dictionary.sentences(batch), first_line, scorer)
+            _check_lengths(session.dictionary.encode_sentences(batch), first_line, scorer)
             start_states = session.roots([context]).repeat(len(batch))
             costs = session.sentence_costs(batch, start_states)
         yield from costs.tolist()

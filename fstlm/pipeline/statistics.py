@@ -119,7 +119,7 @@ class Report(LatticeCounts):
     def lines(self) -> list[str]:
         """Return a short summary for the log, one message a line."""
         lines = [
-            f"{name}: {self.lattices} {self.things} in {method.total.seconds:.2f} s, of which "
+            f"{name}: {self.lattices} {self.item_name} in {method.total.seconds:.2f} s, of which "
             f"{method.lm.seconds:.2f} s for {method.lm.steps} LM steps"
             for name, method in self.methods.items()
         ]
@@ -150,4 +150,4 @@ class Report(LatticeCounts):
 class DecodingReport(Report):
     """The report of a Decoder, whose `lattices` are source sentences or recordings."""
 
-    things = "sentences"
+    item_name = "sentences"

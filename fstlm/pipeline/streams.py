@@ -20,13 +20,13 @@ class LatticeCounts:
         lattices: How many there have been in all.
         failed: How many were unreadable or refused.
         empty: How many of the others had no path.
-        things: What messages call the items that are counted.
+        item_name: What messages call the items that are counted.
     """
 
     lattices: int = 0
     failed: int = 0
     empty: int = 0
-    things: ClassVar[str] = "lattices"
+    item_name: ClassVar[str] = "lattices"
 
     def count(self, lattice: Lattice) -> Lattice:
         """Count a lattice, log it if it has failed or is empty, and return it."""
@@ -74,14 +74,14 @@ def try_transform(function: Callable[[Lattice], Lattice], lattice: Lattice) -> L
         return failed_lattice(lattice, error)
 
 
-def transform(
+def transform_lattices(
     lattices: Iterable[Lattice], function: Callable[[Lattice], Lattice], counts: LatticeCounts
 ) -> Iterator[Lattice]:
     """Apply `function` to each readable lattice, lazily, and count the results and failures."""
     return (counts.count(try_transform(function, lattice)) for lattice in lattices)
 
 
-def find(lattices: Iterable[Lattice], key: str | None) -> Lattice:
+def find_lattice(lattices: Iterable[Lattice], key: str | None) -> Lattice:
     """Return the lattice with this key, or the first lattice if `key` is None.
 
     If no key matches exactly, leading zeros are ignored, so `7` finds `0007`. Raise InputError if

@@ -35,4 +35,4 @@ def draw_decoding(decoder: Decoder, source: PathLike | Source, path: PathLike) -
             attention_rows.append(scorer.attention(session.states(prefix))[0])
             prefix, _ = session.extend(prefix, np.array([unit]))
     unit_names = [scorer.encoding.units[unit] for unit in units]
-    draw_attention(np.array(attention_rows), scorer.places(content), unit_names, path)
+    draw_attention(np.array(attention_rows), scorer.frame_labels(content), unit_names, path)

@@ -51,7 +51,7 @@ def describe_lattices(
     for lattice in lattices:
         totals.add(lattice)
         if dictionary and lattice.arcs:
-            stats += dictionary.spell(check_has_symbols(lattice)).fit(lattice)
+            stats += dictionary.spell(check_has_symbols(lattice)).count_units(lattice)
     description = totals.describe()
     if encoding:
         description |= _describe_encoding_stats(stats)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints
-from fstlm.lattice.dot import render_change
+from fstlm.lattice.dot import render_two_paths
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.oracle import oracle_path
@@ -24,7 +24,7 @@ from fstlm.reports.page import Change, MetricScores, Page
 log = logging.getLogger(__name__)
 
 
-def review(
+def build_page(
     lattices: Sequence[Lattice],
     outputs: Sequence[Result | Lattice],
     rescorer: Rescorer,
@@ -70,7 +70,7 @@ def review(
             new=lattice.words_on(new_paths[index]),
             references=references.references[index] if references else (),
             tables=comparison_tables(old_scored, new_scored),
-            picture=render_change(lattice, old_paths[index], new_paths[index]),
+            picture=render_two_paths(lattice, old_paths[index], new_paths[index]),
         )
         changes.append(change)
     errors = [result.error for result in results if result.error]

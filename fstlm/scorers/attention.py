@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.encoding.units import START
-from fstlm.lattice.arrays import Floats, Ints, offsets, padded
-from fstlm.networks.attention import Encoded, Step
+from fstlm.lattice.arrays import Floats, Ints, offsets, pad_sequences
+from fstlm.networks.attention import DecoderStep, EncoderOutput
 from fstlm.networks.backend import ops, tf
 from fstlm.networks.network import Tensor
 from fstlm.scorers.ctc import CTCScorer
@@ -61,7 +61,7 @@ class AttentionScorer(RecurrentScorer):
     def _compile_step(self) -> Callable[..., Any]:
         """Return a graph for one step of the decoder, as `_run_step` calls it."""
         network = self._network
-        log_normalisers_of = network.normaliser(self._constant_log_normaliser)
+        log_normalisers_of = network.log_normaliser_function(self._constant_log_normaliser)
 
         def step(
             memory: Tensor,
@@ -76,13 +76,13 @@ class AttentionScorer(RecurrentScorer):
             keys = tf.gather(all_keys, frames)
             context = ops.matmul(attention[:, None], annotations)[:, 0]
             embedded, gates = network.embed(units, _no_dropout)
-            previous = Step(memory, attention, context)
-            encoded = Encoded(annotations, keys, mask)
-            memory, attention, context = network.move(previous, units, gates, encoded)
-            features = network.put_out(memory, context, embedded, _no_dropout).features
+            previous = DecoderStep(memory, attention, context)
+            encoded = EncoderOutput(annotations, keys, mask)
+            memory, attention, context = network.decoder_step(previous, units, gates, encoded)
+            features = network.output_layer(memory, context, embedded, _no_dropout).features
             return memory, features, log_normalisers_of(features), attention
 
-        annotation_size, key_size = network.named["keys"].shape
+        annotation_size, key_size = network.named_weights["keys"].shape
         return compile_graph(
             step,
             ("float32", None, network.memory_size),  # memory
@@ -129,7 +129,7 @@ class AttentionScorer(RecurrentScorer):
         longest = self._spans["length"][states].max()
         return self._attention[states, :longest].astype(np.float64)
 
-    def places(self, source: Any) -> Sequence[str]:
+    def frame_labels(self, source: Any) -> Sequence[str]:
         """Return a label for each encoder frame of a source."""
         return self._source.frame_labels(source)
 
@@ -172,7 +172,7 @@ class AttentionScorer(RecurrentScorer):
         inputs = self._source.encode_all(sources)
         lengths = np.array([len(each) for each in inputs])
         for rows in _batches_by_length(lengths):
-            batch = padded([inputs[row] for row in rows], 0)
+            batch = pad_sequences([inputs[row] for row in rows], 0)
             outputs = graph(tf.constant(batch), tf.constant(lengths[rows].astype(np.int32)))
             yield rows, [np.asarray(output) for output in outputs]
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fstlm.formats.audio import RATE, Samples
-from fstlm.networks.shape import BANDS
+from fstlm.formats.audio import SAMPLE_RATE, Samples
+from fstlm.networks.shape import MEL_BANDS
 
 FRAMES_PER_SECOND = 100
 # Log energies are floored this far below the highest, about 80 dB, since digital silence has no
@@ -23,9 +23,9 @@ def filterbanks(samples: Samples) -> Frames:
 
     options = kaldi_native_fbank.FbankOptions()
     options.frame_opts.dither = 0
-    options.mel_opts.num_bins = BANDS
+    options.mel_opts.num_bins = MEL_BANDS
     fbank = kaldi_native_fbank.OnlineFbank(options)
-    fbank.accept_waveform(RATE, (samples * 2**15).tolist())  # Kaldi expects the 16-bit range
+    fbank.accept_waveform(SAMPLE_RATE, (samples * 2**15).tolist())  # Kaldi expects the 16-bit range
     frames = np.array([fbank.get_frame(n) for n in range(fbank.num_frames_ready)], np.float32)
     frames = frames.clip(frames.max() - DYNAMIC_RANGE)
     return frames - frames.mean(axis=0)

@@ -25,7 +25,7 @@ ENCODER_DECODER_OPTIONS = "prefix", "language"
 # By the kind of source that a model reads: the flag that supplies it, and the default name of the
 # model's score beside a language model's.
 SOURCE_FLAGS = {"text": "--source", "audio": "--audio"}
-SOURCE_MODELS = {"text": "tm", "audio": "am"}
+SOURCE_SCORE_NAMES = {"text": "tm", "audio": "am"}
 
 AnyModel = Scorer | Model | PathLike
 Models = AnyModel | Mapping[str, AnyModel]

@@ -18,8 +18,8 @@ class LSTMScorer(RecurrentScorer):
     def __init__(self, model: TrainedNetwork, log_normaliser: float | None = None) -> None:
         super().__init__(model, log_normaliser)
         network = self._network
-        step_layers = network.recurrence.stepper()
-        log_normalisers_of = network.normaliser(log_normaliser)
+        step_layers = network.lstm_layers.step_function()
+        log_normalisers_of = network.log_normaliser_function(log_normaliser)
 
         def step(memory: Tensor, units: Tensor) -> Sequence[Tensor]:
             memory, outputs = step_layers(memory, units)

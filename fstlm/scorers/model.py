@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fstlm.encoding.encoding import Encoding
 from fstlm.errors import InputError, cause_of
 from fstlm.files import PathLike, json_bytes, read_json, write_folder
-from fstlm.networks.shape import shape_of
+from fstlm.networks.shape import shape_from_json
 from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.sources import SOURCES
 from fstlm.scorers.trained import LOG_NORMALISER, Arrays, TrainedNetwork
@@ -102,13 +102,13 @@ class Model(TrainedNetwork):
         encoding = Encoding.load(folder)
         parameters = read_arrays(Path(folder, PARAMETERS_FILE))
         try:
-            shape = shape_of(settings["kind"], settings["shape"])
+            shape = shape_from_json(settings["kind"], settings["shape"])
             source = None
             if shape.kind in SOURCES:
                 source = SOURCES[shape.kind].load(path.parent, settings["source"])
             backward = bool(settings.get("backward"))
             model = cls(encoding, shape, parameters, settings["training"], backward, source)
-            expected_sizes = shape.arrays()
+            expected_sizes = shape.parameter_shapes()
             if not abs(model.mean_log_normaliser or 0) < math.inf:
                 raise InputError(f"{path}: the mean of {LOG_NORMALISER} is not finite")
             if settings["encoding"] != encoding.fingerprint:

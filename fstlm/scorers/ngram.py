@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fstlm.encoding.encoding import LISTED, Encoding
+from fstlm.encoding.encoding import LISTED_KIND, Encoding
 from fstlm.encoding.units import END, SPECIAL_UNITS, START, UNKNOWN_NAME
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints
@@ -43,7 +43,7 @@ class NgramScorer(Scorer):
             if name not in word_indices:
                 raise InputError(f"has no unigram for {name}")
         units = list(dict.fromkeys([*SPECIAL_UNITS, *word_indices]))
-        self.encoding = replace(encoding, kind=LISTED, units=units)
+        self.encoding = replace(encoding, kind=LISTED_KIND, units=units)
         self._word_of_unit = np.array([word_indices[unit] for unit in units])
 
         # Each of the four arrays has an entry for each node, beginning with EMPTY.

@@ -157,7 +157,7 @@ class AttentionModel(Protocol):
         It is 0 beyond the end of a state's own source.
         """
 
-    def places(self, source: Any) -> Sequence[str]:
+    def frame_labels(self, source: Any) -> Sequence[str]:
         """Return a label for each encoder frame of a source, for the axis of a plot."""
 
     def at_temperature(self, temperature: float) -> Scorer:

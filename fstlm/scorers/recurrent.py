@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.kernel import fastmath_kernel
 from fstlm.networks.backend import ops, tf
-from fstlm.networks.kinds import network_of
-from fstlm.networks.network import SAFE_NORMALISER, Tensor
+from fstlm.networks.kinds import build_network
+from fstlm.networks.network import MAX_SAFE_LOG_NORMALISER, Tensor
 from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.slots import Slots
 from fstlm.scorers.trained import TrainedNetwork
@@ -53,10 +53,10 @@ class RecurrentScorer(Scorer):
         self._model = model
         self._constant_log_normaliser = log_normaliser
 
-        network = network_of(model.shape, model.parameters)
+        network = build_network(model.shape, model.parameters)
         self._network = network
         self._output_vectors = ops.convert_to_numpy(network.output_vectors)
-        self._output_bias = ops.convert_to_numpy(network.named["output_bias"])
+        self._output_bias = ops.convert_to_numpy(network.named_weights["output_bias"])
         self.state_bytes = 4 * (network.memory_size + self._output_vectors.shape[1] + 1)
 
         logits_per_row = model.shape.units if log_normaliser is None else 1
@@ -133,7 +133,7 @@ class RecurrentScorer(Scorer):
         self._store(successors, [np.asarray(output)[: len(states)] for output in outputs])
 
         # The graph sums Z with no guard against overflow, so an extreme one is computed again.
-        is_safe = np.abs(self._log_normalisers[successors]) < SAFE_NORMALISER
+        is_safe = np.abs(self._log_normalisers[successors]) < MAX_SAFE_LOG_NORMALISER
         for state in successors[~is_safe]:
             logits = self._output_vectors @ self._features[state] + self._output_bias
             self._log_normalisers[state] = np.logaddexp.reduce(logits.astype(np.float64))

@@ -16,13 +16,13 @@ from fstlm.encoding.text import split_words
 from fstlm.encoding.units import END
 from fstlm.errors import InputError
 from fstlm.files import PathLike
-from fstlm.formats.audio import RATE, check_libraries, read_samples
-from fstlm.networks.shape import BANDS, SpeechShape
+from fstlm.formats.audio import SAMPLE_RATE, check_audio_libraries, read_samples
+from fstlm.networks.shape import MEL_BANDS, SpeechShape
 from fstlm.scorers.features import FRAMES_PER_SECOND, Frames, filterbanks, with_deltas
 
 SOURCE_FOLDER = "source"  # in a model's folder, for the source language's encoding
 MAX_SOURCE_UNITS = 1000
-SUBSAMPLING = 2**SpeechShape.halvings  # feature frames for each encoder frame
+SUBSAMPLING = 2**SpeechShape.pyramid_layers  # feature frames for each encoder frame
 ENCODER_FRAMES_PER_SECOND = FRAMES_PER_SECOND / SUBSAMPLING
 FRAMES_PER_LABEL = 5  # encoder frames between the times on a plot's axis
 
@@ -54,7 +54,9 @@ class SourceText:
 
     def encode_all(self, sentences: Sequence[str]) -> list[NDArray[np.int32]]:
         """Return each sentence's units, followed by `</s>`."""
-        strings = self._dictionary.sentences([split_words(sentence) for sentence in sentences])
+        strings = self._dictionary.encode_sentences(
+            [split_words(sentence) for sentence in sentences]
+        )
         return [np.array([*units, END], np.int32) for units in strings]
 
     def encode(self, sentence: str) -> NDArray[np.int32]:
@@ -104,7 +106,7 @@ class SourceAudio:
     typical_bytes: ClassVar[int] = 2**21
 
     def __str__(self) -> str:
-        return f"audio, as {BANDS} mel filterbanks with deltas"
+        return f"audio, as {MEL_BANDS} mel filterbanks with deltas"
 
     def encode_all(self, paths: Sequence[PathLike | None]) -> list[Frames]:
         """Return each recording's features."""
@@ -113,13 +115,13 @@ class SourceAudio:
     def encode(self, path: PathLike | None) -> Frames:
         """Return a recording's features, [frames, 3 × bands]. None gives one frame of zeros."""
         if path is None:
-            check_libraries()
-            return np.zeros((1, 3 * BANDS), np.float32)
+            check_audio_libraries()
+            return np.zeros((1, 3 * MEL_BANDS), np.float32)
         return with_deltas(filterbanks(read_samples(path)))
 
     def max_output_length(self, path: PathLike) -> int:
         """Return a little more than one unit for each encoder frame."""
-        seconds = len(read_samples(path)) / RATE
+        seconds = len(read_samples(path)) / SAMPLE_RATE
         return math.ceil(seconds * ENCODER_FRAMES_PER_SECOND) + 10
 
     def frame_labels(self, path: PathLike) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fstlm.encoding.encoded_lattice import EncodedLattice, Spelling
 from fstlm.encoding.units import END
-from fstlm.lattice.arrays import Floats, Ints, offsets, ranges
+from fstlm.lattice.arrays import Floats, Ints, concat_ranges, offsets
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.paths import relax
 
@@ -140,7 +140,7 @@ def _join_spellings(spellings: Sequence[Spelling], closing_arcs: Ints) -> Spelli
 
     # Arcs can share units, so each closing arc gets a longer copy of its own, after the rest.
     length[closing_arcs] += 1
-    copies = np.append(units, END)[ranges(first[closing_arcs], length[closing_arcs])]
+    copies = np.append(units, END)[concat_ranges(first[closing_arcs], length[closing_arcs])]
     copy_bounds = offsets(length[closing_arcs])
     copies[copy_bounds[1:] - 1] = END
     first[closing_arcs] = len(units) + copy_bounds[:-1]

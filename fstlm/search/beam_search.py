@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fstlm.encoding.surfaces import surfaces
+from fstlm.encoding.surfaces import surface_forms
 from fstlm.encoding.units import END, START
 from fstlm.lattice.arrays import Flags, Floats, Ints
 from fstlm.lattice.graph import WORDS, Weights
@@ -125,7 +125,7 @@ class _BeamSearch:
         self.weights = np.array([weights.get(name, 0) for name in self._score_names])
         self._total_attention = np.zeros((1, 0))  # [rows of the previous beam, encoder frames]
         self._encoding = self._sessions[0].scorer.encoding
-        self._unit_texts = np.array(surfaces(self._encoding), object)
+        self._unit_texts = np.array(surface_forms(self._encoding), object)
         self._is_word_boundary = np.array([" " in text for text in self._unit_texts])
 
     def start(self, sources: Sequence[Any]) -> Beam:
@@ -234,7 +234,7 @@ def _encode_words(
     session: ScorerSession, words: Sequence[Sequence[str]], ends_sentence: Flags
 ) -> list[list[int]]:
     """Return each row's words as the session's units, with `</s>` where the sentence ends."""
-    strings = zip(session.dictionary.sentences(words), ends_sentence, strict=True)
+    strings = zip(session.dictionary.encode_sentences(words), ends_sentence, strict=True)
     return [[*units, END] if ends else units for units, ends in strings]
 
 

@@ -7,7 +7,7 @@ MEMORY = 512.0  # megabytes for the models' states
 TRANSFORMER_MEMORY = 2048.0  # megabytes, when one of the models has a KV cache
 
 # Beam search from a source, with no lattice.
-WIDTH = 12  # hypotheses for each source
+BEAM_WIDTH = 12  # hypotheses for each source
 FUSION_WEIGHT = 0.1  # of a language model in shallow fusion
 CTC_WEIGHT = 0.5
 COVERAGE_THRESHOLD = 0.5  # the total attention above which an encoder frame counts as covered

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from fstlm.encoding.encoded_lattice import EncodedLattice
-from fstlm.lattice.order import arrange
+from fstlm.lattice.order import trim_and_sort
 from fstlm.search.lattice_search import Sessions, search
 
 
@@ -43,4 +43,4 @@ def _reverse(encoded: EncodedLattice) -> EncodedLattice:
     """Return the lattice with its arcs turned round. The units within a word keep their order."""
     lattice = encoded.lattice
     end = lattice.end
-    return encoded.take(arrange(end - lattice.target, end - lattice.source, 0, end))
+    return encoded.take(trim_and_sort(end - lattice.target, end - lattice.source, 0, end))

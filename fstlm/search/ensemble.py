@@ -95,11 +95,11 @@ class Ensemble:
         return source_bytes // max(self.state_bytes, 1)
 
     @property
-    def room(self) -> int:
+    def capacity(self) -> int:
         """The number of states that fit in memory, which limits the lattices searched together."""
         return state_capacity(self.state_bytes or NOMINAL_STATE_BYTES, self.memory)
 
-    def unscored(self, lattice: Lattice) -> Lattice:
+    def with_zero_costs(self, lattice: Lattice) -> Lattice:
         """Return the lattice with a score for each model, which is 0 on every arc."""
         zeros = dict.fromkeys(self.scorers, np.zeros(lattice.arcs))
         return replace(lattice, costs={**lattice.costs, **zeros})

@@ -36,7 +36,7 @@ MAX_HYPOTHESES = 20_000_000
 TOO_LARGE_ADVICE = "use a narrower beam or a shorter n-best list"
 
 
-def width_of(beam: float) -> int:
+def width_for_beam(beam: float) -> int:
     """Return the maximum number of hypotheses at a state in the last sweep."""
     return max(1, math.ceil(min(beam, INFINITE_BEAM) ** 2 / 4))
 
@@ -55,10 +55,10 @@ def estimate_states(encoded: EncodedLattice, beam: float, every_arc: bool, recom
     lengths = [spelling.length for spelling in encoded.spellings.values()]
     arc_units = np.max(lengths, axis=0, initial=1)
     if recombines:
-        return int(arc_units.sum() * width_of(min(beam, 2 * BEAM)) / width_of(BEAM))
+        return int(arc_units.sum() * width_for_beam(min(beam, 2 * BEAM)) / width_for_beam(BEAM))
 
     paths = count_paths(lattice.source, lattice.target, lattice.states)
-    histories = np.minimum(paths, width_of(beam))
+    histories = np.minimum(paths, width_for_beam(beam))
     worst_case = (histories[lattice.source] * arc_units).sum()
     if worst_case > MAX_HYPOTHESES and beam > BEAM:
         raise InputError(
@@ -71,7 +71,7 @@ def estimate_states(encoded: EncodedLattice, beam: float, every_arc: bool, recom
     share = clipped_beam**2 / 100
     if every_arc:
         share += 0.3
-    return int(max(arc_units.sum(), worst_case / width_of(BEAM)) * share)
+    return int(max(arc_units.sum(), worst_case / width_for_beam(BEAM)) * share)
 
 
 def search(
@@ -93,14 +93,14 @@ def search(
     roots = np.array([session.lattice_roots(lattices) for session in models.values()]).T
     run_sweep = partial(_sweep, batch, models, roots)
     if beam >= INFINITE_BEAM:
-        unpruned = run_sweep(PruningLimits.width_only(batch, width_of(beam)))
+        unpruned = run_sweep(PruningLimits.width_only(batch, width_for_beam(beam)))
         return Trellis(encoded, names, batch, unpruned, lambda: unpruned)
 
     look_ahead = _start_look_ahead(batch, models, roots)
     margin = scale * beam
     sweep = run_sweep(look_ahead.first_limits(FIRST_MARGIN * margin))
     sweep = run_sweep(look_ahead.limits_after(sweep, 1, SECOND_MARGIN * margin))
-    sweep = run_sweep(look_ahead.limits_after(sweep, width_of(beam), margin))
+    sweep = run_sweep(look_ahead.limits_after(sweep, width_for_beam(beam), margin))
     sweep_every_arc = partial(run_sweep, PruningLimits.width_only(batch, 1))
     return Trellis(encoded, names, batch, sweep, sweep_every_arc)
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from fstlm.lattice.arrays import Floats, Ints, distinct
+from fstlm.lattice.arrays import Floats, Ints, sorted_unique
 from fstlm.lattice.kernel import kernel
 from fstlm.scorers.protocol import Scorer, needs_release
 from fstlm.scorers.unknown import UnknownRule
@@ -109,13 +109,13 @@ class PrefixCache(ScorerSession):
         parent = self._trie.rows["parent"]
         generations = []
         needed = [prefixes]
-        missing = distinct(prefixes[state[prefixes] == NONE])
+        missing = sorted_unique(prefixes[state[prefixes] == NONE])
         while len(missing):
             generations.append(missing)
             parents = parent[missing]
             has_state = state[parents] != NONE
             needed.append(parents[has_state])
-            missing = distinct(parents[~has_state])
+            missing = sorted_unique(parents[~has_state])
         return generations, np.concatenate(needed)
 
     def _extend(self, prefixes: Ints, units: Ints) -> tuple[Ints, Floats]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fstlm.lattice.arrays import Flags, Floats, Ints
-from fstlm.lattice.prune import ROUNDING
+from fstlm.lattice.pruning import COST_TOLERANCE
 from fstlm.search.batch import Batch
 from fstlm.search.kernels import trace_back
 from fstlm.search.trellis import Sweep, best_at_each_state
@@ -72,7 +72,7 @@ class LookAhead:
         detour = costs + to_end[batch.target] - to_end[batch.source]
         above_best = batch.from_start(detour)[batch.source] + detour
         limits = PruningLimits.width_only(batch, 1)
-        limits.arc_cutoff[above_best > margin + ROUNDING] = -np.inf
+        limits.arc_cutoff[above_best > margin + COST_TOLERANCE] = -np.inf
         return limits
 
     def limits_after(self, sweep: Sweep, width: int, margin: float) -> PruningLimits:
@@ -86,7 +86,7 @@ class LookAhead:
         costs = self._estimated_arc_costs()
 
         best_at_ends = best_at_each_state(batch, hypotheses)[batch.ends]
-        max_path_cost = hypotheses["cost"][best_at_ends] + margin + ROUNDING
+        max_path_cost = hypotheses["cost"][best_at_ends] + margin + COST_TOLERANCE
         state_cutoff = max_path_cost[self._lattice_of_state] - batch.to_end(costs)
         arc_cutoff = state_cutoff[batch.target] - costs
 

@@ -13,7 +13,7 @@ from fstlm.lattice.arrays import Floats, Ints, offsets
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.nbest import nbest_tree, tree_paths
 from fstlm.lattice.paths import best_path
-from fstlm.lattice.prune import ROUNDING
+from fstlm.lattice.pruning import COST_TOLERANCE
 from fstlm.scorers.protocol import Scorer
 from fstlm.search.directions import rescore_both_directions, total_weight
 from fstlm.search.lattice_search import Sessions, search
@@ -53,7 +53,7 @@ class SearchResult(NamedTuple):
     lattice: Lattice | None = None
 
 
-def answer(
+def find_best_strings(
     encoded: Sequence[EncodedLattice], sessions: Sessions, beam: float, goal: SearchGoal
 ) -> list[SearchResult]:
     """Search the lattices, and return a result for each. It may have more strings than `goal`."""
@@ -126,7 +126,7 @@ def _units_on_paths(
         spelling = tree.spellings[name]
         for path in paths:
             arcs = path[::-1] if backward else path
-            strings.append((*spelling.on(arcs), END))
+            strings.append((*spelling.units_on(arcs), END))
     return strings
 
 
@@ -162,7 +162,7 @@ def _impose_best_path(whole: EncodedLattice, tree: EncodedLattice, original_arcs
         distance[0] = 0
         distance[lattice.target[path]] = np.cumsum(weighted[path])
         increases = required_increases(lattice.source, lattice.target, weighted, distance)
-        increases += 2 * ROUNDING  # to break ties
+        increases += 2 * COST_TOLERANCE  # to break ties
         increases[path] = 0
         costs[heaviest] += increases / weights[heaviest]
     return whole.with_costs(costs).lattice

@@ -99,7 +99,7 @@ class ScorerSession:
         """Return the model's cost for each sentence of words after its root, including `</s>`."""
         if self.scorer.backward:
             sentences = [words[::-1] for words in sentences]
-        strings = [(*units, END) for units in self.dictionary.sentences(sentences)]
+        strings = [(*units, END) for units in self.dictionary.encode_sentences(sentences)]
         _, costs = self.read(roots, strings)
         return costs
 
@@ -127,7 +127,9 @@ class ScorerSession:
     def _encode_contexts(self, contexts: Sequence[Context]) -> list[list[int]]:
         """Return the last units of each context, with `</s>` after each of its sentences."""
         sentences = list(dict.fromkeys(chain.from_iterable(contexts)))
-        spellings = self.dictionary.sentences([split_words(sentence) for sentence in sentences])
+        spellings = self.dictionary.encode_sentences(
+            [split_words(sentence) for sentence in sentences]
+        )
         units_of = dict(zip(sentences, spellings, strict=True))
         max_length = max_context_length(self.scorer)
         strings = []

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fstlm.encoding.encoded_lattice import EncodedLattice
-from fstlm.lattice.arrays import Flags, Floats, Ints, offsets, ranges
-from fstlm.lattice.order import Subgraph, arrange
+from fstlm.lattice.arrays import Flags, Floats, Ints, concat_ranges, offsets
+from fstlm.lattice.order import Subgraph, trim_and_sort
 from fstlm.lattice.paths import relax
-from fstlm.lattice.prune import ROUNDING
+from fstlm.lattice.pruning import COST_TOLERANCE
 from fstlm.search.batch import Batch
 from fstlm.search.kernels import NONE, trace_back
 from fstlm.search.records import Records
@@ -82,7 +82,7 @@ class _ExpandedStates(NamedTuple):
         first_copy = offsets(extra_counts + 1)
         original = np.repeat(np.arange(batch.states), extra_counts + 1)
         of_survivor = first_copy[state]
-        of_survivor[extras] = ranges(first_copy[:-1] + 1, extra_counts)
+        of_survivor[extras] = concat_ranges(first_copy[:-1] + 1, extra_counts)
 
         with_copies = np.append(best[best != NONE], extras)
         cost = np.full(first_copy[-1], np.inf)
@@ -159,7 +159,7 @@ class Trellis:
             kept = first + np.flatnonzero(arcs.is_kept[first:last])
             source = arcs.source[kept] - start
             target = arcs.target[kept] - start
-            trimmed = arrange(source, target, 0, stop - start - 1)
+            trimmed = trim_and_sort(source, target, 0, stop - start - 1)
             kept = kept[trimmed.arcs]
             subgraph = trimmed._replace(arcs=arcs.original[kept])
             yield self._extract(number, subgraph, arcs.lm_costs[kept])
@@ -169,7 +169,7 @@ class Trellis:
         batch = self.batch
         degree = np.diff(batch.first_arc)[states.original]
         first_arc = offsets(degree)
-        original = ranges(batch.first_arc[states.original], degree)
+        original = concat_ranges(batch.first_arc[states.original], degree)
         source = np.repeat(np.arange(len(degree)), degree)
 
         # Until a hypothesis says otherwise, an arc has estimated costs and leads to a first copy.
@@ -220,4 +220,4 @@ def required_increases(source: Ints, target: Ints, costs: Floats, distance: Floa
     into_unlimited = np.flatnonzero(np.isinf(distance)[target])
     relax(into_unlimited, source, target, costs, distance, np.empty(len(distance), np.int64))
     shortfall = distance[target] - distance[source] - costs
-    return np.where(shortfall > ROUNDING, shortfall + SAFETY_MARGIN, 0)
+    return np.where(shortfall > COST_TOLERANCE, shortfall + SAFETY_MARGIN, 0)

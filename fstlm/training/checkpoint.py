@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fstlm.errors import InputError
-from fstlm.files import replacing
+from fstlm.files import atomic_write_path
 from fstlm.scorers.model import arrays_to_bytes, read_arrays
 from fstlm.scorers.trained import Arrays
 
@@ -46,7 +46,7 @@ class Checkpoint:
         """Replace the file atomically with this position and these arrays."""
         header = {"run": self._versioned_run(), "position": asdict(position)}
         content = arrays_to_bytes({"header": np.array(json.dumps(header)), **arrays})
-        with replacing(self.path) as temporary:
+        with atomic_write_path(self.path) as temporary:
             temporary.write_bytes(content)
 
     def load(self) -> tuple[Position, Arrays]:

@@ -19,7 +19,7 @@ from fstlm.encoding.encoding import Encoding
 from fstlm.encoding.text import read_sentences
 from fstlm.encoding.units import END, START, UNKNOWN
 from fstlm.errors import InputError
-from fstlm.files import Paths, as_list, replacing
+from fstlm.files import Paths, as_list, atomic_write_path
 
 SENTENCES_PER_BLOCK = 20_000
 PADDING = -1  # a target that does not count
@@ -85,7 +85,7 @@ class Corpus:
         word_count = 0
         unit_counts = np.zeros(len(encoding.units), np.int64)
         digest = hashlib.sha256()
-        with replacing(path) as temporary, temporary.open("wb") as stream:
+        with atomic_write_path(path) as temporary, temporary.open("wb") as stream:
             for units, words_in_block in _encode_in_blocks(sentences, encoding):
                 bounds.append(unit_total + 1 + np.flatnonzero(units == END))
                 unit_total += len(units)

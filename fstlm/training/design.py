@@ -66,7 +66,7 @@ class Design:
         settings = preset_settings(preset or self._default_preset(), changes)
         if not self.takes_audio:
             return replace(settings, ctc=0.0)
-        if settings.layers < SpeechShape.halvings or settings.backward:
+        if settings.layers < SpeechShape.pyramid_layers or settings.backward:
             raise InputError("a speech model needs 2 or more --layers, and cannot be --backward")
         return settings
 

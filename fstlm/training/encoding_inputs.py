@@ -14,7 +14,7 @@ from fstlm.encoding.lexicon import Lexicon, Phonemes
 from fstlm.encoding.normalisation import WORDS_PER_COMPOSITION, Normaliser
 from fstlm.errors import InputError, error_context
 from fstlm.files import PathLike
-from fstlm.formats.lexicons import read_pronunciations, read_table, read_vectors
+from fstlm.formats.lexicons import read_pronunciations, read_unit_table, read_vectors
 from fstlm.formats.reading import read_lattices
 from fstlm.lattice.arrays import Floats
 from fstlm.lattice.fst import ArcTable
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 def open_table(path: PathLike, normaliser: Normaliser) -> Lexicon:
     """Read a table of words and their units, and normalise its words."""
-    return Lexicon.from_rows(_normalise_rows(path, read_table(path), normaliser))
+    return Lexicon.from_rows(_normalise_rows(path, read_unit_table(path), normaliser))
 
 
 def open_lexicon(path: PathLike, normaliser: Normaliser) -> Phonemes:

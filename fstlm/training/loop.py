@@ -68,7 +68,7 @@ class TrainingLoop:
         """
         if saved:
             self.trainer.restore(saved)
-            names = self.trainer.network.named
+            names = self.trainer.network.named_weights
             self._best_parameters = {name: saved[name] for name in names if name in saved}
             log.info("resuming at update %d of %d", self.position.step, self._total_updates)
         self._save_checkpoint()
@@ -85,7 +85,7 @@ class TrainingLoop:
         random = np.random.default_rng([settings.seed, epoch])
         shuffler = None if settings.in_order else random
         windows = self.training_set.windows(settings.batch, settings.steps, shuffler)
-        batches = self.trainer.objective.sampled(windows, random)
+        batches = self.trainer.objective.with_samples(windows, random)
         # A resumed run draws the finished batches again, so that the later ones are the same.
         finished = position.step - epoch * self._updates_per_epoch
         for window, sample in islice(batches, finished, None):

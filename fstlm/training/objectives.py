@@ -41,7 +41,7 @@ class Softmax:
         self.frequencies = frequencies
         self.sample_size = sample_size
 
-    def sampled(
+    def with_samples(
         self, windows: Iterable[Window], random: np.random.Generator
     ) -> Iterator[tuple[Window, Sample]]:
         """Yield each window with its sample, which is empty for an objective that needs none."""
@@ -100,7 +100,7 @@ class ImportanceSampling(SampledObjective):
     otherwise a rare unit is learned as if it occurred in every one.
     """
 
-    def sampled(
+    def with_samples(
         self, windows: Iterable[Window], random: np.random.Generator
     ) -> Iterator[tuple[Window, Sample]]:
         for partition, units in _partitions(windows, self.sample_size):
@@ -136,7 +136,7 @@ class UnigramSampling(SampledObjective):
         weights = frequencies**self.power
         super().__init__(weights / weights.sum(), sample_size)
 
-    def sampled(
+    def with_samples(
         self, windows: Iterable[Window], random: np.random.Generator
     ) -> Iterator[tuple[Window, Sample]]:
         for window in windows:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fstlm.encoding.units import START
 from fstlm.errors import InputError
-from fstlm.lattice.arrays import Ints, padded
+from fstlm.lattice.arrays import Ints, pad_sequences
 from fstlm.training.corpus import PADDING, Corpus, Window
 from fstlm.training.recordings import Recordings
 
@@ -104,12 +104,12 @@ class Pairs:
     def _window(self, pairs: Ints, batch: int, random: np.random.Generator | None) -> Window:
         """Pad pairs into a window. A short batch is filled with repeats that do not count."""
         rows = np.resize(pairs, batch).tolist()
-        targets = padded([self.targets[row] for row in rows], PADDING)
+        targets = pad_sequences([self.targets[row] for row in rows], PADDING)
         inputs = np.insert(targets[:-1].clip(0), 0, START, axis=0)
         targets[:, len(pairs) :] = PADDING
         sources: Sequence[NDArray[Any]] = [self.sources.encoder_input(row, random) for row in rows]
         source_lengths = np.array([[len(source) for source in sources]], np.int32)
-        return inputs, targets, padded(sources, 0), source_lengths
+        return inputs, targets, pad_sequences(sources, 0), source_lengths
 
 
 Dataset = Corpus | Pairs

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.errors import InputError
-from fstlm.files import Paths, as_list, replacing
-from fstlm.formats.audio import RATE, read_samples, resampled
+from fstlm.files import Paths, as_list, atomic_write_path
+from fstlm.formats.audio import SAMPLE_RATE, read_samples, resample
 from fstlm.formats.references import Sentences
 from fstlm.lattice.arrays import Ints, offsets
-from fstlm.networks.shape import BANDS
+from fstlm.networks.shape import MEL_BANDS
 from fstlm.scorers.features import Frames, filterbanks, with_deltas
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ class Recordings:
         transcripts = []
         lengths = []
         digest = hashlib.sha256()
-        with replacing(path) as temporary, temporary.open("wb") as stream:
+        with atomic_write_path(path) as temporary, temporary.open("wb") as stream:
             for key, text in _read_transcripts(texts, audio_files):
                 try:
                     samples = read_samples(audio_files[key], MAX_SECONDS)
@@ -77,13 +77,13 @@ class Recordings:
                     continue
                 transcripts.append(text.split())
                 for speed in speeds:
-                    frames = filterbanks(resampled(samples, RATE * speed)).astype(np.float16)
+                    frames = filterbanks(resample(samples, SAMPLE_RATE * speed)).astype(np.float16)
                     lengths.append(len(frames))
                     digest.update(frames.data)
                     stream.write(frames.data)
         if not transcripts:
             raise InputError(f"{name}: none of its recordings can be used")
-        mapped = np.memmap(path, np.float16, "r").reshape(-1, BANDS)
+        mapped = np.memmap(path, np.float16, "r").reshape(-1, MEL_BANDS)
         bounds = offsets(np.array(lengths))
         return cls(name, mapped, bounds, len(speeds), digest.hexdigest()), transcripts
 
@@ -114,9 +114,9 @@ class Recordings:
 
 def _apply_spec_augment(features: Frames, random: np.random.Generator) -> None:
     """Set random spans of mel bands and of frames to zero, in place, deltas included."""
-    by_band = features.reshape(len(features), -1, BANDS)
+    by_band = features.reshape(len(features), -1, MEL_BANDS)
     for _ in range(FREQUENCY_MASKS):
-        by_band[:, :, _random_span(BANDS, MAX_FREQUENCY_MASK, random)] = 0
+        by_band[:, :, _random_span(MEL_BANDS, MAX_FREQUENCY_MASK, random)] = 0
     for _ in range(len(features) // FRAMES_PER_TIME_MASK):
         by_band[_random_span(len(features), MAX_TIME_MASK, random)] = 0
 

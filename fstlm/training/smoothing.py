@@ -70,4 +70,4 @@ def _mean_logits(network: Network, features: Tensor, distribution: Floats) -> Te
     probabilities = distribution.astype(np.float32)
     mean_vector = ops.matmul(probabilities[None], network.output_vectors)
     products = ops.sum(features * mean_vector, axis=1)
-    return products + ops.sum(network.named["output_bias"] * probabilities)
+    return products + ops.sum(network.named_weights["output_bias"] * probabilities)

@@ -12,7 +12,7 @@ import numpy as np
 from fstlm.encoding.encoding import Encoding
 from fstlm.errors import InputError
 from fstlm.files import PathLike, Paths, as_list
-from fstlm.formats.audio import check_libraries, read_recordings
+from fstlm.formats.audio import check_audio_libraries, read_wav_scp
 from fstlm.scorers.model import Model
 from fstlm.scorers.sources import SourceAudio, SourceText
 from fstlm.scorers.trained import Arrays
@@ -92,7 +92,7 @@ def train(
     shape = design.shape(run_settings)
     audio_files: dict[str, str] = {}
     for wav_scp in as_list(audio or ()):
-        audio_files.update(read_recordings(wav_scp))
+        audio_files.update(read_wav_scp(wav_scp))
 
     with _working_folder(folder) as working_folder:
         builder = _DatasetBuilder(design, run_settings, audio_files, working_folder)
@@ -150,7 +150,7 @@ class _DatasetBuilder:
         encoding = self.design.encoding
         target_path, source_path = _dataset_files(self.folder, name)
         if self.design.takes_audio:
-            check_libraries()
+            check_audio_libraries()
             recordings, transcripts = Recordings.from_transcripts(
                 texts, self.audio_files, source_path, augment
             )

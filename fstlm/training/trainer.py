@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fstlm.errors import InputError
 from fstlm.networks.backend import keras, ops, tf
-from fstlm.networks.kinds import network_of
+from fstlm.networks.kinds import build_network
 from fstlm.networks.network import NetworkOutput, Tensor
 from fstlm.networks.shape import Shape
 from fstlm.scorers.trained import LOG_NORMALISER, Arrays
@@ -60,7 +60,7 @@ class Trainer:
         else:
             self._strategy = tf.distribute.get_strategy()
         with self._strategy.scope():
-            self.network = network_of(shape, parameters)
+            self.network = build_network(shape, parameters)
             self.optimiser = OPTIMISERS[settings.optimiser](settings.rate)
             self.optimiser.build(self.network.trainable_variables)
         self.memory = keras.Variable("zeros", (settings.batch, self.network.memory_size))
@@ -112,7 +112,7 @@ class Trainer:
         self.network.precision = "float32"
         no_dropout = ops.convert_to_tensor
         inputs, targets, *source = window
-        output = self.network.read(memory, inputs, source, no_dropout)
+        output = self.network.forward(memory, inputs, source, no_dropout)
         targets, mask = _flatten_targets(targets)
         costs = cross_entropies(self.network, output.features, targets)
         log_normalisers = costs + self.network.target_logits(output.features, targets)
@@ -152,7 +152,7 @@ class Trainer:
         inputs, targets, *source = (rows_of_device(tensor, 1) for tensor in window)
         variables = self.network.trainable_variables
         with tf.GradientTape() as tape:
-            output = self.network.read(rows_of_device(memory, 0), inputs, source, dropout)
+            output = self.network.forward(rows_of_device(memory, 0), inputs, source, dropout)
             loss = self._loss(output, targets, sample)
             loss_per_row = loss / self.settings.batch
         sparse_or_dense = tape.gradient(loss_per_row, variables)

@@ -11,7 +11,7 @@ from fstlm.files import PathLike, Paths
 from fstlm.lattice.arrays import Floats
 from fstlm.lattice.graph import WORDS
 from fstlm.lattice.lattice import Lattice
-from fstlm.metrics.evaluation import choose_metric, references_of
+from fstlm.metrics.evaluation import choose_metric, read_references
 from fstlm.metrics.metric import Metric
 from fstlm.pictures.curves import Curve, plotting
 from fstlm.pipeline.decoder import Decoder, Sources, as_sources
@@ -81,7 +81,7 @@ def tune(
     stream: Any = as_sources(lattices) if isinstance(rescorer, Decoder) else lattices
     inputs = list(stream)
     keys = [search_input.key for search_input in inputs]
-    reference_sets = references_of(references, keys, keyed)
+    reference_sets = read_references(references, keys, keyed)
     sentences = [
         SentencePool(search_input, reference_set, measure)
         for search_input, reference_set in zip(inputs, reference_sets, strict=True)

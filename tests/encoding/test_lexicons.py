@@ -87,7 +87,7 @@ def test_a_transducer_over_symbols(learned):
         ("phonemes", "red R EH D\ndeer\n", "using: line 2: the word 'deer' has no phones"),
         ("phonemes", "red 0.5 R EH D\n# note\ndeer D IY R\n", "line 3: lacks the probability"),
         ("phonemes", "red R EH D\rdeer D IY R\r", "line 1: has a carriage return"),
-        ("table", "red r </s>\n", "line 1: </s> is fstlm's own"),
+        ("table", "red r </s>\n", "line 1: </s> is reserved"),
         ("transducer", pynini.accep("bär", token_type="utf8"), "not bytes"),
         ("transducer", "red" + pynini.accep("", -1).closure(), "'red' in endless ways"),
         ("table", "\n", "using: lists no words"),

@@ -3,7 +3,7 @@ import pytest
 
 from fstlm import InputError, Lattice
 from fstlm.lattice.paths import best_path
-from fstlm.lattice.prune import within_size
+from fstlm.lattice.pruning import prune_to_size
 from tests.oracles import Graph, strings_of
 
 pytestmark = pytest.mark.usefixtures("either_kernels")
@@ -57,6 +57,6 @@ def test_a_weight_must_name_a_score():
 
 def test_pruning_to_a_size_keeps_the_best_paths(sample):
     for lattice in sample[:10]:
-        small = lattice.take(*within_size(lattice, 40, [best_path(lattice)]))
+        small = lattice.take(*prune_to_size(lattice, 40, [best_path(lattice)]))
         assert len([t for t in small.target if t != small.end]) <= 40
         assert [h.cost for h in small.nbest(2)] == pytest.approx([h.cost for h in lattice.nbest(2)])

@@ -98,7 +98,7 @@ def test_a_killed_worker_loses_nothing_and_repeats_nothing(mixed, tmp_path, spre
     with fstlm.Rescorer(model, **spread) as rescorer:
         results = rescorer.rescore((taken.append(each) or each for each in mixed), 2)
         found = list(islice(results, 4))
-        assert len(taken) <= 4 + 3 * (2 * workers.AHEAD + 1)
+        assert len(taken) <= 4 + 3 * (2 * workers.PENDING_PER_WORKER + 1)
         os.kill(model.loaders()[0], signal.SIGKILL)
         assert [*found, *results] == expected
         assert counts(rescorer) == counts(alone) and rescorer.report.failed == 2
@@ -109,7 +109,7 @@ def test_a_killed_worker_loses_nothing_and_repeats_nothing(mixed, tmp_path, spre
 
 
 def test_a_lattice_that_kills_every_worker_stops_the_run(sample, tmp_path, spread, monkeypatch):
-    monkeypatch.setattr(local_workers, "TRIES", 2)
+    monkeypatch.setattr(local_workers, "MAX_ATTEMPTS", 2)
     with (
         fstlm.Rescorer(Failing(tmp_path, partial(os._exit, 1)), **spread) as rescorer,
         pytest.raises(fstlm.InputError, match="workers keep dying"),
@@ -174,7 +174,7 @@ def test_each_kind_of_model_can_be_sent(name):
     ],
 )
 def test_a_wrong_call(run, trigram, monkeypatch, flags, cause):
-    monkeypatch.setattr(dask_workers, "PATIENCE", 0.2)
+    monkeypatch.setattr(dask_workers, "CONNECT_SECONDS", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         flags = flags.format(f"127.0.0.1:{silent.getsockname()[1]}").split()

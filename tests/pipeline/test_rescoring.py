@@ -10,7 +10,7 @@ import fstlm
 from fstlm import InputError, Rescorer
 from fstlm.formats.symbol_tables import read_symbols
 from fstlm.lattice.assembly import FINAL
-from fstlm.lattice.building import assemble
+from fstlm.lattice.constructors import assemble
 from fstlm.lattice.graph import Tape
 from tests.conftest import DEMO, SAMPLE
 from tests.oracles import Graph, sentence_cost

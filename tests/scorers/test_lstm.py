@@ -24,7 +24,7 @@ def test_stepwise_and_whole_sentence_scores_agree(layers, tied):
 
     network = LSTMNetwork(model.shape, model.parameters)
     memory = np.zeros((1, network.memory_size), "f4")
-    features = network.read(memory, np.array([[0, *units]]).T, (), lambda flow: flow).features
+    features = network.forward(memory, np.array([[0, *units]]).T, (), lambda flow: flow).features
     whole = -np.asarray(keras.ops.log_softmax(network.logits(features)))[range(6), [*units, 1]]
     assert stepwise == pytest.approx(whole.sum(), abs=1e-4)
     assert stepwise == pytest.approx(lstm_cost(model, units), abs=1e-4)
@@ -37,7 +37,7 @@ def test_the_cell_is_keras_lstm():
     layer.set_weights([model.parameters[f"{name}_0"] for name in ("input", "recurrent", "bias")])
     network = LSTMNetwork(model.shape, model.parameters)
     memory = np.zeros((1, network.memory_size), "f4")
-    features = network.read(memory, units.T, (), lambda flow: flow).features
+    features = network.forward(memory, units.T, (), lambda flow: flow).features
     np.testing.assert_allclose(features, layer(model.parameters["embedding"][units])[0], atol=1e-5)
 
 

@@ -94,11 +94,11 @@ def test_a_file_however_it_was_saved(tmp_path):
     [
         ("\\data\\", "data", "not a model"),
         ("ngram 1=3", "ngram 1=4", "line 10: expected one of the header's 4 1-grams"),
-        ("ngram 1=3", "ngram 1=2", r"line 8: by the header's counts \\2-grams: is due"),
+        ("ngram 1=3", "ngram 1=2", r"line 8: expected \\2-grams:, going by the header's counts"),
         ("ngram 1=3", "ngram 1=999999999999", "line 10: expected"),
         ("ngram 1=3", "", "line 3: expected `ngram 1=`"),
         ("\\end\\", "", "the file is cut short"),
-        ("-0.25", "nan", "line 11: has a number that is no logarithm"),
+        ("-0.25", "nan", "line 11: has a NaN, or too large a logarithm"),
         ("-0.25", "x", "line 11: expected"),
         ("<s> a", "<s> b", "line 11: 'b' has no unigram"),
         ("-1 </s>", "-1 b", "has no unigram for </s>"),

@@ -139,7 +139,7 @@ def test_a_small_memory_budget_is_kept_and_changes_no_answer(saved):
         memory = states * scorer.state_bytes / 2**20
         rescorer = fstlm.Rescorer(scorer, {"words": -7}, beam=12, memory=memory)
         costs.append(next(rescorer.rescore([lattice])).best.cost)
-        rows.append(len(scorer._links))
+        rows.append(len(scorer._nodes))
     assert rows[0] <= 200 * 9 / 8 < rows[1] / 2
     assert costs[0] == pytest.approx(costs[1], abs=1e-3)
 
@@ -192,7 +192,7 @@ def test_an_encoder_decoder_scores_each_lattice_with_its_source(saved, tokeniser
     kind = transformers.AutoModelForSeq2SeqLM
     folder, _ = saved(family, SEQ2SEQ[family] | {"decoder_start_token_id": 5}, kind)
     network, scorer = kind.from_pretrained(folder), fstlm.load_scorer(f"{folder},prefix=Say:")
-    assert scorer._past_bytes  # so it reads step by step
+    assert scorer._kv_bytes  # so it reads step by step
 
     @torch.inference_mode()
     def cost(source, words):

@@ -8,7 +8,7 @@ import pytest
 
 from fstlm import Rescorer, Scorer
 from fstlm.encoding.encoded_lattice import Dictionary, EncodedLattice
-from fstlm.search.lattice_search import search, width_of
+from fstlm.search.lattice_search import search, width_for_beam
 from fstlm.search.prefix_cache import PrefixCache
 from tests.conftest import ENCODINGS, random_model
 from tests.oracles import Graph, rescored_strings, sentence_cost, strings_of
@@ -124,7 +124,7 @@ def plain_search(lattice, model, beam):
         for a, (s, t) in arcs
     ]
     found = sweep(1, lambda arc, _: near[arc], lambda *_: True, defaultdict(list))
-    return sweep_after(*sweep_after(*found, 1, 2.2 * beam), width_of(beam), beam)[0]
+    return sweep_after(*sweep_after(*found, 1, 2.2 * beam), width_for_beam(beam), beam)[0]
 
 
 @pytest.mark.parametrize("beam", [0, 1, 3])

@@ -31,6 +31,8 @@ def listener():
     """Tiny and untrained."""
     encoding, dice = learned("a b"), np.random.default_rng(3)
     shape = SpeechShape(len(encoding.units), 4, 3, 3, False, filters=2, reach=3)
-    parameters = {n: dice.normal(0, 0.8, size).astype("f4") for n, size in shape.arrays().items()}
+    parameters = {
+        n: dice.normal(0, 0.8, size).astype("f4") for n, size in shape.parameter_shapes().items()
+    }
     parameters["listener_0_input"] /= 20
     return fstlm.Model(encoding, shape, parameters, {"ctc": 0.5}, source=SourceAudio())

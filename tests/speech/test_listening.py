@@ -7,7 +7,7 @@ import soundfile
 import fstlm
 from fstlm.formats.audio import read_samples
 from fstlm.networks.backend import ops
-from fstlm.networks.kinds import network_of
+from fstlm.networks.kinds import build_network
 from fstlm.scorers.features import filterbanks
 from fstlm.training.smoothing import smoothing_costs
 from tests.speech.conftest import spoken
@@ -60,19 +60,21 @@ def test_any_rate_loudness_and_number_of_channels_sound_alike(tmp_path):
 
 
 def test_the_ctc_loss_is_the_forward_algorithms(listener, recordings):
-    network = network_of(listener.shape, listener.parameters)
+    network = build_network(listener.shape, listener.parameters)
     frames = listener.source.encode(recordings[0])  # 9 places
     inputs = np.array([[0, 4, 4, 3, 1, 0, 0], [0, 5, 3, 4, 5, 4, 3], [0, 4, 4, 4, 4, 4, 4]]).T
     source = np.stack([frames] * 3, axis=1), np.full((1, 3), len(frames), np.int32)
     given = ops.convert_to_tensor(inputs, "int32"), list(map(ops.convert_to_tensor, source))
     heard = Heard(listener, recordings[0])
     expected = [heard.ctc_cost([4, 4, 3]), heard.ctc_cost([5, 3, 4, 5, 4, 3]), 0]
-    assert network.read(None, *given, lambda x: x).ctc.numpy() == pytest.approx(expected, abs=1e-3)
+    assert network.forward(None, *given, lambda x: x).ctc.numpy() == pytest.approx(
+        expected, abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("kind", ["uniform", "unigram", "temporal"])
 def test_smoothing_is_the_cross_entropy_with_its_targets(listener, kind):
-    network, dice = network_of(listener.shape, listener.parameters), np.random.default_rng(0)
+    network, dice = build_network(listener.shape, listener.parameters), np.random.default_rng(0)
     units, frequencies = [4, 5, 5, 3, 1], dice.dirichlet(np.ones(6))
     features = dice.normal(size=(6, 3)).astype("f4")
     costs = -ops.log_softmax(network.logits(features)).numpy()

@@ -64,7 +64,9 @@ def test_the_lexicon_has_the_weights_that_openfst_pushes(tmp_path, seed):
     spell = lambda words: [u for units in encoding.encode(words) for u in units]  # noqa: E731
     with ScorerSession(with_lexicon(words, encoding)) as reader, ScorerSession(words) as whole:
         for history in [[], ["ab"], ["b", "baa"]]:
-            last, before = whole.read(whole.roots([()]), whole.dictionary.sentences([history]))
+            last, before = whole.read(
+                whole.roots([()]), whole.dictionary.encode_sentences([history])
+            )
             costs = whole.read(last.repeat(len(WORDS)), words.encoding.encode(WORDS))[1]
             grammar = pynini.Fst("log")
             grammar.add_states(2)

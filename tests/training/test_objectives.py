@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fstlm
-from fstlm.lattice.building import lattice_of_words
+from fstlm.lattice.constructors import lattice_of_words
 from fstlm.networks.lstm import LSTMNetwork
 from fstlm.training.corpus import PADDING, Corpus
 from fstlm.training.objectives import OBJECTIVES, Sample
@@ -56,7 +56,7 @@ def test_each_loss_is_its_formula(model, name):
 def test_a_partition_holds_the_targets_of_its_run(tmp_path, model):
     corpus = Corpus.encode(TEXT, model.encoding, tmp_path / "units")
     windows = list(corpus.windows(4, 3, None))
-    pairs = list(OBJECTIVES["importance"](corpus.frequencies, 40).sampled(windows, None))
+    pairs = list(OBJECTIVES["importance"](corpus.frequencies, 40).with_samples(windows, None))
     assert [id(window) for window, _ in pairs] == list(map(id, windows))
     for (_, targets), sample in pairs:
         assert len(sample.units) == 40 and {*targets.flat} <= {*sample.units, PADDING}

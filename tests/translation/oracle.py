@@ -25,7 +25,9 @@ def random_translator(layers=1, fused=False):
     lm = with_random_parameters(encoding, 2).shape if fused else None
     shape = TranslationShape(len(encoding.units), 4, 5, layers, not fused, 6, lm)
     dice = np.random.default_rng(2)
-    parameters = {n: dice.normal(0, 0.6, size).astype("f4") for n, size in shape.arrays().items()}
+    parameters = {
+        n: dice.normal(0, 0.6, size).astype("f4") for n, size in shape.parameter_shapes().items()
+    }
     return fstlm.Model(encoding, shape, parameters, {}, source=source)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 import fstlm
-from fstlm.encoding.surfaces import surfaces
+from fstlm.encoding.surfaces import surface_forms
 from tests.conftest import SAMPLE, with_random_parameters
 from tests.oracles import lstm_cost, sentence_cost
 from tests.translation.oracle import learned, random_translator, translation_cost
@@ -62,7 +62,7 @@ def test_lattices_hold_the_beam_and_no_line_shifts():
 def test_units_turn_back_into_their_words(kind):
     words = [*(SAMPLE / "sample.ref.de").read_text().split(), "a</w>", "\\", "<unk>", "a\\"] * 2
     encoding = learned(" ".join(words), kind)
-    texts = surfaces(encoding)
+    texts = surface_forms(encoding)
     assert "".join(texts[u] for units in encoding.encode(words) for u in units).split() == words
 
 
@@ -72,4 +72,4 @@ def test_models_that_cannot_decode(model):
     with pytest.raises(fstlm.InputError, match=r"lm: a backward.*fstlm rescore"):
         fstlm.Decoder({"tm": random_translator(), "lm": replace(model, backward=True)})
     with pytest.raises(fstlm.InputError, match="units of huffman are not pieces"):
-        surfaces(learned("a b", "huffman"))
+        surface_forms(learned("a b", "huffman"))

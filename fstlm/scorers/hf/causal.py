@@ -84,7 +84,7 @@ class TransformerScorer(Scorer):
             logits = np.einsum("ij,ij->i", self._features[states], output_vectors)
             if self._output_layer.bias is not None:
                 logits += self._output_layer.bias[tokens].numpy()
-        return self._links["log_normaliser"][states].astype(np.float64) - logits
+        return self._nodes["log_normaliser"][states].astype(np.float64) - logits
 
     def release(self, states: Ints) -> None:
         self._slots.release(states)
@@ -136,12 +136,12 @@ class TransformerScorer(Scorer):
 
     def _reset_tables(self, kv_shape: tuple[int, ...], feature_size: int) -> None:
         """Make empty tables of states. `kv_shape` is [layers, 2, heads, head size], or [0]."""
-        self._links = np.zeros(0, NODE)
+        self._nodes = np.zeros(0, NODE)
         self._keys_and_values = np.zeros((0, *kv_shape), np.float32)
         self._features = np.zeros((0, feature_size), np.float32)  # softmax inputs, or logits
-        self._slots = Slots(self._links, self._keys_and_values, self._features)
-        self._past_bytes = 4 * math.prod(kv_shape)
-        self.state_bytes = self._past_bytes + 4 * feature_size + NODE.itemsize
+        self._slots = Slots(self._nodes, self._keys_and_values, self._features)
+        self._kv_bytes = 4 * math.prod(kv_shape)
+        self.state_bytes = self._kv_bytes + 4 * feature_size + NODE.itemsize
 
     def _append_tokens(self, parents: Ints, tokens: Ints | int, states: Ints | None = None) -> Ints:
         """Compute and return the state of each parent followed by its token.
@@ -152,7 +152,7 @@ class TransformerScorer(Scorer):
         """
         if states is None:
             states = self._slots.allocate(len(parents))
-        nodes = self._links
+        nodes = self._nodes
         is_root = parents == NONE
         depths = np.where(is_root, 0, nodes["depth"][parents] + 1)
         if depths.max() >= self.max_units:
@@ -168,7 +168,7 @@ class TransformerScorer(Scorer):
     def _batches(self, states: Ints, depths: Ints) -> Iterator[Ints]:
         """Yield the states in batches of similar depth that each fit in one call."""
         logit_bytes = 4 * self._vocabulary_size
-        history_bytes = int(depths.max()) * (self._past_bytes or logit_bytes)
+        history_bytes = int(depths.max()) * (self._kv_bytes or logit_bytes)
         row_bytes = logit_bytes + history_bytes + self._extra_row_bytes(states)
         order = np.argsort(depths)
         boundaries = () if self._can_pad else 1 + np.flatnonzero(np.diff(depths[order]))
@@ -200,27 +200,27 @@ class TransformerScorer(Scorer):
             arguments["cache"] = cache
         if mask is not None and states is not None:
             arguments["attention_mask"] = mask
-            arguments["position_ids"] = torch.tensor(self._links["depth"][states, None])
+            arguments["position_ids"] = torch.tensor(self._nodes["depth"][states, None])
         return self._network(tokens, **arguments).logits
 
     def _compute(self, states: Ints) -> None:
         """Run the network for states whose nodes are filled in, and store its outputs."""
         paths = self._paths_from_root(states)
-        run = self._run_with_kv_cache if self._past_bytes else self._run_whole_histories
+        run = self._run_with_kv_cache if self._kv_bytes else self._run_whole_histories
         with self._capture_softmax_inputs() as softmax_inputs:
             all_logits, last_steps = run(paths)
         rows = np.arange(len(states))
         logits = all_logits[rows, last_steps]
         features = logits if self._stores_logits else softmax_inputs[0][rows, last_steps]
         self._features[states] = features.numpy()
-        self._links["log_normaliser"][states] = logits.logsumexp(1).numpy()
+        self._nodes["log_normaliser"][states] = logits.logsumexp(1).numpy()
 
     def _paths_from_root(self, states: Ints) -> Ints:
         """Return [states, steps]: each one's ancestors and itself, padded on the left with NONE."""
         columns = [states]
-        for _ in range(self._links["depth"][states].max()):
+        for _ in range(self._nodes["depth"][states].max()):
             children = columns[-1]
-            columns.append(np.where(children == NONE, NONE, self._links["parent"][children]))
+            columns.append(np.where(children == NONE, NONE, self._nodes["parent"][children]))
         return np.stack(columns[::-1], axis=1)
 
     def _run_with_kv_cache(self, paths: Ints) -> tuple[torch.Tensor, Ints]:
@@ -239,7 +239,7 @@ class TransformerScorer(Scorer):
                 # Each is [states, heads, steps, head size].
                 keys, values = stored[:, layer][ancestors].permute(2, 0, 3, 1, 4)
                 cache.update(keys, values, layer)
-        tokens = torch.tensor(self._links["token"][states, None])
+        tokens = torch.tensor(self._nodes["token"][states, None])
         mask = torch.from_numpy(paths != NONE).long()
         logits = self._run_network(tokens, states, cache, mask)
         self._keys_and_values[states] = _last_keys_and_values(cache).numpy()
@@ -255,9 +255,9 @@ class TransformerScorer(Scorer):
         padding_last = np.argsort(paths == NONE, axis=1, kind="stable")
         right_padded = np.take_along_axis(paths, padding_last, axis=1)
         padding_token = self._token_of_unit[END]
-        tokens = np.where(right_padded == NONE, padding_token, self._links["token"][right_padded])
+        tokens = np.where(right_padded == NONE, padding_token, self._nodes["token"][right_padded])
         logits = self._run_network(torch.from_numpy(tokens), states)
-        return logits, self._links["depth"][states]
+        return logits, self._nodes["depth"][states]
 
     @contextmanager
     def _capture_softmax_inputs(self) -> Iterator[list[torch.Tensor]]:

@@ -15,7 +15,7 @@ from fstlm.encoding.tokeniser import Tokeniser
 from fstlm.encoding.units import SPECIAL_UNITS
 from fstlm.errors import InputError, requires_extra
 from fstlm.files import PathLike
-from fstlm.formats.audio import RATE, check_libraries, read_samples
+from fstlm.formats.audio import SAMPLE_RATE, check_audio_libraries, read_samples
 from fstlm.scorers.protocol import Scorer
 
 MAX_SOURCE_TOKENS = 1000  # a model may state a lower limit of its own
@@ -59,7 +59,7 @@ def load_pretrained(
     end = hf_tokeniser.eos_token_id
 
     if takes_audio:
-        check_libraries()
+        check_audio_libraries()
         prompt = _whisper_prompt(network.generation_config, language or "en")
         audio_input = partial(_audio_input, feature_extractor)
         return Seq2SeqScorer(network, tokeniser, audio_input, prompt, end, "audio")
@@ -149,8 +149,12 @@ def _text_input(hf_tokeniser: Any, config: Any, prefix: str | None, source: str)
 
 def _audio_input(feature_extractor: Any, path: PathLike | None) -> Any:
     """Return Whisper's input features for a recording, or for a second of silence with None."""
-    samples = np.zeros(RATE) if path is None else read_samples(path, feature_extractor.chunk_length)
-    return feature_extractor(samples, sampling_rate=RATE, return_tensors="pt").input_features
+    samples = (
+        np.zeros(SAMPLE_RATE)
+        if path is None
+        else read_samples(path, feature_extractor.chunk_length)
+    )
+    return feature_extractor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
 
 
 def _tokenise(hf_tokeniser: Any, side: str, texts: list[str]) -> list[list[int]]:

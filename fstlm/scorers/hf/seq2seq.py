@@ -75,8 +75,8 @@ class Seq2SeqScorer(TransformerScorer):
 
     def release(self, states: Ints) -> None:
         """Free the states. A start state takes its source and the rest of its prompt with it."""
-        starts = states[self._links["depth"][states] == len(self._prompt) - 1]
-        starts = starts[np.isin(self._links["root"][starts], list(self._encoded))]
+        starts = states[self._nodes["depth"][states] == len(self._prompt) - 1]
+        starts = starts[np.isin(self._nodes["root"][starts], list(self._encoded))]
         if len(starts):
             prompt_states = self._paths_from_root(starts)
             states = np.concatenate((states, prompt_states[:, :-1].ravel()))
@@ -98,7 +98,7 @@ class Seq2SeqScorer(TransformerScorer):
         """Return each state's source. One that does not stem from `start_from` has the probe's."""
         if states is None:
             return [self._probe_source]
-        roots = self._links["root"][states].tolist()
+        roots = self._nodes["root"][states].tolist()
         return [self._encoded.get(root, self._probe_source) for root in roots]
 
     def _extra_row_bytes(self, states: Ints) -> int:
@@ -110,7 +110,7 @@ class Seq2SeqScorer(TransformerScorer):
         if not self._one_source_per_call:
             super()._compute(states)
             return
-        roots = self._links["root"][states]
+        roots = self._nodes["root"][states]
         for root in np.unique(roots):
             super()._compute(states[roots == root])
 

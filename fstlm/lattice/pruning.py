@@ -7,10 +7,10 @@ import numpy as np
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Flags, Ints
 from fstlm.lattice.graph import Graph
-from fstlm.lattice.order import Subgraph, arrange
-from fstlm.lattice.paths import best_path, follow_arcs, from_start, to_end
+from fstlm.lattice.order import Subgraph, trim_and_sort
+from fstlm.lattice.paths import best_path, distances_from_start, distances_to_end, follow_arcs
 
-ROUNDING = 1e-6  # path costs that differ by no more than this are taken to be equal
+COST_TOLERANCE = 1e-6  # path costs that differ by no more than this are taken to be equal
 
 
 def check_beam(beam: float, flag: str) -> None:
@@ -25,15 +25,15 @@ def prune_to_beam(lattice: Graph, beam: float) -> Subgraph:
     The lattice must have a path.
     """
     costs = lattice.weighted_costs()
-    forward, _ = from_start(lattice, costs)
-    backward, _ = to_end(lattice, costs)
+    forward, _ = distances_from_start(lattice, costs)
+    backward, _ = distances_to_end(lattice, costs)
     best_cost_through = forward[lattice.source] + costs + backward[lattice.target]
-    keep = best_cost_through <= backward[0] + beam + ROUNDING
+    keep = best_cost_through <= backward[0] + beam + COST_TOLERANCE
     keep[best_path(lattice)] = True  # even if rounding errors exceed the tolerance
     return _select_arcs(lattice, keep)
 
 
-def within_size(lattice: Graph, max_arcs: int, paths: Sequence[Ints]) -> Subgraph:
+def prune_to_size(lattice: Graph, max_arcs: int, paths: Sequence[Ints]) -> Subgraph:
     """Select the given paths, and then the best other paths while the total fits in `max_arcs`.
 
     Closing arcs are not counted. Arcs that tie are taken in a fixed random order, so that those
@@ -43,8 +43,8 @@ def within_size(lattice: Graph, max_arcs: int, paths: Sequence[Ints]) -> Subgrap
     if is_inner.sum() <= max_arcs:
         return Subgraph(np.arange(lattice.arcs), lattice.source, lattice.target, lattice.acyclic)
     costs = lattice.weighted_costs()
-    forward, best_incoming = from_start(lattice, costs)
-    backward, best_outgoing = to_end(lattice, costs)
+    forward, best_incoming = distances_from_start(lattice, costs)
+    backward, best_outgoing = distances_to_end(lattice, costs)
     best_cost_through = forward[lattice.source] + costs + backward[lattice.target]
     shuffled = np.random.default_rng(0).permutation(lattice.arcs)
     best_first = shuffled[np.argsort(best_cost_through[shuffled], kind="stable")]
@@ -68,5 +68,5 @@ def within_size(lattice: Graph, max_arcs: int, paths: Sequence[Ints]) -> Subgrap
 def _select_arcs(lattice: Graph, keep: Flags) -> Subgraph:
     """Return the trimmed, sorted subgraph of the arcs in a mask."""
     arcs = np.flatnonzero(keep)
-    trimmed = arrange(lattice.source[arcs], lattice.target[arcs], 0, lattice.end)
+    trimmed = trim_and_sort(lattice.source[arcs], lattice.target[arcs], 0, lattice.end)
     return trimmed._replace(arcs=arcs[trimmed.arcs])
