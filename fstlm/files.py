@@ -4,7 +4,6 @@ import glob
 import json
 import os
 import sys
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -56,10 +55,10 @@ def printable_name(name: str) -> str:
 
 
 def decode_utf8(data: bytes) -> str:
-    """Decode UTF-8 and normalise it to NFC. Raise InputError for any other encoding."""
+    """Decode UTF-8. Raise InputError for any other encoding."""
     try:
         if b"\0" not in data:  # UTF-16 can pass for UTF-8, but has zero bytes
-            return unicodedata.normalize("NFC", data.decode())
+            return data.decode()
     except UnicodeDecodeError:
         pass
     raise InputError("not UTF-8 text; save the file as UTF-8")

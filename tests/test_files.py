@@ -1,7 +1,6 @@
 import bz2
 import gzip
 import lzma
-import unicodedata
 
 import pytest
 
@@ -18,10 +17,9 @@ CLEAN = ("\n".join(LINES) + "\n").encode()
         CLEAN,
         CLEAN[:-1],
         b"\xef\xbb\xbf" + CLEAN.replace(b"\n", b" \t\r\n"),
-        unicodedata.normalize("NFD", CLEAN.decode()).encode(),
         *(pack(CLEAN) for pack in (gzip.compress, lzma.compress, bz2.compress)),
     ],
-    ids=["clean", "no last newline", "windows", "decomposed", "gz", "xz", "bz2"],
+    ids=["clean", "no last newline", "windows", "gz", "xz", "bz2"],
 )
 @pytest.mark.parametrize("chunk", [1, 5, 1000])
 def test_only_a_newline_ends_a_line(tmp_path, monkeypatch, content, chunk):

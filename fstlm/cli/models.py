@@ -126,7 +126,7 @@ def score(
         for cost, line in zip(with_progress(costs, "lines", output), lines_to_count, strict=True):
             file.write(b"%.4f\n" % cost)
             total_cost += cost
-            words += len(split_words(line))
+            words += len(split_words(line, scorer.encoding))
             sentences += 1
     if sentences:
         per_word = perplexity(total_cost, words + sentences)

@@ -9,6 +9,7 @@ from rapidfuzz.distance import Levenshtein
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.posteriors import sample_paths
+from fstlm.lattice.words import normal_form
 
 SAMPLED_PATHS = 200
 
@@ -26,7 +27,8 @@ def with_confidences(
         lattice: the lattice that they came from.
         scale: a path's probability is proportional to exp(-scale × its cost).
     """
-    samples = [lattice.words_on(path) for path in sample_paths(lattice, scale, SAMPLED_PATHS)]
+    paths = sample_paths(lattice, scale, SAMPLED_PATHS)
+    samples = [list(map(normal_form, lattice.words_on(path))) for path in paths]
     return [
         replace(hypothesis, confidences=_confidences(hypothesis.words, samples))
         for hypothesis in hypotheses
@@ -35,6 +37,7 @@ def with_confidences(
 
 def _confidences(words: Sequence[str], samples: Sequence[Sequence[str]]) -> tuple[float, ...]:
     """Return the fraction of samples that match each word, add-one smoothed to avoid 0 and 1."""
+    words = list(map(normal_form, words))
     matches = np.ones(len(words))
     for sample in samples:
         for start, _, length in Levenshtein.editops(words, sample).as_matching_blocks():

@@ -1,7 +1,7 @@
 """The public Encoding, which normalises words and spells them, and its folder of plain files."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import chain, islice, product
@@ -17,6 +17,7 @@ from fstlm.encoding.table import SpellingTable, WholeWords
 from fstlm.encoding.units import MAX_VARIANTS, SPECIAL_UNITS, UNKNOWN, Speller, VariantSpeller
 from fstlm.errors import InputError
 from fstlm.files import PathLike, json_bytes, read_json, read_lines, write_folder
+from fstlm.lattice.words import split_text
 
 VERSION = 1  # of the folder's format
 
@@ -142,7 +143,7 @@ class Encoding:
 
     def segment(self, words: Sequence[str]) -> list[str]:
         """Return the unit names of a sentence. An OOV character is kept, not made `<unk>`."""
-        tokens = chain.from_iterable(self.normaliser.tokens(words))
+        tokens = chain.from_iterable(self._tokens(words))
         return [name for token in tokens for name in self.speller.spell(token)]
 
     def encode(self, words: Sequence[str]) -> list[list[int]]:
@@ -160,7 +161,21 @@ class Encoding:
         Raises:
             InputError: if the encoding is a transducer that has a cycle for one of the words.
         """
-        return [self.encode_tokens(tokens) for tokens in self.normaliser.tokens(words)]
+        return [self.encode_tokens(tokens) for tokens in self._tokens(words)]
+
+    def _tokens(self, words: Sequence[str]) -> list[list[str]]:
+        """Return each word's tokens. A word that a word-level model lists is one token."""
+        texts = self.normaliser.rewrite(words)
+        listed = self.listed_words
+        if listed and self.normaliser.name == "none":
+            pairs = zip(words, texts, strict=True)
+            texts = [word if word in listed else text for word, text in pairs]
+        return [[text] if text in listed else split_text(text, listed) for text in texts]
+
+    @property
+    def listed_words(self) -> Collection[str]:
+        """The vocabulary of a word-level n-gram model, and nothing for any other encoding."""
+        return self._unit_ids if isinstance(self.speller, WholeWords) else ()
 
     def encode_tokens(self, tokens: Iterable[str]) -> list[int]:
         """Return the unit IDs of a sequence of tokens that are already normalised."""
@@ -176,7 +191,7 @@ class Encoding:
         if not isinstance(self.speller, VariantSpeller):
             return [[unit_ids] for unit_ids in self.encode(words)]
         variants = []
-        for tokens in self.normaliser.tokens(words):
+        for tokens in self._tokens(words):
             token_variants = [self.speller.variants(token) for token in tokens]
             combinations = islice(product(*token_variants), MAX_VARIANTS)
             variants.append([self._to_ids(spellings) for spellings in combinations])
@@ -290,9 +305,9 @@ class Encoding:
     def _read_tables(cls, folder: Path, settings: dict[str, Any]) -> "Encoding":
         """Build an encoding from the tables in its folder and the content of its encoding.json."""
         kind = settings["kind"]
-        units = " ".join(read_lines(folder / "units.txt")).split()
+        units = split_text(" ".join(read_lines(folder / "units.txt")))
         normaliser = Normaliser.load(settings["normalisation"], folder)
-        rows = map(str.split, read_lines(folder / "spelling.tsv"))
+        rows = map(split_text, read_lines(folder / "spelling.tsv"))
         speller = SPELLER_LOADERS[kind](row for row in rows if row)
         counts = {name: int(count) for name, count in dict(settings["text"]).items()}
         return cls(kind, units, normaliser, speller, EncodingStats(**counts))

@@ -12,6 +12,7 @@ from fstlm.encoding.bpe import Merges, Pair
 from fstlm.encoding.units import END_OF_WORD, unescape, valid_unit_names
 from fstlm.errors import InputError, requires_extra
 from fstlm.files import PathLike, decode_lines, reading
+from fstlm.lattice.words import normal_form
 from fstlm.stream import Stream
 
 CONTINUATION = "@@"  # subword-nmt's suffix on every unit but the last of a word
@@ -131,7 +132,7 @@ def _read_codes(stream: Stream) -> BpeCodes:
     version = None
     pairs = []
     for number, line in enumerate(decode_lines(stream), 1):
-        fields = [field for field in line.replace("\t", " ").split(" ") if field]
+        fields = [field for field in normal_form(line).replace("\t", " ").split(" ") if field]
         match fields:
             case []:
                 continue

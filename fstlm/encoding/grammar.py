@@ -12,6 +12,7 @@ from fstlm.errors import InputError
 from fstlm.lattice.arrays import Ints
 from fstlm.lattice.fst import ArcTable
 from fstlm.lattice.symbols import Symbols
+from fstlm.lattice.words import split_text
 
 
 class Grammar(VariantSpeller):
@@ -120,7 +121,7 @@ class Grammar(VariantSpeller):
         if symbols := self._table.output_symbols:
             return [symbols.get(label, UNKNOWN_NAME) for label in labels]
         text = bytes(labels).decode(errors="replace")
-        return unicodedata.normalize("NFC", text).split()
+        return split_text(text)
 
 
 def _sorted_symbols(symbols: Symbols | None) -> list[tuple[int, str]]:

@@ -3,7 +3,6 @@
 The grammar rewrites UTF-8 bytes, and any character that its tables do not list passes unchanged.
 """
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +14,7 @@ from pynini.lib import byte, utf8
 
 from fstlm.errors import InputError
 from fstlm.files import read_lines
+from fstlm.lattice.words import normal_form
 
 # Each normalisation's rules, in the order in which they apply.
 RULES = {
@@ -78,14 +78,18 @@ class Normaliser:
 
     def tokens(self, words: Sequence[str]) -> list[list[str]]:
         """Return each word's normalised tokens. One call for many words is far faster than many."""
-        lines = [" ".join(word.split()) for word in words]  # a word must not contain a line break
+        return [text.split() for text in self.rewrite(words)]
+
+    def rewrite(self, words: Sequence[str]) -> list[str]:
+        """Return each word's normalised text, in NFC, before it is split into tokens."""
+        lines = [normal_form(word).replace("\n", " ") for word in words]
         normalised: list[str] = []
         for first in range(0, len(lines), WORDS_PER_COMPOSITION):
             batch = lines[first : first + WORDS_PER_COMPOSITION]
             text = pynini.accep(pynini.escape("\n".join(batch)))
             output = pynini.shortestpath(text @ self.grammar).string()
             normalised += output.split("\n")
-        return [unicodedata.normalize("NFC", line).split() for line in normalised]
+        return [normal_form(line) for line in normalised]
 
 
 def _collapse_numbers() -> pynini.Fst:
@@ -110,7 +114,7 @@ def _read_table(path: Path, columns: int) -> Table:
     """Read a table whose first column is one character, skipping blank lines and comments."""
     rows = []
     for number, line in enumerate(read_lines(path), 1):
-        row = line.split()
+        row = normal_form(line).split()
         if not row:
             continue
         if row[0] == "#" and len(row) > columns:  # a shorter line is a rule for `#` itself

@@ -14,6 +14,7 @@ import numpy as np
 
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.order import Subgraph, trim_and_sort
+from fstlm.lattice.words import normal_form
 
 # A piece begins with one of these joiners, which says how it joins the text before it.
 FIRST = ""  # it starts the sentence
@@ -133,6 +134,7 @@ def _possible_pieces(word: str, spacing: Spacing) -> list[tuple[str, Spacing]]:
 def _detokenise_word(word: str, spacing: Spacing) -> tuple[str, str, Spacing]:
     """Return a word's joiner, its unescaped text, and the state after it."""
     text = re.sub("|".join(MOSES_ESCAPES), lambda escape: MOSES_ESCAPES[escape[0]], word)
+    text = normal_form(text)
     in_quotes = spacing.in_quotes
     if text in QUOTES:
         attaches_left = in_quotes  # a closing quote

@@ -1,16 +1,21 @@
 """Tokenised text, read as sentences of words."""
 
-import unicodedata
 from collections.abc import Iterator
 
+from fstlm.encoding.encoding import Encoding
+from fstlm.encoding.tokeniser import AnyEncoding
 from fstlm.files import Paths, as_list, read_lines
 from fstlm.lattice.symbols import NON_WORDS
+from fstlm.lattice.words import split_text
 
 
-def split_words(sentence: str) -> list[str]:
-    """Split a sentence at white space into NFC-normalised words, dropping markers such as `<s>`."""
-    words = unicodedata.normalize("NFC", sentence).split()
-    return [word for word in words if word not in NON_WORDS]
+def split_words(sentence: str, encoding: AnyEncoding | None = None) -> list[str]:
+    """Split a sentence at white space into words in normal form, dropping markers such as `<s>`.
+
+    A word that a word-level `encoding` lists stays as it is, even if it has a no-break space.
+    """
+    listed = encoding.listed_words if isinstance(encoding, Encoding) else ()
+    return [word for word in split_text(sentence, listed) if word not in NON_WORDS]
 
 
 def read_sentences(texts: Paths) -> Iterator[list[str]]:

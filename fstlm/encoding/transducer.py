@@ -12,6 +12,7 @@ from fstlm.lattice.arrays import Ints
 from fstlm.lattice.fst import ArcTable, to_symbol_table
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import EPSILON, NON_WORDS, Symbols, units_table_name
+from fstlm.lattice.words import normal_form
 
 ROOT = 0  # the start state, and the only final state
 NO_COST = pynini.Weight.one("tropical")
@@ -132,7 +133,8 @@ def _check_symbol_table(stored_symbols: Symbols, table: Symbols) -> None:
         if label == 0 or word in NON_WORDS:
             continue
         stored_word = stored_symbols.get(label)
-        if stored_word != word and stored_word != _alias(word, label):
+        accepted = normal_form(word), normal_form(_alias(word, label))
+        if stored_word is None or normal_form(stored_word) not in accepted:
             found = "missing" if stored_word is None else repr(stored_word)
             raise InputError(
                 f"was compiled for another symbol table: label {label} is {found} in the "

@@ -12,6 +12,7 @@ from fstlm.files import PathLike, writing
 from fstlm.formats.numbering import replace_whitespace
 from fstlm.lattice.graph import WORDS
 from fstlm.lattice.hypothesis import Hypothesis, Result
+from fstlm.lattice.words import split_fields
 
 # JSON allows these characters unescaped, but some programs take them for line breaks.
 LINE_BREAK_ESCAPES = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
@@ -76,12 +77,12 @@ def format_nbest(result: Result, sentence_id: int) -> str:
 
 def _format_kaldi(result: Result, _sentence_id: int) -> str:
     """Return the best hypothesis as a line of a Kaldi `text` file: `key words`."""
-    return " ".join([replace_whitespace(result.key), *result.text.split()]) + "\n"
+    return " ".join([replace_whitespace(result.key), *split_fields(result.text)]) + "\n"
 
 
 def _format_trn(result: Result, _sentence_id: int) -> str:
     """Return the best hypothesis as a line of sclite's trn: `words (key)`."""
-    return " ".join([*result.text.split(), f"({replace_whitespace(result.key)})"]) + "\n"
+    return " ".join([*split_fields(result.text), f"({replace_whitespace(result.key)})"]) + "\n"
 
 
 def _format_ctm(result: Result, _sentence_id: int) -> str:

@@ -10,6 +10,7 @@ from fstlm.errors import InputError
 from fstlm.files import PathLike, decode_lines, reading
 from fstlm.lattice.arrays import Floats
 from fstlm.lattice.symbols import EPSILON, NON_WORDS
+from fstlm.lattice.words import normal_form
 from fstlm.stream import Stream
 
 UNSIGNED_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -81,7 +82,7 @@ def _read_rows(stream: Stream) -> RowsByLine:
             raise InputError(
                 f"line {line_number}: has a carriage return; lines must end in a newline"
             )
-        if row := line.split():
+        if row := normal_form(line).split():
             rows[line_number] = row
     return rows
 

@@ -19,6 +19,7 @@ from fstlm.lattice.assembly import FINAL
 from fstlm.lattice.constructors import assemble, empty_lattice
 from fstlm.lattice.graph import FIRST_PASS, WORDS
 from fstlm.lattice.lattice import Lattice
+from fstlm.lattice.words import split_fields
 
 log = logging.getLogger(__name__)
 
@@ -186,7 +187,7 @@ def _format_lattice(lattice: Lattice) -> str:
     arc_count, final_state = lattice.arcs_and_final_state()
     words, word_indices = lattice.vocabulary
     escaped_words = [
-        re.sub(r"['\\]", r"\\\g<0>", " ".join(word.split())) or PLF_EPSILON for word in words
+        re.sub(r"['\\]", r"\\\g<0>", " ".join(split_fields(word))) or PLF_EPSILON for word in words
     ]
     scores = 0 - lattice.weighted_costs()
     node_offsets = lattice.target - lattice.source

@@ -11,13 +11,15 @@ from fstlm.errors import InputError
 from fstlm.files import PathLike, name_of_file, read_lines
 from fstlm.formats.numbering import replace_whitespace
 from fstlm.lattice.symbols import NON_WORDS
+from fstlm.lattice.words import normal_form, split_fields
 
 log = logging.getLogger(__name__)
 
 # Fewer sentences than this may start with a line number by chance.
 MIN_NUMERIC_KEYS = 10
 LINE_NUMBER = re.compile("0|[1-9][0-9]*")
-TRN_LINE = re.compile(r"(?P<words>.*)\((?P<key>[^\s()]+)(?: -?\d+)?\)")  # Sphinx adds a score
+TRN_LINE = re.compile(r"(?P<words>.*)\((?P<key>[^ \t()]+)(?: -?\d+)?\)")  # Sphinx adds a score
+NON_WORD = re.compile(rf"(?<!\S)(?:{'|'.join(map(re.escape, sorted(NON_WORDS)))})(?!\S)")
 
 KeyedTexts = list[tuple[str, str]]
 
@@ -28,7 +30,7 @@ class Sentences:
 
     Attributes:
         name: the file's name, for messages.
-        texts: each sentence, without non-words such as `<s>`.
+        texts: each sentence in normal form, without non-words such as `<s>`.
         keys: each sentence's key, or None if the file has no keys.
     """
 
@@ -52,9 +54,10 @@ class Sentences:
         Raises:
             InputError: if a key is on more than one line.
         """
+        lines = [normal_form(line) for line in lines]
         non_blank = [line for line in map(str.strip, lines) if line]
         known_forms = {form for key in known_keys for form in _key_forms(key)}
-        kaldi_pairs = [(key, " ".join(words)) for key, *words in map(str.split, non_blank)]
+        kaldi_pairs = [_split_key(line, known_forms) for line in non_blank]
         known_first_words = {key for key, _ in kaldi_pairs} & known_forms
 
         if keyed is not False:
@@ -62,7 +65,7 @@ class Sentences:
             trn_keys = {key for key, _ in trn_pairs}
             mostly_distinct = 2 * len(trn_keys) > len(trn_pairs)
             if mostly_distinct and len(trn_keys & known_forms) >= len(known_first_words):
-                return cls._from_pairs(name, trn_pairs)
+                return cls._from_pairs(name, trn_pairs, known_keys)
 
         if keyed is None:
             matches = len(known_first_words)
@@ -71,7 +74,7 @@ class Sentences:
             is_coincidence = are_line_numbers and matches < MIN_NUMERIC_KEYS
             keyed = mostly_known and not is_coincidence
         if keyed:
-            return cls._from_pairs(name, kaldi_pairs)
+            return cls._from_pairs(name, kaldi_pairs, known_keys)
         return cls(name, [_remove_non_words(line) for line in lines])
 
     @classmethod
@@ -82,9 +85,13 @@ class Sentences:
         return cls.parse(name_of_file(path), list(read_lines(path)), keyed, known_keys)
 
     @classmethod
-    def _from_pairs(cls, name: str, pairs: KeyedTexts) -> "Sentences":
-        """Make sentences from pairs of key and text. Raise InputError if a key is repeated."""
-        keys = [key for key, _ in pairs]
+    def _from_pairs(cls, name: str, pairs: KeyedTexts, known_keys: Collection[str]) -> "Sentences":
+        """Make sentences from pairs of key and text. Raise InputError if a key is repeated.
+
+        A key that is the normal form of a known key gets that key's bytes.
+        """
+        known_spellings = {normal_form(key): key for key in known_keys}
+        keys = [known_spellings.get(key, key) for key, _ in pairs]
         for key, count in Counter(keys).most_common(1):
             if count > 1:
                 raise InputError(f"{name}: the key {key!r} is on {count} lines")
@@ -103,7 +110,7 @@ class Sentences:
         Raises:
             InputError: if an item's key is missing, or the number of lines is wrong.
         """
-        text_by_key = dict(zip(self.keys or (), self.texts, strict=False))
+        text_by_key = dict(zip(map(normal_form, self.keys or ()), self.texts, strict=False))
         wanted_keys = [_find_key(key, text_by_key) for key in keys or ()]
         if text_by_key.keys().isdisjoint(wanted_keys):
             if len(self.texts) < count or any(self.texts[count:]):  # extra blank lines are allowed
@@ -133,6 +140,14 @@ class Sentences:
         return [text_by_key[key] for key in wanted_keys]
 
 
+def _split_key(line: str, known_keys: Collection[str]) -> tuple[str, str]:
+    """Split a line into its key and its text. A no-break space ends only a known key."""
+    key = split_fields(line)[0]
+    if key not in known_keys and key.split()[0] in known_keys:
+        key = key.split()[0]
+    return key, line.removeprefix(key)
+
+
 def _parse_trn(lines: Sequence[str]) -> KeyedTexts:
     """Return each line's key and text, or nothing if any line is neither trn nor a comment."""
     pairs = []
@@ -151,6 +166,7 @@ def _key_forms(key: str) -> tuple[str, str]:
 
     HTK's key for an utterance is the path of its features, such as `/data/u1.mfc` for `u1`.
     """
+    key = normal_form(key)
     return replace_whitespace(key), replace_whitespace(PurePosixPath(key).stem)
 
 
@@ -163,4 +179,4 @@ def _find_key(key: str, file_keys: Collection[str]) -> str:
 
 
 def _remove_non_words(text: str) -> str:
-    return " ".join(word for word in text.split() if word not in NON_WORDS)
+    return " ".join(split_fields(NON_WORD.sub("", text).strip()))

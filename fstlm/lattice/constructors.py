@@ -45,13 +45,15 @@ def lattice_of_hypotheses(key: str, hypotheses: Sequence[Hypothesis], weights: W
             node = children.setdefault((node, word), len(children) + 1)
         last_nodes.append(node)
 
-    # The word arcs come first, each labelled with the node that it enters. The closing arcs follow.
+    # The word arcs come first, in the order of the nodes that they enter. The closing arcs follow.
     nodes = np.arange(1, len(children) + 1)
     parents = [parent for parent, _ in children]
     source = np.array([*parents, *last_nodes])
     target = np.r_[nodes, np.full(len(hypotheses), FINAL)]
-    labels = np.r_[nodes, np.zeros(len(hypotheses), np.int64)]
-    symbols = {node: word for (_, word), node in children.items()}
+    first_node_of: dict[str, int] = {}  # serves as the word's label
+    word_labels = [first_node_of.setdefault(word, node) for (_, word), node in children.items()]
+    labels = np.array(word_labels + [0] * len(hypotheses), np.int64)
+    symbols = {label: word for word, label in first_node_of.items()}
     costs = {}
     for name in hypotheses[0].scores:
         if name != WORDS:

@@ -4,8 +4,7 @@ The arcs are copied as the bytes of a const FST, which is ten times as fast as o
 """
 
 import struct
-import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pynini
@@ -14,7 +13,12 @@ import pywrapfst
 from fstlm.lattice.arrays import Floats, Ints, offsets
 from fstlm.lattice.assembly import FINAL, AnyGraph, assemble_graph, choose_sides
 from fstlm.lattice.graph import FIRST_PASS, Graph, Tape, Weights
-from fstlm.lattice.symbols import Symbols, parse_units_table_name, units_table_name
+from fstlm.lattice.symbols import (
+    Symbols,
+    merge_duplicate_symbols,
+    parse_units_table_name,
+    units_table_name,
+)
 
 # A const FST's bytes are a prefix, a header, any symbol tables, the states and the arcs.
 FST_MAGIC = struct.pack("<i", 2125659606)
@@ -92,8 +96,8 @@ class ArcTable:
         finals = np.full(lattice.end, np.inf)
         np.minimum.at(finals, lattice.source[is_closing], costs[is_closing])
 
-        words = Tape(lattice.labels, lattice.symbols)
-        other_side = lattice.tape or words
+        words = _with_distinct_symbols(Tape(lattice.labels, lattice.symbols))
+        other_side = _with_distinct_symbols(lattice.tape) if lattice.tape else words
         if other_side.fingerprint:
             inputs, outputs = words, other_side
             output_name = units_table_name(other_side.fingerprint)
@@ -173,7 +177,13 @@ def to_symbol_table(symbols: Symbols | None, name: str) -> pynini.SymbolTable | 
 
 
 def _from_symbol_table(table: pynini.SymbolTable | None) -> Symbols | None:
-    """Convert an OpenFst symbol table into a mapping from labels to NFC-normalised symbols."""
-    if table is None:
-        return None
-    return {label: unicodedata.normalize("NFC", symbol) for label, symbol in table}
+    """Convert an OpenFst symbol table into a mapping from labels to symbols."""
+    return None if table is None else dict(iter(table))
+
+
+def _with_distinct_symbols(tape: Tape) -> Tape:
+    """Return a tape in which no two labels have the same symbol."""
+    if tape.symbols is None:
+        return tape
+    labels, symbols = merge_duplicate_symbols(tape.labels, tape.symbols)
+    return replace(tape, labels=labels, symbols=symbols)

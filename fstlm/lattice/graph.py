@@ -114,9 +114,9 @@ class Graph:
         """
         used_labels = sorted_unique(self.labels)
         symbols = [label_to_symbol(label, self.symbols) for label in used_labels.tolist()]
-        words = [symbol for symbol in symbols if symbol not in NON_WORDS]
-        is_word = np.array([symbol not in NON_WORDS for symbol in symbols], np.bool_)
-        word_ids = np.where(is_word, np.cumsum(is_word), 0)
+        words = dict.fromkeys(symbol for symbol in symbols if symbol not in NON_WORDS)
+        index_of_word = {word: index for index, word in enumerate(words, 1)}
+        word_ids = np.array([index_of_word.get(symbol, 0) for symbol in symbols], np.int64)
         return ["", *words], word_ids[np.searchsorted(used_labels, self.labels)]
 
     @property

@@ -16,6 +16,7 @@ from fstlm.lattice.paths import best_path
 from fstlm.lattice.posteriors import word_posteriors
 from fstlm.lattice.pruning import check_beam, prune_to_beam
 from fstlm.lattice.symbols import Symbols
+from fstlm.lattice.words import split_fields
 
 if TYPE_CHECKING:
     import pynini
@@ -234,8 +235,9 @@ class Lattice(Graph):
         """Find the oracle hypothesis: the path with the fewest word errors against a reference.
 
         Args:
-            reference: the correct sentence. It is split at white space, and its words are
-                compared exactly, including case.
+            reference: the correct sentence. Its words are compared in Unicode's normal form NFC,
+                and case counts. A no-break space separates two words, except within a word that
+                the lattice has.
 
         Returns:
             The hypothesis with the lowest edit distance, or None if the lattice has no path. A tie
@@ -247,7 +249,7 @@ class Lattice(Graph):
         """
         if not self.arcs:
             return None
-        return self.hypothesis(oracle_path(self, reference.split()))
+        return self.hypothesis(oracle_path(self, split_fields(reference)))
 
     def __repr__(self) -> str:
         return f"<Lattice {self.key!r}: {self.states} states, {self.arcs} arcs>"

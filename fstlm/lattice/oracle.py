@@ -1,6 +1,6 @@
 """The oracle path: the path of a lattice with the fewest word errors against a reference."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.graph import Graph
 from fstlm.lattice.kernel import kernel
+from fstlm.lattice.words import normal_form
 
 MAX_CELLS = 200_000_000  # states × reference words; each cell takes 20 bytes
 UNREACHED = 2**30  # a cell's initial error count
@@ -31,11 +32,19 @@ def oracle_path(lattice: Graph, reference: Sequence[str], lowercase: bool = Fals
     if lowercase:
         words = [word.lower() for word in words]
         reference = [word.lower() for word in reference]
-    ids = {word: index for index, word in enumerate(words)}  # merges words that lowercase alike
+    words = [normal_form(word) for word in words]
+    ids = {word: index for index, word in enumerate(words)}  # merges words that compare equal
+    reference = [word for field in reference for word in _split_unless_listed(field, ids)]
     arc_ids = np.array([ids[word] for word in words])[word_ids]
     reference_ids = np.array([ids.get(word, NOT_IN_LATTICE) for word in reference], np.int64)
     costs = lattice.weighted_costs()
     return _align(lattice.first_arc, lattice.source, lattice.target, arc_ids, costs, reference_ids)
+
+
+def _split_unless_listed(field: str, vocabulary: Container[str]) -> list[str]:
+    """Return a field of a reference in normal form, split at no-break spaces if it is no word."""
+    word = normal_form(field)
+    return [word] if word in vocabulary else word.split()
 
 
 @kernel

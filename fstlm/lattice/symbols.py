@@ -42,28 +42,41 @@ def parse_units_table_name(table_name: str) -> str | None:
 
 
 def symbols_in_use(labels: Ints, table: Symbols) -> tuple[Ints, Symbols]:
-    """Reduce a symbol table to the labels in use, with one label for each symbol.
+    """Reduce a symbol table to the labels in use. Two labels may have the same symbol.
 
     Returns:
-        The labels, in which those that share a symbol are merged into the lowest, and their table.
+        The labels, in which any that stands for `<eps>` is 0, and their table.
 
     Raises:
         InputError: if a label is not in the table.
     """
-    used_labels = sorted_unique(labels)
-    label_of_symbol = {EPSILON: 0}
-    merged_labels = []
-    for label in used_labels.tolist():
+    symbols = {0: EPSILON}
+    other_epsilons = []
+    for label in sorted_unique(labels).tolist():
         if label == 0:
-            symbol = EPSILON
-        elif label in table:
-            symbol = table[label]
-        elif label in HIFST_LABELS:
-            symbol = HIFST_LABELS[label]
-        else:
+            continue
+        symbol = table.get(label, HIFST_LABELS.get(label))
+        if symbol is None:
             raise InputError(f"label {label} is not in the symbol table; is it the right one?")
-        merged_labels.append(label_of_symbol.setdefault(symbol, label))
-    has_duplicates = len(label_of_symbol) - 1 < np.count_nonzero(used_labels)
-    if has_duplicates:
-        labels = np.array(merged_labels, np.int64)[np.searchsorted(used_labels, labels)]
-    return labels, {label: symbol for symbol, label in label_of_symbol.items()}
+        if symbol == EPSILON:
+            other_epsilons.append(label)
+        else:
+            symbols[label] = symbol
+    if other_epsilons:
+        labels = np.where(np.isin(labels, other_epsilons), 0, labels)
+    return labels, symbols
+
+
+def merge_duplicate_symbols(labels: Ints, table: Symbols) -> tuple[Ints, Symbols]:
+    """Give each symbol only its lowest label, as an OpenFst symbol table requires.
+
+    Returns:
+        The new labels and their table.
+    """
+    if len(set(table.values())) == len(table):
+        return labels, table
+    lowest_label = {symbol: label for label, symbol in sorted(table.items(), reverse=True)}
+    old_labels = sorted(table)
+    new_labels = np.array([lowest_label[table[label]] for label in old_labels], np.int64)
+    merged_table = {label: symbol for symbol, label in lowest_label.items()}
+    return new_labels[np.searchsorted(old_labels, labels)], merged_table

@@ -8,6 +8,7 @@ import sacrebleu
 
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats
+from fstlm.lattice.words import normal_form
 
 MAX_ORDER = 4
 # sacreBLEU's other tokenisers download files or need more packages.
@@ -35,7 +36,7 @@ class Bleu:
         bleu = self._sacrebleu_for(references)
         rows = []
         for hypothesis in hypotheses:
-            result = bleu.corpus_score([hypothesis], None)
+            result = bleu.corpus_score([normal_form(hypothesis)], None)
             rows.append([*result.counts, *result.totals, result.sys_len, result.ref_len])
         return np.array(rows, np.float64)
 
@@ -69,5 +70,5 @@ class Bleu:
             lowercase=self.lowercase,
             tokenize=self.tokenise,
             force=True,
-            references=[[reference] for reference in references],
+            references=[[normal_form(reference)] for reference in references],
         )

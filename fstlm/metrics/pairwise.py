@@ -12,12 +12,14 @@ from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 from fstlm.lattice.arrays import Floats
+from fstlm.lattice.words import normal_form
 
 MAX_ORDER = 4
 
 
 def word_errors(hypotheses: Sequence[Sequence[str]]) -> Floats:
     """Return the word-level edit distance between each pair of hypotheses."""
+    hypotheses = _in_normal_form(hypotheses)
     return process.cdist(hypotheses, hypotheses, scorer=Levenshtein.distance, dtype=np.float64)
 
 
@@ -26,6 +28,7 @@ def bleu(hypotheses: Sequence[Sequence[str]]) -> Floats:
 
     The counts of orders above 1 have add-one smoothing (Lin and Och 2004).
     """
+    hypotheses = _in_normal_form(hypotheses)
     lengths = np.array([len(words) for words in hypotheses], np.float64)
     row_lengths = np.maximum(lengths, 1)[:, None]
     precision_product = _clipped_matches(hypotheses, 1) / row_lengths
@@ -34,6 +37,10 @@ def bleu(hypotheses: Sequence[Sequence[str]]) -> Floats:
         precision_product *= (_clipped_matches(hypotheses, order) + 1) / (ngrams + 1)[:, None]
     log_brevity_penalty = np.minimum(0, 1 - lengths / row_lengths)
     return precision_product ** (1 / MAX_ORDER) * np.exp(log_brevity_penalty)
+
+
+def _in_normal_form(hypotheses: Sequence[Sequence[str]]) -> list[list[str]]:
+    return [[normal_form(word) for word in words] for words in hypotheses]
 
 
 def _clipped_matches(hypotheses: Sequence[Sequence[str]], order: int) -> Floats:

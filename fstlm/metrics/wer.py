@@ -7,6 +7,7 @@ import jiwer
 import numpy as np
 
 from fstlm.lattice.arrays import Floats
+from fstlm.lattice.words import split_text
 
 
 @dataclass
@@ -50,6 +51,6 @@ class Wer:
         if self.lowercase:
             hypothesis = hypothesis.lower()
             reference = reference.lower()
-        reference_words = reference.split()
-        edits = jiwer.process_words(" ".join(reference_words), " ".join(hypothesis.split()))
+        reference_words = split_text(reference)
+        edits = jiwer.process_words(" ".join(reference_words), " ".join(split_text(hypothesis)))
         return edits.substitutions, edits.deletions, edits.insertions, len(reference_words)

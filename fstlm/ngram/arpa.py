@@ -12,6 +12,7 @@ from fstlm.errors import InputError
 from fstlm.files import decode_utf8
 from fstlm.formats.columns import quote_field
 from fstlm.lattice.arrays import Floats, Ints
+from fstlm.lattice.words import normal_form
 from fstlm.stream import Stream
 
 LOG10_OF_ZERO = -99.0  # what most tools write in place of minus infinity
@@ -82,7 +83,7 @@ def _check_heading(heading: bytes, line_number: int, line: bytes) -> None:
 def _decode_word(word: bytes, line_number: int, vocabulary: dict[bytes, int]) -> str:
     """Decode a word and normalise it to NFC, unless that would merge it with another word."""
     try:
-        normalised = decode_utf8(word)
+        normalised = normal_form(decode_utf8(word))
     except InputError as error:
         raise InputError(f"line {line_number}: {error}") from None
     return word.decode() if normalised.encode() in vocabulary else normalised

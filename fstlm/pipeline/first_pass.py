@@ -14,6 +14,7 @@ from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.nbest import nbest_tree, tree_hypotheses
 from fstlm.lattice.oracle import oracle_path
 from fstlm.lattice.order import Subgraph
+from fstlm.lattice.words import split_fields
 from fstlm.metrics.evaluation import read_references
 from fstlm.metrics.wer import Wer
 from fstlm.pipeline.checks import check_has_symbols
@@ -87,4 +88,4 @@ def linear_lattice(lattice: Lattice, path: Ints) -> Lattice:
 def _keep_oracle_path(lattice: Lattice, reference: str, lowercase: bool) -> Lattice:
     if not lattice.arcs:
         return lattice
-    return linear_lattice(lattice, oracle_path(lattice, reference.split(), lowercase))
+    return linear_lattice(lattice, oracle_path(lattice, split_fields(reference), lowercase))

@@ -60,7 +60,7 @@ def score(
     """
     unknown_rule = check_unknown_rule(unknown)
     scorer = load_scorer(model)
-    word_lists = map(split_words, _as_iterable(sentences))
+    word_lists = (split_words(sentence, scorer.encoding) for sentence in _as_iterable(sentences))
     context = tuple(_as_iterable(context))
     if scorer.reads and sources is None:
         raise InputError("the model needs a source for each sentence; give them with --source")

@@ -8,6 +8,7 @@ from typing import ClassVar
 from fstlm.errors import InputError
 from fstlm.lattice.graph import Weights
 from fstlm.lattice.lattice import Lattice
+from fstlm.lattice.words import normal_form
 
 log = logging.getLogger(__name__)
 
@@ -84,8 +85,8 @@ def transform_lattices(
 def find_lattice(lattices: Iterable[Lattice], key: str | None) -> Lattice:
     """Return the lattice with this key, or the first lattice if `key` is None.
 
-    If no key matches exactly, leading zeros are ignored, so `7` finds `0007`. Raise InputError if
-    there is no such lattice, or if it could not be read.
+    If no key matches exactly, keys are compared in normal form and without leading zeros, so `7`
+    finds `0007`. Raise InputError if there is no such lattice, or if it could not be read.
     """
     lattice = _first_with_key(lattices, key)
     if lattice.error:
@@ -95,15 +96,16 @@ def find_lattice(lattices: Iterable[Lattice], key: str | None) -> Lattice:
 
 def _first_with_key(lattices: Iterable[Lattice], key: str | None) -> Lattice:
     keys = []
-    zero_padded_match = None
+    close_match = None
     for lattice in lattices:
         if key is None or key == lattice.key:
             return lattice
         keys.append(lattice.key)
         is_same_number = key.isdigit() and lattice.key.lstrip("0") == key.lstrip("0")
-        if is_same_number and zero_padded_match is None:
-            zero_padded_match = lattice
-    if zero_padded_match is None:
+        is_same_text = normal_form(key) == normal_form(lattice.key)
+        if (is_same_number or is_same_text) and close_match is None:
+            close_match = lattice
+    if close_match is None:
         hint = f"the keys go from {keys[0]!r} to {keys[-1]!r}" if keys else "there are none"
         raise InputError(f"no lattice has the key {key!r}; {hint}")
-    return zero_padded_match
+    return close_match

@@ -12,6 +12,7 @@ from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.oracle import oracle_path
 from fstlm.lattice.paths import best_path
+from fstlm.lattice.words import split_fields
 from fstlm.metrics.evaluation import References
 from fstlm.metrics.metric import Metric
 from fstlm.metrics.significance import paired_bootstrap
@@ -163,7 +164,8 @@ def _oracle_text(lattice: Lattice, references: Sequence[str], metric: Metric) ->
         return ""
     try:
         paths = [
-            oracle_path(lattice, reference.split(), metric.lowercase) for reference in references
+            oracle_path(lattice, split_fields(reference), metric.lowercase)
+            for reference in references
         ]
     except InputError as error:
         log.warning("lattice %s: %s, so its best path stands for its oracle", lattice.key, error)

@@ -128,7 +128,7 @@ class ScorerSession:
         """Return the last units of each context, with `</s>` after each of its sentences."""
         sentences = list(dict.fromkeys(chain.from_iterable(contexts)))
         spellings = self.dictionary.encode_sentences(
-            [split_words(sentence) for sentence in sentences]
+            [split_words(sentence, self.scorer.encoding) for sentence in sentences]
         )
         units_of = dict(zip(sentences, spellings, strict=True))
         max_length = max_context_length(self.scorer)

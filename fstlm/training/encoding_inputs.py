@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -18,6 +19,8 @@ from fstlm.formats.lexicons import read_pronunciations, read_unit_table, read_ve
 from fstlm.formats.reading import read_lattices
 from fstlm.lattice.arrays import Floats
 from fstlm.lattice.fst import ArcTable
+from fstlm.lattice.symbols import Symbols
+from fstlm.lattice.words import normal_form
 from fstlm.scorers.model import Model
 
 log = logging.getLogger(__name__)
@@ -36,7 +39,11 @@ def open_lexicon(path: PathLike, normaliser: Normaliser) -> Phonemes:
 def open_grammar(path: PathLike, normaliser: Normaliser) -> Grammar:
     """Read a binary FST that rewrites a token as its units. `normaliser` is unused."""
     transducer = next(read_lattices(path, format="fst"))
-    table = ArcTable.from_lattice(transducer)
+    inputs = transducer.tape
+    if inputs:
+        inputs = replace(inputs, symbols=_in_normal_form(inputs.symbols))
+    normalised = replace(transducer, symbols=_in_normal_form(transducer.symbols), tape=inputs)
+    table = ArcTable.from_lattice(normalised)
     with error_context(path):
         if not len(table.source):
             raise InputError("spells no word")
@@ -50,6 +57,10 @@ def open_vectors(path: PathLike, normaliser: Normaliser) -> Vectors:
     if Path(path).is_dir():
         return partial(_vectors_from_model, path)
     return partial(_vectors_from_file, path, normaliser)
+
+
+def _in_normal_form(symbols: Symbols | None) -> Symbols | None:
+    return symbols and {label: normal_form(symbol) for label, symbol in symbols.items()}
 
 
 def _vectors_from_model(folder: PathLike, tokens: Sequence[str]) -> Floats:

@@ -4,7 +4,6 @@ import io
 import math
 import struct
 import tarfile
-import unicodedata
 
 import pytest
 
@@ -56,7 +55,6 @@ SAVINGS = {
     "tabs": lambda text: text.replace(" ", "\t").replace("a\ttalk", "a talk"),
     "trailing blanks": lambda text: text.replace("\n", " \t\n"),
     "no last newline": str.rstrip,
-    "decomposed": lambda text: unicodedata.normalize("NFD", text),
 }
 
 

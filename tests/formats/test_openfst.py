@@ -142,7 +142,7 @@ def test_numbered_files_come_in_order_and_a_gap_keeps_its_place(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["<eps> 0\nNew York 1\nö 2\n", "\ufeff0\t<eps> \r\n\r\n1\tNew York\r\n2 o\u0308"]
+    "text", ["<eps> 0\nNew York 1\nö 2\n", "\ufeff0\t<eps> \r\n\r\n1\tNew York\r\n2 ö"]
 )
 def test_symbol_tables(tmp_path, text):
     (tmp_path / "syms").write_text(text)
