@@ -55,7 +55,9 @@ def assemble_graph(
     if fields.get("tape"):
         fields["tape"] = _drop_unused_symbols(fields["tape"])
 
-    untrimmed = graph_class(key, source, target, words.labels, costs, words.symbols, **fields)
+    untrimmed = graph_class(
+        key, source, target, words.labels, costs, words.symbols, _trusted=True, **fields
+    )
     if start < 0:
         no_arcs = source[:0]
         return untrimmed.connect(no_arcs, 0, 1)

@@ -65,4 +65,4 @@ def lattice_of_hypotheses(key: str, hypotheses: Sequence[Hypothesis], weights: W
 def empty_lattice(key: str) -> Lattice:
     """Build a lattice that has no path."""
     no_arcs = np.zeros(0, np.int64)
-    return Lattice(key, no_arcs, no_arcs, no_arcs, {}, {})
+    return Lattice(key, no_arcs, no_arcs, no_arcs, {}, {}, _trusted=True)

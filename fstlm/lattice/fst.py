@@ -10,6 +10,8 @@ import numpy as np
 import pynini
 import pywrapfst
 
+from fstlm.errors import InputError
+from fstlm.files import silenced_stderr
 from fstlm.lattice.arrays import Floats, Ints, offsets
 from fstlm.lattice.assembly import FINAL, AnyGraph, assemble_graph, choose_sides
 from fstlm.lattice.graph import FIRST_PASS, Graph, Tape, Weights
@@ -164,6 +166,20 @@ class ArcTable:
         outputs = Tape(np.append(self.outputs, epsilons), self.output_symbols, fingerprint)
         words, tape = choose_sides(inputs, outputs, symbols)
         return assemble_graph(graph_class, key, self.start, source, target, words, costs, tape=tape)
+
+
+def check_states(fst: pynini.Fst) -> None:
+    """Raise InputError if an arc leads to a state that does not exist, which crashes OpenFst."""
+    with silenced_stderr():
+        if fst.verify():
+            return
+    # OpenFst's check is fast, but also fails for faults that are harmless or are reported later.
+    for state in fst.states():
+        for arc in fst.arcs(state):
+            if not 0 <= arc.nextstate < fst.num_states():
+                raise InputError(
+                    f"state {state} has an arc to state {arc.nextstate}, which does not exist"
+                )
 
 
 def to_symbol_table(symbols: Symbols | None, name: str) -> pynini.SymbolTable | None:

@@ -75,6 +75,7 @@ class Graph:
     alignment: Alignment | None = None
     error: str | None = None
     inputs: Mapping[str, Any] = field(default_factory=dict)
+    _trusted: bool = True  # `replace` passes this on, so that Lattice does not validate a copy
 
     @property
     def arcs(self) -> int:
@@ -206,6 +207,7 @@ class Graph:
             alignment=self.alignment and self.alignment.take(arcs),
             error=self.error,
             inputs=self.inputs,
+            _trusted=True,
         )
 
     def connect(self, arcs: Ints, start: int, end: int) -> Self:

@@ -1,11 +1,12 @@
 """The public Lattice: a word graph with the algorithms on it as methods."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fstlm.errors import error_context
 from fstlm.files import PathLike
 from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.graph import Alignment, Graph, Tape, Weights
@@ -16,6 +17,7 @@ from fstlm.lattice.paths import best_path
 from fstlm.lattice.posteriors import word_posteriors
 from fstlm.lattice.pruning import check_beam, prune_to_beam
 from fstlm.lattice.symbols import Symbols
+from fstlm.lattice.validation import validate
 from fstlm.lattice.words import split_fields
 
 if TYPE_CHECKING:
@@ -86,11 +88,17 @@ class Lattice(Graph):
         origin: object = None,
         *,
         inputs: Mapping[str, Any] = {},
+        _trusted: bool = False,
     ) -> None:
-        """Wrap arrays that already meet the invariants, which are not checked.
+        """Build a lattice from arrays of arcs, whose paths lead from state 0 to the highest state.
 
         Each argument sets the attribute of the same name. `context` and `origin` set the inputs
-        that `with_context` and `with_source` set.
+        that `with_context` and `with_source` set. The arcs are sorted if need be, a closing arc is
+        added if they lack one, and `acyclic` is computed.
+
+        Raises:
+            InputError: if the arrays differ in length, a state or label is negative, a label has
+                no symbol, a cost is NaN or minus infinity, or a path starts or ends elsewhere.
         """
         all_inputs = dict(inputs)
         if context:
@@ -112,6 +120,10 @@ class Lattice(Graph):
             error,
             all_inputs,
         )
+        if not _trusted:
+            with error_context(f"lattice {key}"):
+                valid = validate(self)
+            super().__init__(**{field.name: getattr(valid, field.name) for field in fields(valid)})
 
     @classmethod
     def from_fst(
@@ -129,18 +141,19 @@ class Lattice(Graph):
             A lattice with one cost, named `lattice`, that holds the FST's weights.
 
         Raises:
-            InputError: if a weight is NaN or minus infinity, or a label is negative or missing
-                from the symbol table.
+            InputError: if a weight is NaN or minus infinity, a label is negative or missing from
+                the symbol table, or an arc leads to a state that does not exist.
         """
-        from fstlm.lattice.fst import ArcTable
+        from fstlm.lattice.fst import ArcTable, check_states
 
+        check_states(fst)
         return ArcTable.from_fst(fst).to_graph(cls, key, symbols)
 
     @classmethod
     def unreadable(cls, key: str, error: str) -> "Lattice":
         """Return an empty placeholder for a lattice that could not be read, with the reason."""
         no_arcs = np.zeros(0, np.int64)
-        return cls(key, no_arcs, no_arcs, no_arcs, {}, {}, error=error)
+        return cls(key, no_arcs, no_arcs, no_arcs, {}, {}, error=error, _trusted=True)
 
     def to_fst(self, weights: Weights | None = None) -> "pynini.Fst":
         """Convert the lattice to a Pynini FST in the tropical semiring.

@@ -208,7 +208,8 @@ def _to_extension(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return msgpack.ExtType(ARRAY_CODE, _pack((value.dtype.str, value.shape, value.tobytes())))
     # A lattice's inputs are not part of any output.
-    field_values = [getattr(value, field.name) for field in fields(value) if field.name != "inputs"]
+    names = [field.name for field in fields(value) if field.name not in ("inputs", "_trusted")]
+    field_values = [getattr(value, name) for name in names]
     code = 1 + STORED_CLASSES.index(type(value))
     return msgpack.ExtType(code, _pack(field_values))
 
@@ -219,4 +220,6 @@ def _from_extension(code: int, packed: bytes) -> Any:
         dtype, shape, data = _unpack(packed)
         return np.frombuffer(data, dtype).reshape(shape).copy()
     stored_class = STORED_CLASSES[code - 1]
+    if stored_class is Lattice:
+        return Lattice(*_unpack(packed), _trusted=True)
     return stored_class(*_unpack(packed))
