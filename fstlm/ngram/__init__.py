@@ -1,1 +1,1 @@
-"""The file formats of back-off n-gram language models."""
+"""Back-off n-gram models: their files, their tables and the look-up kernel."""

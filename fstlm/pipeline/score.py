@@ -11,6 +11,7 @@ from fstlm.lattice.lattice import Lattice
 from fstlm.pipeline.checks import warn_if_mismatched
 from fstlm.pipeline.rescorer import Rescorer
 from fstlm.scorers.loading import DEFAULT_MODEL_NAME, AnyModel, load_scorer
+from fstlm.scorers.ngram import NgramScorer
 from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.unknown import UnknownRule, check_unknown_rule
 from fstlm.search.ensemble import Ensemble
@@ -38,7 +39,7 @@ def score(
         model: Anything that `load_scorer` opens, such as a model's folder, an ARPA file or
             `hf:NAME`.
         unknown: The OOV penalty: a cost that is added for each `<unk>`, or `free` to let the model
-            skip it at no cost. The default is 20 for an LSTM and 0 for an ARPA file.
+            skip it at no cost. The default is 20 for an LSTM and 0 for an n-gram model.
         context: Tokenised sentences, such as a prompt, that the model reads before each sentence.
             They are not scored. N-gram, backward, translation and speech models ignore them.
         sources: One for each sentence: the source sentence for a translation model, or the path of
@@ -60,16 +61,34 @@ def score(
     """
     unknown_rule = check_unknown_rule(unknown)
     scorer = load_scorer(model)
-    word_lists = (split_words(sentence, scorer.encoding) for sentence in _as_iterable(sentences))
+    lines = iter(_as_iterable(sentences))
+    word_lists = (split_words(line, scorer.encoding) for line in lines)
     context = tuple(_as_iterable(context))
     if scorer.reads and sources is None:
         raise InputError("the model needs a source for each sentence; give them with --source")
     if not scorer.reads and sources is not None:
         raise InputError("the model reads no source; leave out --source")
-    if scorer.reads or scorer.encoding.has_variants:
+    if isinstance(scorer, NgramScorer) and scorer.encoding.is_plain and not scorer.backward:
+        yield from _score_with_ngrams(lines, scorer, unknown_rule)
+    elif scorer.reads or scorer.encoding.has_variants:
         yield from _score_as_lattices(word_lists, scorer, unknown_rule, context, sources)
     else:
         yield from _score_in_batches(word_lists, scorer, unknown_rule, context)
+
+
+def _score_with_ngrams(
+    sentences: Iterator[str], scorer: NgramScorer, unknown_rule: UnknownRule | None
+) -> Iterator[float]:
+    """Yield each sentence's cost from a word n-gram model, which can take the text unsplit."""
+    rule = scorer.unknown if unknown_rule is None else unknown_rule
+    stats = EncodingStats()
+    warned = False
+    while batch := list(islice(sentences, SENTENCES_PER_BATCH)):
+        costs, batch_stats = scorer.score_text(batch, rule)
+        stats += batch_stats
+        if not warned:
+            warned = warn_if_mismatched(stats, scorer.encoding)
+        yield from costs.tolist()
 
 
 def _score_as_lattices(

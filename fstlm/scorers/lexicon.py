@@ -1,14 +1,17 @@
 """A word n-gram model composed with a spelling lexicon, so that it scores characters."""
 
+import re
+
 import numpy as np
 
 from fstlm.encoding.encoding import Encoding
-from fstlm.encoding.table import WholeWords
 from fstlm.encoding.tokeniser import AnyEncoding
-from fstlm.encoding.units import END, END_OF_WORD, SPECIAL_UNITS, UNKNOWN
+from fstlm.encoding.units import END, END_OF_WORD, UNKNOWN
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints
-from fstlm.scorers.ngram import EMPTY, NgramScorer
+from fstlm.ngram.ranges import range_probability_function
+from fstlm.ngram.vocabulary import ONLY_HASHES
+from fstlm.scorers.ngram import NgramScorer
 from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.unknown import UNKNOWN_COST
 
@@ -16,18 +19,16 @@ ROOT = 0  # the trie's node between words
 OOV_NODE = 1  # its node inside a word that the n-gram model lacks
 NO_WORD = -1  # the word of a node at which none ends
 MIN_PROBABILITY = 1e-20  # for a node, since rounding can bring its sum to 0 or below
+SURROGATE = re.compile("[\udc80-\udcff]")  # stands for a byte that is not UTF-8
 
 Lexicon = dict[tuple[int, ...], int]  # from a spelling to the n-gram model's unit for the word
 
 
 def with_lexicon(scorer: Scorer, encoding: AnyEncoding) -> Scorer:
     """Return a LexiconScorer for a plain word n-gram model and characters, else the scorer."""
-    word_encoding = scorer.encoding
-    if not (isinstance(scorer, NgramScorer) and isinstance(word_encoding, Encoding)):
+    if not (isinstance(scorer, NgramScorer) and scorer.encoding.is_plain):
         return scorer
-    has_whole_words = isinstance(word_encoding.speller, WholeWords)
-    is_plain = has_whole_words and word_encoding.normaliser.name == "none"
-    if is_plain and isinstance(encoding, Encoding) and encoding.kind == "char":
+    if isinstance(encoding, Encoding) and encoding.kind == "char":
         return LexiconScorer(scorer, encoding)
     return scorer
 
@@ -57,16 +58,22 @@ class LexiconScorer(Scorer):
         lexicon = self._spell_vocabulary()
         spellings = sorted(lexicon)
         self._build_trie(spellings, lexicon)
-        words_by_spelling = np.array([lexicon[units] for units in spellings])
-        self._range_probability = model.range_probability_function(words_by_spelling)
+        word_ids = model.encoding.units.word_ids[[lexicon[units] for units in spellings]]
+        self._range_probability = range_probability_function(model.model, word_ids)
 
     def _spell_vocabulary(self) -> Lexicon:
         """Spell the model's words. Of several with the same spelling, keep the most probable."""
         model = self._model
-        words = np.arange(len(SPECIAL_UNITS), len(model.encoding.units))
-        unigram_costs = model.cost(np.full_like(words, EMPTY), words)
+        if not model.model.has_words:
+            raise InputError(ONLY_HASHES)
+        names = list(model.encoding.units)
+        # Leave out a KenLM binary's unused copies of a word, and words that are not UTF-8.
+        words = np.flatnonzero(model.encoding.units.find(names) == np.arange(len(names)))
+        is_text = np.array([not SURROGATE.search(name) for name in names])
+        words = words[(words > UNKNOWN) & is_text[words]]
+        unigram_costs = model.cost(np.full_like(words, model.model.empty_state), words)
         rarest_first = words[np.argsort(-unigram_costs, kind="stable")].tolist()
-        spellings = self.encoding.encode([model.encoding.units[word] for word in rarest_first])
+        spellings = self.encoding.encode([names[word] for word in rarest_first])
         lexicon = {
             tuple(units): word
             for units, word in zip(spellings, rarest_first, strict=True)

@@ -1,21 +1,18 @@
 """Opening any kind of model as a Scorer."""
 
+import logging
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from fstlm.encoding.encoding import Encoding
-from fstlm.encoding.normalisation import Normaliser
 from fstlm.errors import InputError, ModelNotFoundError, error_context
-from fstlm.files import PathLike, reading
+from fstlm.files import PathLike
 from fstlm.lattice.graph import WORDS
-from fstlm.ngram.arpa import read_arpa
 from fstlm.scorers.description import FileStamps, ModelDescription
 from fstlm.scorers.hf.loading import load_pretrained
 from fstlm.scorers.model import Model
-from fstlm.scorers.ngram import NgramScorer
+from fstlm.scorers.ngram import open_ngram
 from fstlm.scorers.protocol import Scorer
 
 DEFAULT_MODEL_NAME = "nlm"
@@ -40,8 +37,9 @@ def load_scorer(model: AnyModel) -> Scorer:
             - A `Model`, or the folder that it was saved in.
             - A pretrained Transformers model, as `hf:NAME` or its folder. It may be followed by
               `,normalise=none`, `,prefix=TEXT` or `,language=CODE`.
-            - An ARPA file. Add `,encoding=ENCODING` if its n-grams are of subword units, and
-              `,normalise=NAME` to normalise words before they are looked up.
+            - An n-gram model: an ARPA file, a `.ngram` file or a KenLM binary. Add
+              `,encoding=ENCODING` if its n-grams are of subword units, and `,normalise=NAME` to
+              normalise words before they are looked up.
             - A `Scorer`, which is returned as it is.
 
     Returns:
@@ -122,7 +120,11 @@ def _reopen(description: ModelDescription, stamps: FileStamps) -> Scorer:
     """Open a model in a worker, provided that its files are those that the command opened."""
     if description.file_stamps() != stamps:
         raise ModelNotFoundError(f"{description}: a worker cannot see it, or it has changed")
-    return _open_reopenable(description)
+    logging.disable(logging.WARNING)  # the command gave any warnings when it opened the model
+    try:
+        return _open_reopenable(description)
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _open(description: ModelDescription) -> Scorer:
@@ -145,7 +147,7 @@ def _open(description: ModelDescription) -> Scorer:
             f"{location}: takes no {min(misplaced)}=, which is for a pretrained encoder-decoder"
         )
     if not Path(location).is_dir():
-        return _open_arpa(location, **options)
+        return open_ngram(location, **options)
     if options:
         raise InputError(f"{location}: has an encoding of its own, so it takes no {min(options)}=")
     return Model.load(location).scorer
@@ -157,13 +159,3 @@ def _open_pretrained(name: str, options: Mapping[str, str]) -> Scorer:
         raise InputError("a pretrained model takes only normalise=none, prefix= and language=")
     lower_case = normalise is None
     return load_pretrained(name, lower_case, options.get("prefix"), options.get("language"))
-
-
-def _open_arpa(path: str, encoding: str | None = None, normalise: str | None = None) -> Scorer:
-    """Open an ARPA file. The optional arguments are the options of its description."""
-    model_encoding = Encoding.of_whole_words() if encoding is None else Encoding.load(encoding)
-    if normalise is not None:
-        model_encoding = replace(model_encoding, normaliser=Normaliser.load(normalise))
-    with reading(path) as stream:
-        vocabulary, sections = read_arpa(stream)
-        return NgramScorer(vocabulary, sections, model_encoding)

@@ -1,175 +1,238 @@
-"""A back-off n-gram model as a Scorer."""
+"""A back-off n-gram model as a Scorer, with an encoding whose units are the model's words."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import hashlib
+import logging
+import re
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, compress, islice
+from typing import Any
 
 import numpy as np
 
-from fstlm.encoding.encoding import LISTED_KIND, Encoding
-from fstlm.encoding.units import END, SPECIAL_UNITS, START, UNKNOWN_NAME
-from fstlm.errors import InputError
-from fstlm.lattice.arrays import Floats, Ints
-from fstlm.ngram.arpa import Section
+from fstlm.encoding.encoding import LISTED_KIND, Encoding, EncodingStats
+from fstlm.encoding.normalisation import Normaliser
+from fstlm.encoding.table import WholeWords
+from fstlm.encoding.units import END, SPECIAL_UNITS, UNKNOWN
+from fstlm.files import PathLike, name_of_file
+from fstlm.lattice.arrays import Floats, Ints, offsets
+from fstlm.lattice.symbols import NON_WORDS
+from fstlm.lattice.words import split_text
+from fstlm.ngram.fields import BLANKS, Fields
+from fstlm.ngram.model import NgramModel
+from fstlm.ngram.vocabulary import UNLISTED, to_bytes, to_text
 from fstlm.scorers.protocol import Scorer
+from fstlm.scorers.unknown import UnknownRule
 
-EMPTY = 0  # the node of the empty history
-MISSING_UNKNOWN_COST = 100 * math.log(10)  # for `<unk>` if the file does not list it, as in KenLM
+log = logging.getLogger(__name__)
+
+LARGE_ARPA_NGRAMS = 2_000_000  # about a second's reading
+WORD = re.compile(f"[^{BLANKS.decode()}]+")
+
+_advised_files: set[str] = set()
+
+
+class NgramUnits(Sequence[str]):
+    """The special units, and then a model's other words, which are decoded only if they are read.
+
+    The words of a KenLM binary that holds only their hashes are named `<word1>`, `<word2>`...
+
+    Attributes:
+        vocabulary: the model's.
+        word_ids: [units], each unit's word ID.
+    """
+
+    def __init__(self, model: NgramModel) -> None:
+        self.vocabulary = model.vocabulary
+        special_ids = [model.start_id, model.end_id, model.unknown_id]
+        other_ids = np.delete(np.arange(model.vocabulary.size), special_ids)
+        self.word_ids: Ints = np.r_[special_ids, other_ids]
+        # No word spells a special unit. The last element is the one that `UNLISTED` indexes.
+        self._unit_of_word = np.full(model.vocabulary.size + 1, UNKNOWN)
+        self._unit_of_word[other_ids] = np.arange(len(SPECIAL_UNITS), len(self.word_ids))
+        self._is_listed: dict[str, bool] = {}
+
+    def __len__(self) -> int:
+        return len(self.word_ids)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._names[index]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __contains__(self, name: Any) -> bool:
+        if self.vocabulary.text is not None and not _has_space(name):
+            return name in self._name_set
+        if name not in self._is_listed:
+            self._is_listed[name] = self.find([name])[0] != UNKNOWN
+        return self._is_listed[name]
+
+    @cached_property
+    def _name_set(self) -> frozenset[str]:
+        return frozenset(self._names)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        other_ids = self.word_ids[len(SPECIAL_UNITS) :].tolist()
+        if self.vocabulary.text is None:
+            return [*SPECIAL_UNITS, *(f"<word{word_id}>" for word_id in other_ids)]
+        words = self.vocabulary.words
+        return [*SPECIAL_UNITS, *(words[word_id] for word_id in other_ids)]
+
+    def find(self, names: Sequence[str]) -> Ints:
+        """Return the unit with each name, or `UNKNOWN`."""
+        return self._unit_of_word[self.vocabulary.find(names)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NgramEncoding(Encoding):
+    """An encoding that looks units up in a model's vocabulary, with no dictionary of its own."""
+
+    units: NgramUnits
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether words are looked up just as they are."""
+        return isinstance(self.speller, WholeWords) and self.normaliser.name == "none"
+
+    @property
+    def listed_words(self) -> Collection[str]:
+        return self.units if isinstance(self.speller, WholeWords) else ()
+
+    def encode(self, words: Sequence[str]) -> list[list[int]]:
+        spell = self.speller.spell
+        spellings = [list(chain(*map(spell, tokens))) for tokens in self._tokens(words)]
+        units = iter(self._to_ids(spellings))  # one look-up for all is much faster
+        return [list(islice(units, len(names))) for names in spellings]
+
+    def _tokens(self, words: Sequence[str]) -> list[list[str]]:
+        if not self.is_plain:
+            return super()._tokens(words)
+        return [
+            split_text(word, self.units) if _has_space(word) and word not in self.units else [word]
+            for word in words
+        ]
+
+    def _to_ids(self, spellings: Iterable[Sequence[str]]) -> list[int]:
+        return self.units.find(list(chain.from_iterable(spellings))).tolist()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the normalisation, the spellings and the model's vocabulary."""
+        spelling = Encoding(self.kind, SPECIAL_UNITS, self.normaliser, self.speller, self.fit)
+        digest = hashlib.sha256(spelling.fingerprint.encode() + self.units.vocabulary.digest())
+        return digest.hexdigest()[:16]
 
 
 class NgramScorer(Scorer):
-    """The scorer of an ARPA model, held as a trie in sorted arrays.
-
-    The trie has a node for each n-gram. A node's key combines its history's node and its last word,
-    and nodes are numbered in the order of their keys, so a look-up is a binary search. A state is
-    the node of the longest suffix of the history that affects what follows.
+    """The scorer of a back-off n-gram model. Its handles are the model's states.
 
     Args:
-        vocabulary: the file's unigrams. A unit that is not among them is unknown.
-        sections: the n-grams of each order, from the unigrams up.
-        encoding: how words are turned into the file's tokens.
+        model: the n-grams.
+        encoding: how words are turned into the model's tokens. By default they are its tokens.
+
+    Attributes:
+        model: the `NgramModel`. `encoding.units.word_ids` converts units to its word IDs.
     """
 
+    encoding: NgramEncoding
     unknown = 0.0
     recombines = True
 
-    def __init__(
-        self, vocabulary: Sequence[str], sections: Sequence[Section], encoding: Encoding
-    ) -> None:
-        spare_word = len(vocabulary)  # serves as `<unk>` if the file has none
-        word_indices = {word: index for index, word in enumerate(vocabulary)}
-        word_indices.setdefault(UNKNOWN_NAME, word_indices.pop("<UNK>", spare_word))
-        for name in SPECIAL_UNITS:
-            if name not in word_indices:
-                raise InputError(f"has no unigram for {name}")
-        units = list(dict.fromkeys([*SPECIAL_UNITS, *word_indices]))
-        self.encoding = replace(encoding, kind=LISTED_KIND, units=units)
-        self._word_of_unit = np.array([word_indices[unit] for unit in units])
-
-        # Each of the four arrays has an entry for each node, beginning with EMPTY.
-        self._radix = len(vocabulary) + 1
-        self._keys = np.array([-1])  # the history's node × radix + the last word
-        self._back_off_nodes = np.array([EMPTY])  # the longest proper suffix that is listed
-        self._costs = np.zeros(1)
-        self._back_off_costs = np.zeros(1)
-        self._add_order(_with_spare_unknown(sections[0], spare_word))
-        for section in sections[1:]:
-            self._add_order(section)
-        self._state_of_node = self._minimise_states(sections)
+    def __init__(self, model: NgramModel, encoding: Encoding | None = None) -> None:
+        self.model = model
+        encoding = encoding or Encoding.of_whole_words()
+        self.encoding = NgramEncoding(
+            LISTED_KIND, NgramUnits(model), encoding.normaliser, encoding.speller, encoding.fit
+        )
 
     def start(self) -> int:
-        unigram_node = 1 + self._word_of_unit[START]
-        return int(self._state_of_node[unigram_node])
+        return self.model.start_state
 
     def advance(self, states: Ints, units: Ints) -> Ints:
-        ngrams, _ = self._longest_match(states, self._word_of_unit[units])
-        return np.where(units == END, self.start(), self._state_of_node[ngrams])
+        _, next_states = self.model.score(states, self.encoding.units.word_ids[units])
+        return np.where(units == END, self.model.start_state, next_states)
 
     def cost(self, states: Ints, units: Ints) -> Floats:
-        ngrams, back_off_costs = self._longest_match(states, self._word_of_unit[units])
-        return back_off_costs + self._costs[ngrams]
+        return self.model.score(states, self.encoding.units.word_ids[units])[0]
 
     def fork(self) -> "NgramScorer":
         return self
 
-    def range_probability_function(self, units: Ints) -> Callable[[Ints, Ints, Ints], Floats]:
-        """Return a function that sums the probabilities of a range of `units` after a state.
+    def save(self, path: PathLike) -> None:
+        """Write the n-grams to a file. The encoding is not part of it.
 
-        It takes arrays of states, starts and stops, and gives the total for `units[start:stop]`.
+        Args:
+            path: a name that ends in `.ngram`, or in `.arpa` and any suffix for compression.
 
-        A word's probability is what back-off would give it, plus a surplus if it is listed after
-        the history. With the n-grams sorted by history and then in the order of `units`, the
-        surplus of a range is the difference of two cumulative sums.
+        Raises:
+            InputError: if the name is neither, the file cannot be written, or the model is a KenLM
+                binary whose words or n-grams cannot be listed.
         """
-        histories, words = np.divmod(self._keys[1:], self._radix)
-        lower_ngrams, lower_costs = self._longest_match(self._back_off_nodes[histories], words)
-        lower_costs += self._costs[lower_ngrams] + self._back_off_costs[histories]
-        by_back_off = (histories != EMPTY) * np.exp(-lower_costs)
-        surplus = np.exp(-self._costs[1:]) - by_back_off
+        self.model.save(path)
 
-        rank_of_word = np.full(self._radix, len(units))
-        rank_of_word[self._word_of_unit[units]] = np.arange(len(units))
-        keys = histories * self._radix + rank_of_word[words]
-        order = np.argsort(keys)
-        sorted_keys = keys[order]
-        cumulative_surplus = np.r_[0, np.cumsum(surplus[order], dtype=np.longdouble)]
+    def score_text(
+        self, sentences: Sequence[str], unknown: UnknownRule
+    ) -> tuple[Floats, EncodingStats]:
+        """Return the cost of each sentence, and the counts of their words.
 
-        def range_probability(states: Ints, starts: Ints, stops: Ints) -> Floats:
-            totals = np.zeros(len(states))
-            back_off_weights = np.ones(len(states))
-            while back_off_weights.any():
-                bounds = states * self._radix + np.array([starts, stops])
-                first, last = np.searchsorted(sorted_keys, bounds)
-                totals += back_off_weights * (cumulative_surplus[last] - cumulative_surplus[first])
-                back_off_weights *= (states != EMPTY) * np.exp(-self._back_off_costs[states])
-                states = self._back_off_nodes[states]
-            return totals
-
-        return range_probability
-
-    def _child(self, nodes: Ints, words: Ints) -> Ints:
-        """Return the node of each n-gram followed by its word, or EMPTY if that is not listed."""
-        keys = nodes * self._radix + words
-        children = np.minimum(np.searchsorted(self._keys, keys), len(self._keys) - 1)
-        return np.where(self._keys[children] == keys, children, EMPTY)
-
-    def _longest_match(self, histories: Ints, words: Ints) -> tuple[Ints, Floats]:
-        """Return the longest listed n-gram for each history and word, and the back-off cost."""
-        ngrams = self._child(histories, words)
-        costs = np.zeros(len(words))
-        rows = np.arange(len(words))
-        while (is_missing := ngrams[rows] == EMPTY).any():
-            rows = rows[is_missing]
-            histories = histories[is_missing]
-            costs[rows] += self._back_off_costs[histories]
-            histories = self._back_off_nodes[histories]
-            ngrams[rows] = self._child(histories, words[rows])
-        return ngrams, costs
-
-    def _add_order(self, section: Section) -> None:
-        """Add the n-grams of the next order to the trie."""
-        *history_columns, words = section.words.T
-        histories = np.full(len(words), EMPTY)
-        for column in history_columns:
-            histories = self._child(histories, column)
-            if not histories.all():
-                line = section.lines[histories.argmin()]
-                raise InputError(f"line {line}: this n-gram's history is not listed as an n-gram")
-        if history_columns:
-            back_off_nodes, _ = self._longest_match(self._back_off_nodes[histories], words)
-        else:
-            back_off_nodes = np.full(len(words), EMPTY)
-
-        keys = histories * self._radix + words
-        order = np.argsort(keys, kind="stable")
-        repeated = order[1:][np.diff(keys[order]) == 0]
-        if len(repeated):
-            raise InputError(f"line {section.lines[repeated[0]]}: this n-gram is listed twice")
-        self._keys = np.append(self._keys, keys[order])
-        self._back_off_nodes = np.append(self._back_off_nodes, back_off_nodes[order])
-        self._costs = np.append(self._costs, section.costs[order])
-        self._back_off_costs = np.append(self._back_off_costs, section.back_off_costs[order])
-
-    def _minimise_states(self, sections: Sequence[Section]) -> Ints:
-        """Return each node's state: its longest suffix that affects the cost of what follows.
-
-        An n-gram does so if it is the history of a longer one, or if it has a back-off cost and is
-        not of the highest order.
+        This needs a plain encoding. It makes no Python object for a word that the model lists.
         """
-        node_count = len(self._keys)
-        below_top_order = node_count - len(sections[-1].costs) if len(sections) > 1 else 0
-        is_state = np.zeros(node_count, np.bool_)
-        is_state[:below_top_order] = self._back_off_costs[:below_top_order] != 0
-        is_state[self._keys[1:] // self._radix] = True
-        states = np.arange(node_count)
-        for _ in sections:
-            states = np.where(is_state[states], states, self._back_off_nodes[states])
-        return states
+        lines = list(map(to_bytes, sentences))
+        fields, _ = Fields.split(b"\n".join([*lines, b""]))
+        line_starts = offsets(np.fromiter(map(len, lines), np.int64, len(lines)) + 1)
+        bounds = np.searchsorted(fields.starts, line_starts)
+
+        word_ids = self.model.vocabulary.find_exact(fields)
+        is_word = ~np.isin(word_ids, self._non_word_ids, kind="sort")
+        if len(unlisted := np.flatnonzero(word_ids == UNLISTED)):
+            words = list(map(to_text, fields.take(unlisted).strings()))
+            found = self.model.vocabulary.find(words)
+            if any(map(_has_space, compress(words, found == UNLISTED))):
+                return self.score_text(list(map(self._respaced, sentences)), unknown)
+            word_ids[unlisted] = np.where(found == UNLISTED, self.model.unknown_id, found)
+            is_word[unlisted] = [word not in NON_WORDS for word in words]
+        is_unknown = is_word & (word_ids == self.model.unknown_id)
+
+        is_scored = is_word & ~is_unknown if unknown == "free" else is_word
+        costs = self.model.score_sentences(word_ids[is_scored], offsets(is_scored)[bounds])
+        if unknown != "free":
+            costs += unknown * np.diff(offsets(is_unknown)[bounds])
+        word_count = int(is_word.sum())
+        return costs, EncodingStats(word_count, word_count, int(is_unknown.sum()))
+
+    def _respaced(self, sentence: str) -> str:
+        """Put plain spaces for any other white space, except within the words that are listed."""
+        words = WORD.findall(sentence)
+        return " ".join(w if w in self.encoding.units else " ".join(w.split()) for w in words)
+
+    @cached_property
+    def _non_word_ids(self) -> Ints:
+        """The IDs of the markers, such as `<s>`, that the model lists."""
+        word_ids = self.model.vocabulary.find(list(NON_WORDS))
+        return word_ids[word_ids != UNLISTED]
 
 
-def _with_spare_unknown(unigrams: Section, word: int) -> Section:
-    """Return the unigrams with one more, which has the cost of an unlisted `<unk>`."""
-    words, costs, back_off_costs, lines = unigrams
-    return Section(
-        np.r_[words, [[word]]], np.r_[costs, MISSING_UNKNOWN_COST], np.r_[back_off_costs, 0], lines
-    )
+def _has_space(word: str) -> bool:
+    """Return whether a word is empty or has white space of any kind, such as U+00A0."""
+    return word.split() != [word]
+
+
+def open_ngram(path: str, encoding: str | None = None, normalise: str | None = None) -> NgramScorer:
+    """Open any n-gram file. The optional arguments are the options of its description."""
+    model_encoding = Encoding.of_whole_words() if encoding is None else Encoding.load(encoding)
+    if normalise is not None:
+        model_encoding = replace(model_encoding, normaliser=Normaliser.load(normalise))
+    model = NgramModel.load(path)
+    if model.is_arpa and sum(model.counts) >= LARGE_ARPA_NGRAMS and path not in _advised_files:
+        _advised_files.add(path)
+        log.warning(
+            "%s is a large ARPA file; it would open at once, and workers would share it, after: "
+            "fstlm ngram %s -o LM.ngram",
+            name_of_file(path),
+            shlex.quote(name_of_file(path)),
+        )
+    return NgramScorer(model, model_encoding)

@@ -1,12 +1,16 @@
 import lzma
 import math
 import random
+import subprocess
+import sys
 
 import kenlm
 import pytest
 
 import fstlm
-from tests.conftest import DEMO, SAMPLE
+from fstlm.encoding.text import split_words
+from fstlm.lattice.constructors import lattice_of_words
+from tests.conftest import DEMO, ROOT, SAMPLE
 from tests.oracles import BackOff, Graph
 
 WORDS = ["ein", "Mann", "Haus", "größer", "\\", "<", "@@"]
@@ -89,42 +93,43 @@ def test_a_file_however_it_was_saved(tmp_path):
     assert next(fstlm.score("á", path)) == pytest.approx(1.75 * math.log(10))
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("\\data\\", "data", "not a model"),
-        ("ngram 1=3", "ngram 1=4", "line 10: expected one of the header's 4 1-grams"),
-        ("ngram 1=3", "ngram 1=2", r"line 8: expected \\2-grams:, going by the header's counts"),
-        ("ngram 1=3", "ngram 1=999999999999", "line 10: expected"),
-        ("ngram 1=3", "", "line 3: expected `ngram 1=`"),
-        ("\\end\\", "", "the file is cut short"),
-        ("-0.25", "nan", "line 11: has a NaN, or too large a logarithm"),
-        ("-0.25", "x", "line 11: expected"),
-        ("<s> a", "<s> b", "line 11: 'b' has no unigram"),
-        ("-1 </s>", "-1 b", "has no unigram for </s>"),
-        ("3\nngram 2=1\n\n\\1-grams:", "4\nngram 2=1\n\\1-grams:\n-1 a", "line 8: .* listed twice"),
-    ],
-)
-def test_a_damaged_file_is_refused_with_its_place(tmp_path, old, new, message):
-    (path := tmp_path / "lm.arpa").write_text(SMALL.replace(old, new))
-    with pytest.raises(fstlm.InputError, match=f"lm.arpa: {message}"):
-        fstlm.load_scorer(path)
+@pytest.mark.parametrize("unknown", [None, 3.0, "free"])
+def test_plain_text_costs_what_a_lattice_of_its_words_does(tmp_path, unknown):
+    scorer = fstlm.load_scorer(BackOff([*WORDS, "<sil>"]).save(tmp_path / "lm.arpa"))
+    dice, words = random.Random(0), [*WORDS, "new", "<unk>", "<s>", "</s>", "<sil>", "!NULL"]
+    word_lists = [dice.choices(words, k=n % 9) for n in range(60)]
+    sentences = [dice.choice([" ", "\t", " \n", "\xa0", "\v "]).join(each) for each in word_lists]
+    lattices = [lattice_of_words("key", split_words(sentence)) for sentence in sentences]
+    results = fstlm.Rescorer(scorer, unknown=unknown).rescore(lattices)
+    expected = [result.best.scores["nlm"] for result in results]
+    assert list(fstlm.score(sentences, scorer, unknown=unknown)) == pytest.approx(expected)
 
 
-def test_mutated_files_load_or_are_refused(tmp_path):
-    whole, dice = (
-        BackOff(WORDS[:3]).save(path := tmp_path / "lm.arpa").read_bytes(),
-        random.Random(0),
-    )
-    refused = 0
-    for _ in range(200):
-        at, extra = dice.randrange(len(whole)), bytes(dice.choices(b"-0e9\n\t\\\xff", k=2))
-        path.write_bytes(whole[:at] + extra + whole[at + dice.choice([0, 2, 30]) :])
-        try:
-            assert math.isfinite(next(fstlm.score("ein Mann", path)))
-        except fstlm.InputError:
-            refused += 1
-    assert 100 < refused < 200
+def test_converting_a_large_file_is_advised_once(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("fstlm.scorers.ngram.LARGE_ARPA_NGRAMS", 4)
+    (path := tmp_path / "my lm.arpa").write_text(SMALL)
+    fstlm.load_scorer(path).save(tmp_path / "lm.ngram")
+    fstlm.load_scorer(path)
+    fstlm.load_scorer(tmp_path / "lm.ngram")
+    (message,) = caplog.messages
+    assert f"fstlm ngram '{path}' -o " in message
+
+
+def test_a_worker_repeats_no_warning(tmp_path, caplog):
+    (path := tmp_path / "lm.arpa").write_text(SMALL.replace("1=3", "1=4"))
+    assert fstlm.load_scorer(path).reopen().model.counts == [4, 1]
+    assert len(caplog.messages) == 1
+
+
+def test_a_small_model_does_not_start_numba():
+    folder = ROOT / "tests" / "ngram" / "kenlm"
+    program = """if True:
+        import sys, fstlm
+        for name in ("trigram.arpa", "probing.bin", "trie.bin"):
+            assert len(list(fstlm.score(open("text.txt", encoding="utf-8"), name))) > 20
+        assert "numba" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", program], cwd=folder, check=True)
 
 
 def test_unigrams_alone_and_one_word_in_two_forms(tmp_path):
