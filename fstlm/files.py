@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,11 +17,38 @@ from fstlm.stream import Stream
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
+FileId = tuple[int, int]  # the device and inode, which all links to a file share
+
+_protected_files: ContextVar[set[FileId | None]] = ContextVar("protected_files")
 
 
 def as_list(paths: Paths) -> list[PathLike]:
     """Return a list of paths, given either one path or several."""
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def file_id(file: PathLike | int) -> FileId | None:
+    """Return the identity of a file, given its path or descriptor, or None if there is none."""
+    try:
+        status = os.stat(file)  # noqa: PTH116 - Path takes no descriptor
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
+
+
+@contextmanager
+def protecting_inputs(paths: Iterable[PathLike]) -> Iterator[None]:
+    """Refuse, during the block, to replace these files or any other that the block reads."""
+    token = _protected_files.set(set(map(file_id, paths)))
+    try:
+        yield
+    finally:
+        _protected_files.reset(token)
+
+
+def protect_input(path: PathLike) -> None:
+    """Add a file to those that an enclosing `protecting_inputs` block protects."""
+    _protected_files.get(set()).add(file_id(path))
 
 
 @contextmanager
@@ -34,6 +62,7 @@ def reading(path: PathLike, offset: int = 0, name: str = "") -> Iterator[Stream]
         offset: the byte at which to start.
         name: what messages call the file, if not its path.
     """
+    protect_input(path)
     with error_context(name or name_of_file(path)), ExitStack() as stack:
         try:
             file = stack.enter_context(xopen(os.fspath(path), "rb", threads=0))
@@ -126,6 +155,8 @@ def atomic_write_path(path: PathLike) -> Iterator[Path]:
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
+        if destination.exists() and file_id(destination) in _protected_files.get(()):
+            raise InputError(f"{path}: would overwrite an input; write to another file")
         temporary.replace(destination)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {cause_of(error)}") from error

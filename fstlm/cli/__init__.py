@@ -14,8 +14,9 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from fstlm.cli import decoding, demo, encodings, lattices, models, rescoring
+from fstlm.cli.command import CheckedCommand
 from fstlm.cli.console import log, show_log
-from fstlm.cli.help_layout import Command, Program
+from fstlm.cli.help_layout import Program
 from fstlm.cli.option_groups import expand_groups
 from fstlm.errors import InputError, cause_of
 
@@ -66,7 +67,7 @@ app = typer.Typer(
 )
 for heading, commands in COMMANDS.items():
     for name, function in commands.items():
-        register = app.command(name, cls=Command, rich_help_panel=heading)
+        register = app.command(name, cls=CheckedCommand, rich_help_panel=heading)
         register(expand_groups(function))
 
 

@@ -10,9 +10,10 @@ from typer import Argument
 
 import fstlm
 from fstlm.cli import options
-from fstlm.cli.console import Item, with_progress
+from fstlm.cli.console import Item, log, with_progress
 from fstlm.cli.help_layout import Section
 from fstlm.cli.model_options import open_models, require_model_for
+from fstlm.cli.output_formats import hypothesis_format, lattices_by_name
 from fstlm.cli.reporting import write_report_after
 from fstlm.cli.weight_options import named_weights, shorthand_weights
 from fstlm.errors import InputError
@@ -115,7 +116,7 @@ class DecoderOptions:
         require_model_for(scorers, input_name, needed_by)
         if self.lm_weight is not None and all(scorer.reads for scorer in scorers.values()):
             raise InputError("--lm-weight is for a language model, and none is given")
-        weights |= shorthand_weights(scorers, self.lm_weight, self.word_penalty)
+        weights |= shorthand_weights(scorers, self.lm_weight, self.word_penalty, self.weight)
         return fstlm.Decoder(
             scorers, weights, beam=self.beam, max_length=self.max_length, **asdict(speech)
         )
@@ -131,7 +132,7 @@ class DecoderOutput:
         Section.OUTPUT.option(
             metavar="NAME",
             help=f"The hypotheses' format: {options.HYPOTHESIS_FORMATS}.",
-            show_default="text; nbest with --top",
+            show_default=f"{options.BY_NAME} text; nbest with --top",
         ),
     ] = None
     top: options.Top = None
@@ -151,8 +152,20 @@ class DecoderOutput:
     report: options.Report = None
 
     def __post_init__(self) -> None:
-        if self.to and (self.top or self.output_format):
+        if self.to and (self.top is not None or self.output_format):
             raise InputError("--to writes lattices, so it cannot go with --top or --output-format")
+        if not self._lattice_format():
+            self._hypothesis_format()  # so that a bad one fails before the models load
+
+    def _lattice_format(self) -> str | None:
+        """Return the format of --to or of the output's name, if lattices are to be written."""
+        if self.top is not None or self.output_format:
+            return None
+        return self.to or lattices_by_name(self.output)
+
+    def _hypothesis_format(self) -> str:
+        default = "nbest" if self.top else "text"
+        return hypothesis_format(self.output, self.output_format or default, self.top or 1)
 
     def write(self, decoder: "Decoder", sources: Iterable["Source"]) -> None:
         """Decode the sources, and write the hypotheses or lattices and any picture and report."""
@@ -162,16 +175,19 @@ class DecoderOutput:
         first, sources = _peek(sources)
         if self.attention and first is not None:
             draw_decoding(decoder, first, self.attention)
+        elif self.attention:
+            log.warning("no attention is drawn, since the input is empty")
+        lattice_format = self._lattice_format()
         with write_report_after(decoder, self.report):
-            if self.to:
+            if lattice_format:
                 lattices = decoder.decode_lattices(sources)
                 lattices = with_progress(lattices, "sentences", self.output)
-                fstlm.write_lattices(lattices, self.output, self.to)
+                fstlm.write_lattices(lattices, self.output, lattice_format)
             else:
-                results = decoder.decode(sources, 1 if self.top is None else self.top)
+                top = 1 if self.top is None else self.top
+                results = decoder.decode(sources, top)
                 results = with_progress(results, "sentences", self.output)
-                format = self.output_format or ("nbest" if self.top else "text")
-                write_results(results, self.output, format)
+                write_results(results, self.output, self._hypothesis_format(), top=top)
 
 
 def _peek(items: Iterable[Item]) -> tuple[Item | None, Iterator[Item]]:

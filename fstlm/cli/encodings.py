@@ -10,6 +10,7 @@ from fstlm.cli import options
 from fstlm.cli.console import exit_if_any_failed, log
 from fstlm.cli.help_layout import Section
 from fstlm.cli.lattice_options import LatticeInput
+from fstlm.cli.output_formats import lattice_format
 from fstlm.cli.parallel_options import ParallelOptions, ShardOption, read_shard
 from fstlm.errors import InputError
 from fstlm.files import writing
@@ -167,7 +168,10 @@ def compose(
     output: Annotated[
         str,
         Section.OUTPUT.option(
-            "-o", "--output", metavar="SUBWORD.far", help="The OpenFst archive to write."
+            "-o",
+            "--output",
+            metavar="SUBWORD.far",
+            help="The OpenFst archive to write, or a .fst file for one lattice.",
         ),
     ],
     parallel: ParallelOptions,
@@ -192,6 +196,9 @@ def compose(
     from fstlm.pipeline.compose import open_transducer, subword_lattices
     from fstlm.pipeline.streams import LatticeCounts
 
+    format = lattice_format(output, "far")
+    if format not in ("far", "fst"):
+        raise InputError(f"{output}: is named like {format}, which cannot hold subword lattices")
     mapping = open_transducer(fstlm.Encoding.load(encoding), transducer, inputs.symbol_table)
     compose_all = partial(
         subword_lattices, transducer=mapping, jobs=parallel.jobs, scheduler=parallel.scheduler
@@ -202,5 +209,5 @@ def compose(
         composed = (
             journal.replay_or_process(lattices, compose_all) if journal else compose_all(lattices)
         )
-        inputs.write(map(counts.count, composed), output, "far")
+        inputs.write(map(counts.count, composed), output, format)
     exit_if_any_failed(counts)

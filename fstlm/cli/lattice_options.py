@@ -1,9 +1,9 @@
 """The lattices that a command reads, and the options for reading and weighting them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Self
 
 from typer import Argument
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fstlm.lattice.lattice import Lattice
 
 LATTICES_HELP = "Lattice files, archives or folders, plain or compressed, or - for stdin."
+READING_OPTIONS = "symbols", "format", "scores", "frame_shift"
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,16 @@ class LatticeInput:
 
         return load_symbols(self.symbols)
 
+    @cached_property
     def user_weights(self) -> dict[str, float]:
-        """Return the weights of --weights and --weight."""
+        """The weights of --weights and --weight."""
         return named_weights(self.weights, self.weight)
+
+    def with_files(self, lattices: list[str]) -> Self:
+        """Return these options for other lattices. A pipe is not read again for them."""
+        other = replace(self, lattices=lattices)
+        vars(other).update(symbol_table=self.symbol_table, user_weights=self.user_weights)
+        return other
 
     def read(self) -> Iterator["Lattice"]:
         """Read the lattices with their files' own weights. A broken one keeps its place."""
@@ -81,11 +89,18 @@ class LatticeInput:
         )
 
     def read_weighted(self) -> Iterator["Lattice"]:
-        """Read the lattices with the user's weights in place of their files' own."""
-        from fstlm.pipeline.streams import apply_weights
+        """Read the lattices with the user's weights in place of their files' own.
 
-        weights = self.user_weights()
-        return apply_weights(self.read(), weights) if weights else self.read()
+        The file of --weights may also have weights for models, which get only a warning.
+        """
+        from fstlm.pipeline.score_names import check_score_names
+
+        weights = self.user_weights
+        if not weights:
+            return self.read()
+        optional = weights.keys() - named_weights(None, self.weight).keys()
+        lattices = check_score_names(self.read(), weights, optional=optional)
+        return (lattice.with_weights(weights) for lattice in lattices)
 
     def write(self, lattices: Iterable["Lattice"], output: str, format: str) -> None:
         """Write lattices that were made from the input. A Kaldi archive keeps its word ids."""

@@ -6,16 +6,20 @@ from typing import Annotated
 
 import fstlm
 from fstlm.cli import options
+from fstlm.cli.command import warn_if_given
 from fstlm.cli.console import exit_if_any_failed, log, with_progress
 from fstlm.cli.help_layout import Section
-from fstlm.cli.lattice_options import LatticeInput
+from fstlm.cli.lattice_options import READING_OPTIONS, LatticeInput
 from fstlm.cli.model_options import split_name
+from fstlm.cli.output_formats import hypothesis_format, lattice_format
 from fstlm.files import writing
 
 OutputFormat = Annotated[
     str,
     Section.OUTPUT.option(
-        metavar="NAME", help=f"The hypotheses' format: {options.HYPOTHESIS_FORMATS}."
+        metavar="NAME",
+        help=f"The hypotheses' format: {options.HYPOTHESIS_FORMATS}. Without it, the extension of "
+        "-o decides, if that is .jsonl, .nbest, .trn or .ctm.",
     ),
 ]
 LatticeFormat = Annotated[
@@ -72,9 +76,10 @@ def nbest(
     from fstlm.pipeline.first_pass import best_results
     from fstlm.pipeline.streams import LatticeCounts
 
+    format = hypothesis_format(output, output_format, n)
     counts = LatticeCounts()
     results = best_results(inputs.read_weighted(), n, counts)
-    write_results(with_progress(results, "lattices", output), output, output_format)
+    write_results(with_progress(results, "lattices", output), output, format, top=n)
     exit_if_any_failed(counts)
 
 
@@ -106,7 +111,14 @@ def prune(
         ),
     ],
     output: LatticeOutput,
-    to: LatticeFormat = "far",
+    to: Annotated[
+        str,
+        Section.OUTPUT.option(
+            metavar="FORMAT",
+            help=f"The lattice format to write: {options.LATTICE_FORMATS}.",
+            show_default=f"{options.BY_NAME} far",
+        ),
+    ] = "far",
 ) -> None:
     """Prune lattices: keep paths within a beam of the best.
 
@@ -117,11 +129,12 @@ def prune(
     from fstlm.pipeline.streams import LatticeCounts, transform_lattices
 
     check_beam(beam, "--beam")
+    format = lattice_format(output, to)
     counts = LatticeCounts()
     pruned = transform_lattices(
         inputs.read_weighted(), partial(fstlm.Lattice.prune, beam=beam), counts
     )
-    inputs.write(pruned, output, to)
+    inputs.write(pruned, output, format)
     exit_if_any_failed(counts)
 
 
@@ -167,9 +180,10 @@ def oracle(
     from fstlm.pipeline.first_pass import oracle_results
     from fstlm.pipeline.streams import LatticeCounts
 
+    format = hypothesis_format(output, output_format)
     counts = LatticeCounts()
     results, wer = oracle_results(inputs.read_weighted(), references, lowercase, keyed, counts)
-    write_results(results, output, output_format)
+    write_results(results, output, format)
     log.info("oracle %s", wer)
     exit_if_any_failed(counts)
 
@@ -254,6 +268,10 @@ def info(
         facts = describe_encoding(fstlm.Encoding.load(first_path))
     else:
         facts = describe_lattices(map(counts.count, inputs.read_weighted()), encoding)
+    if not counts.lattices:
+        warn_if_given(*READING_OPTIONS, "weights", "weight", reason="without lattices")
+        if not text:
+            warn_if_given("model", reason="without lattices or --text")
     if text:
         facts |= describe_text(text, encoding or fstlm.Encoding.load(first_path))
 

@@ -9,6 +9,7 @@ from fstlm.scorers.unknown import UNKNOWN_COST
 
 LATTICE_FORMATS = "far, fst, text, kaldi, kaldi-text, slf, plf or nbest"
 HYPOTHESIS_FORMATS = "text, jsonl, nbest (Moses), kaldi (`key words`), trn or ctm"
+BY_NAME = "by the extension of -o, else"  # the start of a format's default
 TEXT_LAYOUTS = "plain lines, Kaldi's `key words` or sclite's trn"
 
 Texts = Annotated[
@@ -45,7 +46,7 @@ Source = Annotated[
 ]
 Prompt = Annotated[
     str | None,
-    Section.CONTEXT.option(metavar="TEXT", help="Words that a model reads before each sentence."),
+    Section.CONTEXT.option(metavar="WORDS", help="Words that a model reads before each sentence."),
 ]
 
 WeightsFile = Annotated[
@@ -78,7 +79,7 @@ Output = Annotated[
         "-o",
         "--output",
         metavar="OUT",
-        help="The file to write, compressed if its name says so.",
+        help="The file to write. Its extension selects any compression.",
         show_default="stdout",
     ),
 ]

@@ -1,13 +1,15 @@
 """The options for large runs: workers, shards and resuming."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from fstlm.cli.file_arguments import is_pipe, paths_in
 from fstlm.cli.help_layout import Section
 from fstlm.cli.lattice_options import LatticeInput
 from fstlm.files import is_device
@@ -110,16 +112,21 @@ def read_shard(
         return 0, read(inputs)
     if len(inputs.lattices) >= shard.total and not needs_positions:
         shard_files = list(shard.select(inputs.lattices))
-        return 0, read(replace(inputs, lattices=shard_files))
-    if any(map(_is_pipe, inputs.lattices)):
+        return 0, read(inputs.with_files(shard_files))
+    if any(is_pipe(path) for argument in inputs.lattices for path in paths_in(argument)):
         lattices = list(read(inputs))  # a pipe can be read only once
-        return shard.select_from_stream(lambda: lattices)
-    return shard.select_from_stream(lambda: read(inputs))
+        return shard.select_from_stream(lattices, len(lattices))
+    count = _count_lattices(inputs)
+    return shard.select_from_stream(read(inputs), count)
 
 
-def _is_pipe(argument: str) -> bool:
-    path = _path_in(argument)
-    return str(path) == "-" or (is_device(path) and not path.is_dir())
+def _count_lattices(inputs: LatticeInput) -> int:
+    """Read the lattices only to count them, without the inputs that go with them."""
+    logging.disable()  # the second reading gives the same warnings
+    try:
+        return sum(1 for _ in inputs.read())
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _settings(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,10 +9,12 @@ from typer import Argument
 
 import fstlm
 from fstlm.cli import options
+from fstlm.cli.command import warn_if_given
 from fstlm.cli.console import exit_if_any_failed, with_progress
 from fstlm.cli.decoding import SpeechOptions
 from fstlm.cli.help_layout import Section
 from fstlm.cli.lattice_options import LatticeInput, OptionalLatticeInput
+from fstlm.cli.output_formats import hypothesis_format, lattices_by_name
 from fstlm.cli.parallel_options import ParallelOptions, ShardOption, read_shard
 from fstlm.cli.reporting import write_page_after, write_report_after
 from fstlm.cli.search_options import SearchOptions
@@ -104,7 +106,7 @@ def rescore(
         Section.OUTPUT.option(
             metavar="NAME",
             help=f"The hypotheses' format: {options.HYPOTHESIS_FORMATS}.",
-            show_default="text; nbest with --top, jsonl with --confidences",
+            show_default=f"{options.BY_NAME} text; nbest with --top, jsonl with --confidences",
         ),
     ] = None,
     top: options.Top = None,
@@ -148,12 +150,17 @@ def rescore(
     """
     from fstlm.formats.hypotheses import write_results
 
-    if to and (top or output_format or decision != DecisionOptions()):
+    wants_hypotheses = top is not None or output_format or decision != DecisionOptions()
+    if to and wants_hypotheses:
         raise InputError(
             "--to writes lattices, so it cannot go with --top, --output-format, --mbr, "
             "--confidences or --sharpness"
         )
-    format = _hypothesis_format(output_format, top, decision.confidences)
+    if not wants_hypotheses:
+        to = to or lattices_by_name(output)
+    format = to or _hypothesis_format(output, output_format, top, decision.confidences)
+    if not to:
+        warn_if_given("lattice_beam", reason="without --to; the search's beam is --beam")
 
     references = None
     if html and evaluation.references:
@@ -166,7 +173,7 @@ def rescore(
             inputs, shard, search.read, needs_positions=needs_positions
         )
 
-    rescorer = search.make_rescorer(inputs.user_weights(), parallel)
+    rescorer = search.make_rescorer(inputs, parallel)
     single_options = {"top": top, "to": to, "lattice_beam": lattice_beam, "shard": shard}
     with (
         rescorer,
@@ -182,17 +189,20 @@ def rescore(
         else:
             results = rescorer.rescore(lattices, 1 if top is None else top, **asdict(decision))
             results = with_progress(page.record_answers(results), "lattices", output)
-            write_results(results, output, format, first_index)
+            write_results(results, output, format, first_index, top or 1)
 
 
-def _hypothesis_format(requested: str | None, top: int | None, confidences: bool) -> str:
+def _hypothesis_format(
+    output: str, requested: str | None, top: int | None, confidences: bool
+) -> str:
     """Return the format that --output-format requests, or else the one that suits the output."""
+    default = "nbest" if top else "text"
     if confidences:
-        format = requested or "jsonl"
-        if format not in ("jsonl", "ctm"):
-            raise InputError(f"--confidences are written as jsonl or ctm, not as {format}")
-        return format
-    return requested or ("nbest" if top else "text")
+        default = "jsonl"
+    format = hypothesis_format(output, requested or default, top or 1)
+    if confidences and format not in ("jsonl", "ctm"):
+        raise InputError(f"--confidences are written as jsonl or ctm, not as {format}")
+    return format
 
 
 def _read_with_references(
@@ -210,7 +220,7 @@ def _read_with_references(
     keys = [lattice.key for lattice in all_lattices]
     shard = Shard.parse(shard_option)
     references = References.read(keys, shard.span(len(keys)), **asdict(evaluation))
-    first_index, lattices = shard.select_from_stream(lambda: all_lattices)
+    first_index, lattices = shard.select_from_stream(all_lattices, len(keys))
     return first_index, lattices, references
 
 
@@ -228,7 +238,7 @@ def explain(inputs: LatticeInput, search: SearchOptions, key: options.Key = None
     from fstlm.reports.explain import explain
 
     lattice = find_lattice(search.read(inputs), key)
-    rescorer = search.make_rescorer(inputs.user_weights(), ParallelOptions())
+    rescorer = search.make_rescorer(inputs, ParallelOptions())
     tables = explain(lattice, rescorer)
     with writing("-") as file:
         file.write(tables.encode())
@@ -281,7 +291,7 @@ def tune(
     dev_set: Any
     with ExitStack() as stack:
         if inputs.lattices:
-            searcher = stack.enter_context(search.make_rescorer(inputs.user_weights(), parallel))
+            searcher = stack.enter_context(search.make_rescorer(inputs, parallel))
             journal = parallel.journal(output, inputs, search, evaluation, vary=vary)
             searcher.journal = stack.enter_context(journal)
             dev_set = search.read(inputs)

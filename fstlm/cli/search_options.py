@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import fstlm
 from fstlm.cli import options
+from fstlm.cli.command import warn_if_given
 from fstlm.cli.console import log
 from fstlm.cli.decoding import DecoderOptions, SpeechOptions
 from fstlm.cli.help_layout import Section
-from fstlm.cli.lattice_options import LatticeInput
+from fstlm.cli.lattice_options import READING_OPTIONS, LatticeInput
 from fstlm.cli.model_options import open_models, require_model_for
 from fstlm.cli.parallel_options import ParallelOptions
 from fstlm.cli.weight_options import shorthand_weights
@@ -121,7 +122,7 @@ class SearchOptions:
         """Read the lattices, and attach to each its source sentence, recording and context."""
         from fstlm.pipeline.inputs import with_contexts, with_recordings, with_sources
 
-        weights = inputs.user_weights()
+        weights = inputs.user_weights
         lattices = inputs.read()
         if self.source:
             lattices = with_sources(lattices, self.source)
@@ -129,12 +130,13 @@ class SearchOptions:
             lattices = with_recordings(lattices, self.audio)
         return with_contexts(lattices, self.prompt, self.context, self.previous, weights)
 
-    def make_rescorer(self, weights: dict[str, float], parallel: ParallelOptions) -> "Rescorer":
+    def make_rescorer(self, inputs: LatticeInput, parallel: ParallelOptions) -> "Rescorer":
         """Open the models, and return a Rescorer with these options."""
         from fstlm.parallel.threads import limit_tensorflow_threads
 
         if self.method != "both":
             limit_tensorflow_threads()
+        weights = inputs.user_weights
         scorers = open_models(self.model)
         if self.source:
             require_model_for(scorers, "text", "--source")
@@ -155,7 +157,9 @@ class SearchOptions:
         if any(name in weights for name in rescorer.names):
             for name in sorted(set(rescorer.names) - weights.keys()):
                 log.info("no weight is given for %s, so it has 1", name)
-        rescorer.weights |= shorthand_weights(scorers, self.lm_weight, self.word_penalty)
+        rescorer.weights |= shorthand_weights(
+            scorers, self.lm_weight, self.word_penalty, inputs.weight
+        )
         return rescorer
 
     def make_decoder(self, inputs: LatticeInput, speech: SpeechOptions) -> "Decoder":
@@ -168,6 +172,9 @@ class SearchOptions:
         for name, value in asdict(self).items():
             if name != "beam" and value != getattr(allowed, name):
                 raise InputError(f"--{name} is for lattices, and none are given")
+        if self.source and self.audio:
+            raise InputError("with no lattices, give --source or --audio, and not both")
+        warn_if_given(*READING_OPTIONS, reason="without lattices")
         decoding = DecoderOptions(
             model=self.model,
             weights=inputs.weights,

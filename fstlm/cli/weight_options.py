@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from fstlm.cli.console import log
 from fstlm.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,11 +30,15 @@ def _parse_assignment(assignment: str) -> tuple[str, float]:
 
 
 def shorthand_weights(
-    scorers: Mapping[str, "Scorer"], lm_weight: float | None, word_penalty: float | None
+    scorers: Mapping[str, "Scorer"],
+    lm_weight: float | None,
+    word_penalty: float | None,
+    assignments: list[str] | None,
 ) -> dict[str, float]:
     """Return --lm-weight and --word-penalty, where given, under the names of their scores.
 
-    --lm-weight belongs to the only language model or, if there is none, to the only model.
+    --lm-weight belongs to the only language model or, if there is none, to the only model. There
+    is a warning if either overrides one of `assignments`, the values of --weight.
     """
     from fstlm.formats.weights import checked_weights
     from fstlm.lattice.graph import WORDS
@@ -47,4 +52,8 @@ def shorthand_weights(
         weights[candidates[0]] = lm_weight
     if word_penalty is not None:
         weights[WORDS] = word_penalty
+    for name, weight in named_weights(None, assignments).items():
+        if weights.get(name, weight) != weight:
+            flag = "--word-penalty" if name == WORDS else "--lm-weight"
+            log.warning("--weight %s=%g has no effect with %s", name, weight, flag)
     return checked_weights(weights)

@@ -5,6 +5,7 @@ Except in CTM, a lattice with no hypothesis still gets a line, so that later lin
 
 import json
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from fstlm.errors import InputError
@@ -16,18 +17,49 @@ from fstlm.lattice.words import split_fields
 
 # JSON allows these characters unescaped, but some programs take them for line breaks.
 LINE_BREAK_ESCAPES = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+KEYED_FORMATS = "kaldi", "trn", "ctm"  # these hold one hypothesis for each key
 
 
 def write_results(
-    results: Iterable[Result], path: PathLike, format: str, first_id: int = 0
+    results: Iterable[Result], path: PathLike, format: str, first_id: int = 0, top: int = 1
 ) -> None:
-    """Write results in one of `FORMATS`. An n-best list numbers its sentences from `first_id`."""
-    if format not in FORMATS:
-        raise InputError(f"no output format is called {format!r}; choose from {', '.join(FORMATS)}")
+    """Write results to a file.
+
+    Args:
+        results: a result for each sentence.
+        path: the file, or `-` for standard output.
+        format: one of `FORMATS`.
+        first_id: the number of an n-best list's first sentence.
+        top: how many hypotheses were requested for each sentence. With more than one, a keyed
+            format adds each one's rank to its key, as Kaldi's `lattice-to-nbest` does: `u1-1`.
+    """
+    check_format(format, top)
+    if top > 1 and format in KEYED_FORMATS:
+        results = (ranked for result in results for ranked in _split_by_rank(result))
     format_result = FORMATS[format]
     with writing(path) as output:
         for sentence_id, result in enumerate(results, first_id):
             output.write(format_result(result, sentence_id).encode())
+
+
+def check_format(format: str, top: int = 1) -> None:
+    """Raise InputError unless the format exists and can hold `top` hypotheses of a sentence."""
+    if format not in FORMATS:
+        raise InputError(f"no output format is called {format!r}; choose from {', '.join(FORMATS)}")
+    if top > 1 and format == "text":
+        raise InputError(
+            f"text has one line for each sentence, so it cannot hold {top} hypotheses; choose "
+            "--output-format nbest, jsonl or kaldi"
+        )
+
+
+def _split_by_rank(result: Result) -> list[Result]:
+    """Return a result for each hypothesis, with the key `KEY-RANK`, or an empty one for none."""
+    lists = [[hypothesis] for hypothesis in result.hypotheses] or [[]]
+    return [
+        replace(result, key=f"{result.key}-{rank}", hypotheses=hypotheses)
+        for rank, hypotheses in enumerate(lists, 1)
+    ]
 
 
 def _remove_line_breaks(text: str) -> str:

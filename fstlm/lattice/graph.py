@@ -1,9 +1,9 @@
 """The data of a Lattice: a word graph in arrays, with named costs on its arcs."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from string import digits
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ Weights = Mapping[str, float]  # by score name
 
 FIRST_PASS = "lattice"  # the score's name when a file has only one cost per arc
 WORDS = "words"  # the name of the word count, whose weight is the word insertion penalty
+NUMBERED_FEATURE = re.compile("([fx])[0-9]+")  # HiFST's `f1`, or SLF's `x1`
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,21 +145,31 @@ class Graph:
             A new dictionary from score name to weight, such as `{"lattice": 1.0, "words": 0.0}`.
 
         Raises:
-            InputError: if `changes` names a score that the lattice does not have. Numbered
-                features are sparse, so `f2` is accepted for a lattice that has only `f1`.
+            InputError: if `changes` names a score that the lattice does not have. An absent
+                sparse feature counts as 0, so HiFST's `f2` is accepted for a lattice that has only
+                `f1`, and Moses's `WT_cold` for an n-best list in which it does not fire.
         """
         weights = dict.fromkeys(self.costs, 1.0)
         weights[WORDS] = 0.0
         weights.update(self.default_weights)
         for name in changes or ():
-            if name not in weights and not _is_sparse_feature(name, weights):
+            if name not in weights and not self.may_have_score(name):
                 raise InputError(f"there is no score {name!r} to weigh, only {', '.join(weights)}")
         weights.update(changes or {})
         return weights
 
-    def check_weights(self, weights: Weights) -> None:
-        """Raise InputError if `weights` names a score that the lattice does not have."""
-        self.weights(weights)
+    def may_have_score(self, name: str) -> bool:
+        """Return whether `name` is one of the costs, or could be a sparse feature that is absent.
+
+        A numbered feature could be if the lattice has another of its series. Moses puts `_` in the
+        name of each sparse feature, and an n-best list is known by its features of weight 0.
+        """
+        if name in self.costs:
+            return True
+        if numbered := NUMBERED_FEATURE.fullmatch(name):
+            features = filter(None, map(NUMBERED_FEATURE.fullmatch, self.costs))
+            return any(feature[1] == numbered[1] for feature in features)
+        return "_" in name and any(self.default_weights.get(cost) == 0 for cost in self.costs)
 
     def weighted_costs(self, weights: Weights | None = None) -> Floats:
         """Return each arc's weighted sum of scores, [arcs]. `weights` override the defaults."""
@@ -243,12 +254,6 @@ class Graph:
         """
         defaults = {name: weights.get(name, weight) for name, weight in self.weights().items()}
         return replace(self, default_weights=defaults)
-
-
-def _is_sparse_feature(name: str, known_names: Iterable[str]) -> bool:
-    """Return whether `name` differs from a known name only in its number, as `f2` from `f1`."""
-    stems = {known.rstrip(digits) for known in known_names if known[-1:].isdigit()}
-    return name[-1:].isdigit() and name.rstrip(digits) in stems
 
 
 def label_to_symbol(label: int, symbols: Symbols | None) -> str:

@@ -3,9 +3,8 @@
 The outputs of all shards, joined in order, are the output for the whole input.
 """
 
-import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
@@ -42,15 +41,7 @@ class Shard:
         """Return this shard's part of a sequence."""
         return items[self.span(len(items))]
 
-    def select_from_stream(self, read: Callable[[], Iterable[Item]]) -> tuple[int, Iterator[Item]]:
-        """Return the index of this shard's first item in a stream, and the shard's items.
-
-        `read` is called twice: once to count the items, and once to get them.
-        """
-        logging.disable()  # the second reading gives the same warnings
-        try:
-            count = sum(1 for _ in read())
-        finally:
-            logging.disable(logging.NOTSET)
+    def select_from_stream(self, items: Iterable[Item], count: int) -> tuple[int, Iterator[Item]]:
+        """Return the index of this shard's first item among `count`, and the shard's items."""
         span = self.span(count)
-        return span.start, islice(read(), span.start, span.stop)
+        return span.start, islice(items, span.start, span.stop)

@@ -11,6 +11,7 @@ from fstlm.errors import InputError, error_context
 from fstlm.lattice.graph import Weights
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.paths import distances_to_end
+from fstlm.pipeline.score_names import check_score_names
 from fstlm.scorers.loading import SOURCE_FLAGS
 from fstlm.scorers.ngram import NgramScorer
 from fstlm.scorers.protocol import Scorer
@@ -24,6 +25,7 @@ MAX_OOV_RATE_INCREASE = 0.15
 MAX_UNITS_PER_WORD_RATIO = 1.6
 
 NO_SYMBOLS = "has numbers and no words; give their table with --symbols"
+CONTEXT_UNREAD = "context is left unread: n-gram, backward and attention models read none"
 
 
 def check_has_symbols(lattice: Lattice) -> Lattice:
@@ -44,23 +46,23 @@ def check_arguments(
     """
     scorers = models.scorers
     checked = False
-    must_warn_of_context = all(map(_ignores_context, scorers.values()))
-    for lattice in lattices:
+    must_warn_of_context = all(map(ignores_context, scorers.values()))
+    for lattice in check_score_names(lattices, weights, scorers):
         if lattice.arcs and not checked:
             with error_context(f"lattice {lattice.key}"):
                 check_labels(lattice, models.encodings.values())
                 check_source(lattice, scorers, validate=False)
-            models.with_zero_costs(lattice).check_weights(weights)
             for name in sorted(scorers.keys() & lattice.costs.keys()):
                 log.warning("the model's costs replace those that the lattices call %r", name)
             checked = True
         if lattice.context and must_warn_of_context:
-            log.warning("context is left unread: n-gram, backward and attention models read none")
+            log.warning(CONTEXT_UNREAD)
             must_warn_of_context = False
         yield lattice
 
 
-def _ignores_context(scorer: Scorer) -> bool:
+def ignores_context(scorer: Scorer) -> bool:
+    """Return whether a model scores a sentence the same whatever comes before it."""
     return bool(scorer.backward or scorer.reads or isinstance(scorer, NgramScorer))
 
 

@@ -1,5 +1,6 @@
 """The output that a caller wants for each lattice (Request), and that output itself (Outcome)."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -15,6 +16,8 @@ from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.nbest import tree_hypotheses
 from fstlm.search.results import SearchGoal, SearchResult
+
+log = logging.getLogger(__name__)
 
 AGREEMENT_TOLERANCE = 0.01  # methods agree if their best costs differ by no more than this
 
@@ -68,6 +71,8 @@ class Request:
             raise InputError(
                 f"--sharpness must be above 0 and below a million, not {self.sharpness}"
             )
+        if self.sharpness != 1 and not (self.mbr or self.confidences):
+            log.warning("--sharpness has no effect without --mbr or --confidences")
 
     @property
     def goal(self) -> SearchGoal:

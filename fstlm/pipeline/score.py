@@ -1,5 +1,6 @@
 """The costs of plain sentences under a model."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
@@ -8,13 +9,15 @@ from fstlm.encoding.text import split_words
 from fstlm.errors import InputError
 from fstlm.lattice.constructors import lattice_of_words
 from fstlm.lattice.lattice import Lattice
-from fstlm.pipeline.checks import warn_if_mismatched
+from fstlm.pipeline.checks import CONTEXT_UNREAD, ignores_context, warn_if_mismatched
 from fstlm.pipeline.rescorer import Rescorer
 from fstlm.scorers.loading import DEFAULT_MODEL_NAME, AnyModel, load_scorer
 from fstlm.scorers.ngram import NgramScorer
 from fstlm.scorers.protocol import Scorer
 from fstlm.scorers.unknown import UnknownRule, check_unknown_rule
 from fstlm.search.ensemble import Ensemble
+
+log = logging.getLogger(__name__)
 
 SENTENCES_PER_BATCH = 1000
 
@@ -123,6 +126,8 @@ def _score_in_batches(
 ) -> Iterator[float]:
     """Yield each sentence's cost straight from the model, with no search."""
     (models,) = Ensemble.of({DEFAULT_MODEL_NAME: scorer}, unknown_rule, None).split(1)
+    if context and ignores_context(scorer):
+        log.warning(CONTEXT_UNREAD)
     stats = EncodingStats()
     warned = False
     first_line = 1

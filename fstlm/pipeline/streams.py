@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from fstlm.errors import InputError
-from fstlm.lattice.graph import Weights
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.words import normal_form
 
@@ -42,19 +41,6 @@ class LatticeCounts:
         elif is_empty:
             self.empty += 1
             log.warning("lattice %s has no path", key)
-
-
-def apply_weights(lattices: Iterable[Lattice], weights: Weights) -> Iterator[Lattice]:
-    """Yield the lattices with `weights` as their default weights.
-
-    Raise InputError if the first lattice with a path lacks a score that `weights` names.
-    """
-    checked = False
-    for lattice in lattices:
-        if lattice.arcs and not checked:
-            lattice.check_weights(weights)
-            checked = True
-        yield lattice.with_weights(weights)
 
 
 def failed_lattice(lattice: Lattice, cause: InputError) -> Lattice:

@@ -1,0 +1,70 @@
+"""Choosing an output's format: by its flag, else by the file's name, else by default."""
+
+from pathlib import PurePath
+
+from fstlm.cli.command import is_given
+from fstlm.errors import InputError
+
+HYPOTHESES_BY_SUFFIX = {".jsonl": "jsonl", ".nbest": "nbest", ".trn": "trn", ".ctm": "ctm"}
+LATTICES_BY_SUFFIX = {
+    ".far": "far",
+    ".fst": "fst",
+    ".fst.txt": "text",
+    ".ark": "kaldi",
+    ".slf": "slf",
+    ".plf": "plf",
+    ".nbest": "nbest",
+}
+
+
+def hypothesis_format(output: str, format: str, top: int = 1) -> str:
+    """Return the format to write hypotheses in.
+
+    Args:
+        output: the file to write.
+        format: the value of --output-format, or the command's default.
+        top: how many hypotheses each sentence has.
+
+    Raises:
+        InputError: if the format is unknown or cannot hold `top` hypotheses, or if it is not given
+            and the file is named like lattices.
+    """
+    from fstlm.formats.hypotheses import check_format
+
+    if not is_given("output_format"):
+        if lattices_by_name(output):
+            raise InputError(
+                f"{output}: is named like lattices, and this writes hypotheses; choose another "
+                "name, or give --output-format"
+            )
+        format = _format_by_name(output, HYPOTHESES_BY_SUFFIX) or format
+    check_format(format, top)
+    return format
+
+
+def lattice_format(output: str, format: str) -> str:
+    """Return the format to write lattices in, given the value of --to or the command's default."""
+    if is_given("to"):
+        return format
+    named = _format_by_name(output, LATTICES_BY_SUFFIX)
+    if not named and _format_by_name(output, HYPOTHESES_BY_SUFFIX):
+        raise InputError(
+            f"{output}: is named like hypotheses, and this writes lattices; choose another name"
+        )
+    return named or format
+
+
+def lattices_by_name(output: str) -> str | None:
+    """Return the lattice format that a file's name implies, unless it may also hold hypotheses."""
+    if _format_by_name(output, HYPOTHESES_BY_SUFFIX):
+        return None
+    return _format_by_name(output, LATTICES_BY_SUFFIX)
+
+
+def _format_by_name(output: str, formats: dict[str, str]) -> str | None:
+    """Look a file's extension up, after removing any that stands for compression."""
+    from fstlm.formats.folders import COMPRESSION_SUFFIXES
+
+    path = PurePath(output.lower())
+    name = path.stem if path.suffix in COMPRESSION_SUFFIXES else path.name
+    return next((format for suffix, format in formats.items() if name.endswith(suffix)), None)
