@@ -152,17 +152,24 @@ def atomic_write_path(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path to write to, and rename it to `path` if the block succeeds."""
     destination = Path(path).resolve()
     temporary = destination.with_name(f".{os.getpid()}.partial.{destination.name}")
+    _check_unprotected(path)
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
-        if destination.exists() and file_id(destination) in _protected_files.get(()):
-            raise InputError(f"{path}: would overwrite an input; write to another file")
+        _check_unprotected(path)  # the block may have read it
         temporary.replace(destination)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {cause_of(error)}") from error
     finally:
         if temporary.exists():
             temporary.unlink()
+
+
+def _check_unprotected(path: PathLike) -> None:
+    """Raise InputError if `protecting_inputs` forbids replacing a file."""
+    existing = file_id(path)
+    if existing and existing in _protected_files.get(()):
+        raise InputError(f"{path}: would overwrite an input; write to another file")
 
 
 def remove_partial_files(destination: Path) -> None:
