@@ -279,8 +279,8 @@ class Encoding:
 
         Raises:
             InputError: if the path does not hold an encoding, or its files are damaged or were
-                edited after it was saved. Also if a SentencePiece model is given and the
-                `sentencepiece` extra is not installed.
+                edited after it was saved. Also if a SentencePiece model is given and has no
+                dummy prefix, or the `sentencepiece` extra is not installed.
         """
         if Path(folder).is_file():
             kind, speller = read_vocabulary(folder)

@@ -4,6 +4,7 @@ Units keep the names that those tools give them, so n-gram models trained on the
 """
 
 import base64
+import logging
 import re
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -11,14 +12,21 @@ from itertools import chain
 from fstlm.encoding.bpe import Merges, Pair
 from fstlm.encoding.units import END_OF_WORD, unescape, valid_unit_names
 from fstlm.errors import InputError, requires_extra
-from fstlm.files import PathLike, decode_lines, reading
+from fstlm.files import PathLike, decode_lines, name_of_file, reading
 from fstlm.lattice.words import normal_form
 from fstlm.stream import Stream
+
+log = logging.getLogger(__name__)
 
 CONTINUATION = "@@"  # subword-nmt's suffix on every unit but the last of a word
 VERSION_HEADER = "#version:"
 VERSION_SEPARATE = "0.1"  # of codes in which `</w>` starts as a symbol of its own
 VERSION_ATTACHED = "0.2"  # of codes in which `</w>` starts attached to the last character
+SENTENCEPIECE_SPACE = "\N{LOWER ONE EIGHTH BLOCK}"
+BYTE_LEVEL_SPACE = "\N{LATIN CAPITAL LETTER G WITH DOT ABOVE}"  # as in GPT-2's merges.txt
+SPANS_WORDS = re.compile("[^▁]▁+[^▁]|▁[^▁]+▁")  # a piece with a space inside, or at both ends
+MIN_MERGES_TO_EXPECT_WORD_END = 50  # fewer of subword-nmt's may all be inside words
+NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
 
 # A SentencePiece model is a protocol buffer that opens with its first piece: the text, and then
 # the tag of the score or of the type.
@@ -112,8 +120,28 @@ def read_vocabulary(path: PathLike) -> tuple[str, BpeCodes | SentencePieceModel]
     with reading(path) as stream:
         if SENTENCEPIECE_START.match(stream.peek(128)):
             size = len(stream.peek(2**31))
-            return "sentencepiece", SentencePieceModel(stream.take(size))
-        return "codes", _read_codes(stream)
+            model = SentencePieceModel(stream.take(size))
+            _check_word_boundaries(model, name_of_file(path))
+            return "sentencepiece", model
+        return "codes", _read_codes(stream, name_of_file(path))
+
+
+def _check_word_boundaries(model: SentencePieceModel, name: str) -> None:
+    """Refuse, or warn of, a model that segments a sentence otherwise than word by word."""
+    if SENTENCEPIECE_SPACE not in "".join(model.spell("a")):
+        raise InputError(
+            "was trained with add_dummy_prefix=false, so words that are spelled one by one would "
+            "lose their boundaries; train it without that option"
+        )
+    for piece in model.units([]):
+        if SPANS_WORDS.search(piece):
+            log.warning(
+                "%s: has pieces that span words, such as %s, which are never used because words "
+                "are spelled one by one; train an n-gram model on the output of `fstlm encode`",
+                name,
+                piece,
+            )
+            return
 
 
 def merges_to_codes(merges: Merges) -> bytes:
@@ -123,7 +151,7 @@ def merges_to_codes(merges: Merges) -> bytes:
     return "".join(lines).encode()
 
 
-def _read_codes(stream: Stream) -> BpeCodes:
+def _read_codes(stream: Stream, name: str) -> BpeCodes:
     """Parse BPE codes.
 
     With no version header, the first merge decides: two columns are subword-nmt's version 0.1, and
@@ -158,11 +186,39 @@ def _read_codes(stream: Stream) -> BpeCodes:
             pairs.append((left, right))
     if version is None:
         raise InputError("not an encoding: the file is empty")
-    if _looks_like_symbol_table(pairs):
-        raise InputError("not an encoding: it lists words and numbers, and no merges")
+    if pairs:
+        _check_are_merges(pairs)
+        _check_word_ends(pairs, name)
     return BpeCodes(version, pairs)
 
 
-def _looks_like_symbol_table(pairs: Sequence[Pair]) -> bool:
-    """Return whether each of the first lines is a word and a number, rather than a merge."""
-    return bool(pairs) and all(right.isdigit() and not left.isdigit() for left, right in pairs[:20])
+def _check_are_merges(pairs: Sequence[Pair]) -> None:
+    """Raise InputError if a file of two columns holds something other than merges."""
+    numbers_on_left = sum(left.isdigit() for left, _ in pairs)
+    if all(NUMBER.fullmatch(right) for _, right in pairs) and 2 * numbers_on_left < len(pairs):
+        is_sentencepiece = any(SENTENCEPIECE_SPACE in left for left, _ in pairs)
+        advice = "; give SentencePiece's .model file, not its .vocab" if is_sentencepiece else ""
+        raise InputError(f"not an encoding: it lists words and numbers, and no merges{advice}")
+    results = {left + right for left, right in pairs}
+    possible_merges = sum(
+        all(symbol in results or len(symbol.removesuffix(END_OF_WORD)) <= 1 for symbol in pair)
+        for pair in pairs
+    )
+    if 2 * possible_merges < len(pairs):
+        raise InputError(
+            "not an encoding: most lines are not merges of characters or of other merges' results"
+        )
+
+
+def _check_word_ends(pairs: Sequence[Pair], name: str) -> None:
+    """Refuse, or warn of, merges with no `</w>`, which Hugging Face's tokenizers writes."""
+    if any(right.endswith(END_OF_WORD) for _, right in pairs):
+        return
+    problem = f"no merge has {END_OF_WORD}, with which subword-nmt and fastBPE end a word"
+    marks_spaces = any(left[0] in (BYTE_LEVEL_SPACE, SENTENCEPIECE_SPACE) for left, _ in pairs)
+    if marks_spaces or len(pairs) >= MIN_MERGES_TO_EXPECT_WORD_END:
+        raise InputError(
+            f"not an encoding: {problem}; a Hugging Face tokeniser is used through its model, as "
+            "--model hf:FOLDER"
+        )
+    log.warning("%s: %s; if another tool wrote it, words are segmented wrongly", name, problem)

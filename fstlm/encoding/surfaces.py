@@ -1,12 +1,11 @@
 """The surface forms of units, which turn a decoder's output back into words."""
 
-from fstlm.encoding.external import CONTINUATION
+from fstlm.encoding.external import CONTINUATION, SENTENCEPIECE_SPACE
 from fstlm.encoding.tokeniser import AnyEncoding, Tokeniser
 from fstlm.encoding.units import END_OF_WORD, SPECIAL_UNITS, UNKNOWN_NAME, unescape
 from fstlm.errors import InputError
 
 BPE_KINDS = ("bpe", "bpe-poisson", "bpe-geometric", "bpe-unk", "char")
-SENTENCEPIECE_SPACE = "\N{LOWER ONE EIGHTH BLOCK}"
 
 
 def surface_forms(encoding: AnyEncoding) -> list[str]:

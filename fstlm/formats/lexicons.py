@@ -1,7 +1,7 @@
 """Reading files with a word at the start of each line: lexicons, unit tables and word vectors."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import takewhile
 
 import numpy as np
@@ -10,7 +10,7 @@ from fstlm.errors import InputError
 from fstlm.files import PathLike, decode_lines, reading
 from fstlm.lattice.arrays import Floats
 from fstlm.lattice.symbols import EPSILON, NON_WORDS
-from fstlm.lattice.words import normal_form
+from fstlm.lattice.words import normal_form, split_fields
 from fstlm.stream import Stream
 
 UNSIGNED_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -75,28 +75,55 @@ def read_vectors(path: PathLike) -> Iterator[tuple[str, Floats]]:
 
 
 def _read_rows(stream: Stream) -> RowsByLine:
-    """Split each line that is not blank into its fields."""
-    rows = {}
+    """Split each line that is not blank into its fields, in normal form.
+
+    A no-break space separates fields, except within the word: there, only if a unit follows it.
+    """
+    lines = {}
     for line_number, line in enumerate(decode_lines(stream), 1):
         if "\r" in line:
             raise InputError(
                 f"line {line_number}: has a carriage return; lines must end in a newline"
             )
-        if row := normal_form(line).split():
-            rows[line_number] = row
+        if line.strip():
+            lines[line_number] = normal_form(line).strip()
+    rows = {line_number: line.split() for line_number, line in lines.items()}
+
+    words = {line_number: split_fields(line)[0] for line_number, line in lines.items()}
+    spaced_words = {number: word for number, word in words.items() if word != rows[number][0]}
+    if spaced_words:
+        units = {
+            unit for number, line in lines.items() for unit in line[len(words[number]) :].split()
+        }
+        for line_number, word in spaced_words.items():
+            pieces = word.split()
+            later_fields = rows[line_number][len(pieces) :]
+            if later_fields and not units.issuperset(pieces[1:]):
+                rows[line_number] = [word, *later_fields]
     return rows
 
 
 def _remove_probabilities(rows: RowsByLine) -> None:
-    """Delete, in place, any columns of probabilities that follow the words, as in `lexiconp.txt`.
-
-    A phone may be an integer, so a column counts as probabilities only if it has a fraction in it.
-    """
-    while any(len(row) > 1 and _is_fraction(row[1]) for row in rows.values()):
+    """Delete, in place, any columns of probabilities after the words, as in `lexiconp.txt`."""
+    while _has_probabilities(rows.values()):
         for line_number, row in rows.items():
             if len(row) < 2 or not UNSIGNED_NUMBER.fullmatch(row[1]):
                 raise InputError(f"line {line_number}: lacks the probability that other lines have")
             del row[1]
+
+
+def _has_probabilities(rows: Collection[list[str]]) -> bool:
+    """Return whether the second column holds probabilities.
+
+    A phone may be an integer. So a column of integers counts only if the last phones are not all
+    numbers, or if it has 1 for each of several words.
+    """
+    if any(len(row) > 1 and _is_fraction(row[1]) for row in rows):
+        return True
+    if not rows or not all(len(row) > 2 and row[1].isdigit() for row in rows):
+        return False
+    phones_are_numbers = all(row[-1].isdigit() for row in rows)
+    return not phones_are_numbers or (len(rows) > 1 and all(row[1] == "1" for row in rows))
 
 
 def _is_fraction(field: str) -> bool:
