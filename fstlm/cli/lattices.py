@@ -166,6 +166,7 @@ def oracle(
     ],
     lowercase: options.Lowercase = False,
     keyed: options.Keyed = None,
+    subset: options.Subset = False,
     output: options.Output = "-",
     output_format: OutputFormat = "text",
 ) -> None:
@@ -182,7 +183,8 @@ def oracle(
 
     format = hypothesis_format(output, output_format)
     counts = LatticeCounts()
-    results, wer = oracle_results(inputs.read_weighted(), references, lowercase, keyed, counts)
+    lattices = inputs.read_weighted()
+    results, wer = oracle_results(lattices, references, lowercase, keyed, subset, counts)
     write_results(results, output, format)
     log.info("oracle %s", wer)
     exit_if_any_failed(counts)

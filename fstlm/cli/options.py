@@ -10,7 +10,7 @@ from fstlm.scorers.unknown import UNKNOWN_COST
 LATTICE_FORMATS = "far, fst, text, kaldi, kaldi-text, slf, plf or nbest"
 HYPOTHESIS_FORMATS = "text, jsonl, nbest (Moses), kaldi (`key words`), trn or ctm"
 BY_NAME = "by the extension of -o, else"  # the start of a format's default
-TEXT_LAYOUTS = "plain lines, Kaldi's `key words` or sclite's trn"
+TEXT_LAYOUTS = "plain lines, Kaldi's `key words`, or sclite's trn or STM"
 
 Texts = Annotated[
     list[str],
@@ -70,6 +70,12 @@ Keyed = Annotated[
         "--keyed/--not-keyed",
         help="Whether each line of text starts with an utterance id.",
         show_default="only if the first words are known ids",
+    ),
+]
+Subset = Annotated[
+    bool,
+    Section.EVALUATION.option(
+        "--subset", help="Score only the utterances given, though the references have more."
     ),
 ]
 

@@ -51,6 +51,7 @@ class MetricOptions:
         ),
     ] = "none"
     keyed: options.Keyed = None
+    subset: options.Subset = False
 
 
 @dataclass(frozen=True)

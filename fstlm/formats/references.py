@@ -1,15 +1,16 @@
-"""Files of sentences: plain, keyed as in Kaldi (`key words`), or sclite's trn (`words (key)`)."""
+"""Files of sentences: plain, keyed as in Kaldi (`key words`), or sclite's trn or STM."""
 
 import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike, name_of_file, read_lines
 from fstlm.formats.numbering import replace_whitespace
+from fstlm.formats.sclite import KeyedTexts, parse_stm, parse_trn
 from fstlm.lattice.symbols import NON_WORDS
 from fstlm.lattice.words import normal_form, split_fields
 
@@ -18,10 +19,7 @@ log = logging.getLogger(__name__)
 # Fewer sentences than this may start with a line number by chance.
 MIN_NUMERIC_KEYS = 10
 LINE_NUMBER = re.compile("0|[1-9][0-9]*")
-TRN_LINE = re.compile(r"(?P<words>.*)\((?P<key>[^ \t()]+)(?: -?\d+)?\)")  # Sphinx adds a score
 NON_WORD = re.compile(rf"(?<!\S)(?:{'|'.join(map(re.escape, sorted(NON_WORDS)))})(?!\S)")
-
-KeyedTexts = list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -32,28 +30,32 @@ class Sentences:
         name: the file's name, for messages.
         texts: each sentence in normal form, without non-words such as `<s>`.
         keys: each sentence's key, or None if the file has no keys.
+        is_sclite: whether the file is trn or STM, whose texts may have sclite's alternatives.
     """
 
     name: str
     texts: Sequence[str]
     keys: Sequence[str] | None = None
+    is_sclite: bool = False
 
     @classmethod
     def parse(
         cls, name: str, lines: Sequence[str], keyed: bool | None, known_keys: Collection[str] = ()
     ) -> "Sentences":
-        """Parse lines as trn, as keyed sentences or as plain sentences.
+        """Parse lines as STM, as trn, as keyed sentences or as plain sentences.
 
         Args:
             name: the file's name, for messages.
             lines: the file's lines.
-            keyed: whether lines that are not trn start with a key. If None, they do when most first
-                words are among `known_keys`. If False, even trn is taken as plain text.
+            keyed: whether lines that are not STM or trn start with a key. If None, they do when
+                most first words are among `known_keys`. If False, every file is plain text.
             known_keys: the keys of whatever the sentences will be matched with.
 
         Raises:
-            InputError: if a key is on more than one line.
+            InputError: if a key is on more than one line, or the lines end in carriage returns.
         """
+        if len(lines) == 1 and "\r" in lines[0].strip():
+            raise InputError(f"{name}: has carriage returns; lines must end in a newline")
         lines = [normal_form(line) for line in lines]
         non_blank = [line for line in map(str.strip, lines) if line]
         known_forms = {form for key in known_keys for form in _key_forms(key)}
@@ -61,11 +63,13 @@ class Sentences:
         known_first_words = {key for key, _ in kaldi_pairs} & known_forms
 
         if keyed is not False:
-            trn_pairs = _parse_trn(non_blank)
+            if stm_pairs := parse_stm(name, non_blank, known_forms):
+                return replace(cls._from_pairs(name, stm_pairs, known_keys), is_sclite=True)
+            trn_pairs = parse_trn(non_blank)
             trn_keys = {key for key, _ in trn_pairs}
             mostly_distinct = 2 * len(trn_keys) > len(trn_pairs)
             if mostly_distinct and len(trn_keys & known_forms) >= len(known_first_words):
-                return cls._from_pairs(name, trn_pairs, known_keys)
+                return replace(cls._from_pairs(name, trn_pairs, known_keys), is_sclite=True)
 
         if keyed is None:
             matches = len(known_first_words)
@@ -97,7 +101,9 @@ class Sentences:
                 raise InputError(f"{name}: the key {key!r} is on {count} lines")
         return cls(name, [_remove_non_words(text) for _, text in pairs], keys)
 
-    def match_to(self, keys: Sequence[str] | None, count: int, noun: str) -> Sequence[str]:
+    def match_to(
+        self, keys: Sequence[str] | None, count: int, noun: str, subset: bool = True
+    ) -> Sequence[str]:
         """Return the sentence that belongs to each of some items, such as lattices, in their order.
 
         They are matched by key if the two sides have any key in common, and otherwise line by line.
@@ -106,16 +112,18 @@ class Sentences:
             keys: the items' keys, or None if they have none.
             count: the number of items.
             noun: what messages call the items, in the plural.
+            subset: whether a keyed file may have sentences that belong to no item.
 
         Raises:
-            InputError: if an item's key is missing, or the number of lines is wrong.
+            InputError: if a key is missing on either side, or the number of lines is wrong.
         """
         text_by_key = dict(zip(map(normal_form, self.keys or ()), self.texts, strict=False))
-        wanted_keys = [_find_key(key, text_by_key) for key in keys or ()]
+        wanted_keys = _find_keys(keys or (), text_by_key)
         if text_by_key.keys().isdisjoint(wanted_keys):
             if len(self.texts) < count or any(self.texts[count:]):  # extra blank lines are allowed
+                parts = "utterances" if self.is_sclite else "lines"
                 raise InputError(
-                    f"{self.name}: has {len(self.texts)} lines, and there are {count} {noun}"
+                    f"{self.name}: has {len(self.texts)} {parts}, and there are {count} {noun}"
                 )
             if text_by_key and wanted_keys:
                 log.warning(
@@ -130,6 +138,11 @@ class Sentences:
                 f"such as {missing[0]!r}"
             )
         if unused := text_by_key.keys() - wanted_keys:
+            if not subset:
+                raise InputError(
+                    f"{self.name}: {len(unused)} of its {len(text_by_key)} keys are not among the "
+                    f"{noun}, such as {min(unused)!r}; to score only the others, give --subset"
+                )
             log.warning(
                 "%s: %d keys are not among the %s and are left out, such as %r",
                 self.name,
@@ -148,19 +161,6 @@ def _split_key(line: str, known_keys: Collection[str]) -> tuple[str, str]:
     return key, line.removeprefix(key)
 
 
-def _parse_trn(lines: Sequence[str]) -> KeyedTexts:
-    """Return each line's key and text, or nothing if any line is neither trn nor a comment."""
-    pairs = []
-    for line in lines:
-        if line.startswith(";;"):
-            continue
-        match = TRN_LINE.fullmatch(line)
-        if not match:
-            return []
-        pairs.append((match["key"], match["words"]))
-    return pairs
-
-
 def _key_forms(key: str) -> tuple[str, str]:
     """Return the two ways in which a file of sentences may write a key: whole, or as a path's stem.
 
@@ -170,12 +170,20 @@ def _key_forms(key: str) -> tuple[str, str]:
     return replace_whitespace(key), replace_whitespace(PurePosixPath(key).stem)
 
 
-def _find_key(key: str, file_keys: Collection[str]) -> str:
-    """Return the form of a key that a file uses, or the key itself if the file lacks it."""
-    for form in _key_forms(key):
-        if form in file_keys:
-            return form
-    return key
+def _find_keys(keys: Sequence[str], file_keys: Collection[str]) -> list[str]:
+    """Return the form of each key that a file uses, or the key itself if the file lacks it.
+
+    As in sclite, case is ignored, but only among keys that have no exact match.
+    """
+    found = [next((form for form in _key_forms(key) if form in file_keys), key) for key in keys]
+    unclaimed = set(file_keys).difference(found)
+    folded_counts = Counter(key.casefold() for key in unclaimed)
+    by_folded = {key.casefold(): key for key in unclaimed if folded_counts[key.casefold()] == 1}
+    for index, key in enumerate(found):
+        if key not in file_keys:
+            forms = (form.casefold() for form in _key_forms(key))
+            found[index] = next((by_folded.pop(form) for form in forms if form in by_folded), key)
+    return found
 
 
 def _remove_non_words(text: str) -> str:

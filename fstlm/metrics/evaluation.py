@@ -1,27 +1,23 @@
 """Scoring hypotheses against references."""
 
-import logging
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from fstlm.errors import InputError
-from fstlm.files import PathLike, Paths, as_list, name_of_file, read_lines
+from fstlm.files import PathLike, Paths
 from fstlm.formats.references import Sentences
 from fstlm.lattice.arrays import Floats
 from fstlm.lattice.hypothesis import Result
 from fstlm.metrics.bleu import Bleu
 from fstlm.metrics.metric import Metric
+from fstlm.metrics.reference_files import ReferenceFiles
 from fstlm.metrics.significance import paired_bootstrap
 from fstlm.metrics.wer import Wer
 
 Hypotheses = PathLike | Iterable[str] | Iterable[Result]
-
-log = logging.getLogger(__name__)
-
-MIN_LINES_TO_SUSPECT_KEYS = 5
 
 
 @dataclass(frozen=True)
@@ -50,12 +46,14 @@ class References:
     Attributes:
         name: the metric's name, for display.
         metric: the metric.
-        references: for each sentence, one reference from each file.
+        references: for each sentence, its reference in each file, with alternatives expanded.
+        file_count: the number of reference files.
     """
 
     name: str
     metric: Metric
     references: Sequence[Sequence[str]]
+    file_count: int = 1
 
     @classmethod
     def read(
@@ -67,14 +65,16 @@ class References:
         lowercase: bool,
         tokenise: str,
         keyed: bool | None,
+        subset: bool = False,
     ) -> "References":
         """Read the references of the lattices with these keys, and keep those in `shard`.
 
         The other arguments are those of `evaluate`.
         """
         chosen_metric = choose_metric(metric, lowercase, tokenise)
-        all_references = read_references(references, keys, keyed)
-        return cls(metric.upper(), chosen_metric, all_references[shard])
+        files = ReferenceFiles(references, keyed)
+        all_references = files.of_lattices(keys, subset)
+        return cls(metric.upper(), chosen_metric, all_references[shard], len(files))
 
     def statistics(self, hypotheses: Sequence[str]) -> Floats:
         """Return the metric's [sentences, statistics], given one hypothesis for each sentence."""
@@ -94,22 +94,26 @@ def evaluate(
     lowercase: bool = False,
     tokenise: str = "none",
     keyed: bool | None = None,
+    subset: bool = False,
 ) -> Evaluation:
     """Compute the BLEU or WER of hypotheses, and optionally test them against a baseline.
 
     Hypotheses and references are matched by key if both have keys, and otherwise line by line. A
-    file may be plain text, keyed as in Kaldi (`key words`), or sclite's trn (`words (key)`).
+    file may be plain text, keyed as in Kaldi (`key words`), or sclite's trn (`words (key)`) or STM.
 
     Args:
         hypotheses: sentences as strings, `Result` objects, or the path of a file of sentences.
         references: the path of a file of references, or several paths for multiple references.
+            A file that is named twice counts once.
         metric: `bleu` or `wer`.
         baseline: another system's hypotheses, to compare with by paired bootstrap resampling.
         lowercase: whether to ignore case.
         tokenise: for BLEU, the sacreBLEU tokeniser: `none`, `13a`, `intl`, `char` or `zh`.
         keyed: whether lines that are not trn start with a key. By default, first words are taken
             for keys only if the other side is known to have those keys. False takes every line as
-            it is, even one that looks like trn.
+            it is, even one that looks like trn or STM.
+        subset: whether to leave out keyed references that have no hypothesis. By default they are
+            an error, so that losing an utterance cannot improve the score.
 
     Returns:
         An object with the `score` in percent and, given a baseline, the p-value `p`. Printing it
@@ -120,19 +124,13 @@ def evaluate(
             metric or tokeniser is unknown.
     """
     chosen_metric = choose_metric(metric, lowercase, tokenise)
-    reference_files = _read_files(references)
-    reference_keys: list[str] = []
-    for name, lines in reference_files.items():
-        reference_keys += Sentences.parse(name, lines, keyed).keys or ()
+    reference_files = ReferenceFiles(references, keyed)
+    reference_keys = reference_files.all_keys()
     system = _load_hypotheses(hypotheses, keyed, reference_keys)
     count = len(system.texts)
-    sentence_references = _match_references(
-        reference_files, system.keys, count, "hypotheses", keyed
-    )
-    if keyed is None and system.keys is None and _look_keyed(system.texts, sentence_references):
-        log.warning("every line's first word is scored; if those are keys, give --keyed")
+    sentence_references = reference_files.of_hypotheses(system, subset)
 
-    test_set = References(metric.upper(), chosen_metric, sentence_references)
+    test_set = References(metric.upper(), chosen_metric, sentence_references, len(reference_files))
     statistics = test_set.statistics(system.texts)
     totals = statistics.sum(axis=0)
     score = float(chosen_metric.score(totals))
@@ -160,14 +158,11 @@ def choose_metric(name: str, lowercase: bool, tokenise: str) -> Metric:
     return Wer(lowercase)
 
 
-def read_references(paths: Paths, keys: Sequence[str], keyed: bool | None) -> list[Sequence[str]]:
-    """Read reference files. Return, for each lattice key, one reference from each file."""
-    return _match_references(_read_files(paths), keys, len(keys), "lattices", keyed)
-
-
-def _read_files(paths: Paths) -> dict[str, list[str]]:
-    """Return the lines of each file, by the file's name."""
-    return {name_of_file(path): list(read_lines(path)) for path in as_list(paths)}
+def read_references(
+    paths: Paths, keys: Sequence[str], keyed: bool | None, subset: bool = False
+) -> list[Sequence[str]]:
+    """Read reference files, and return the references of the lattice with each key."""
+    return ReferenceFiles(paths, keyed).of_lattices(keys, subset)
 
 
 def _load_hypotheses(
@@ -183,34 +178,3 @@ def _load_hypotheses(
         keys = [result.key for result in results]
         return Sentences("the hypotheses", texts, keys)
     return Sentences.parse("the hypotheses", [str(item) for item in items], keyed, known_keys)
-
-
-def _look_keyed(hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> bool:
-    """Return whether first words look like keys: all distinct, and the same set on both sides."""
-    first_words = {hypothesis.partition(" ")[0] for hypothesis in hypotheses}
-    if len(hypotheses) < MIN_LINES_TO_SUSPECT_KEYS or len(first_words) < len(hypotheses):
-        return False
-    return first_words == {alternatives[0].partition(" ")[0] for alternatives in references}
-
-
-def _match_references(
-    files: Mapping[str, Sequence[str]],
-    keys: Sequence[str] | None,
-    count: int,
-    noun: str,
-    keyed: bool | None,
-) -> list[Sequence[str]]:
-    """Return, for each of `count` hypotheses or lattices, one reference from each file.
-
-    Args:
-        files: the lines of each reference file, by the file's name.
-        keys: the keys of the hypotheses or lattices, if they have any.
-        count: how many of them there are.
-        noun: what messages call them, in the plural.
-        keyed: as for `evaluate`.
-    """
-    parsed = [Sentences.parse(name, lines, keyed, keys or ()) for name, lines in files.items()]
-    references_by_file = [sentences.match_to(keys, count, noun) for sentences in parsed]
-    if not references_by_file or not count:
-        raise InputError(f"there are no {noun} with references")
-    return list(zip(*references_by_file, strict=True))

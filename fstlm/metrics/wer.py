@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import jiwer
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 from fstlm.lattice.arrays import Floats
 from fstlm.lattice.words import split_text
@@ -23,10 +25,12 @@ class Wer:
 
     def statistics(self, hypotheses: Sequence[str], references: Sequence[str]) -> Floats:
         """Return [hypotheses, statistics] for one sentence's hypotheses, given its references."""
+        reference_words = [self._words(reference) for reference in references]
         rows = []
-        for hypothesis in hypotheses:
-            alignments = [self._align(hypothesis, reference) for reference in references]
-            rows.append(min(alignments, key=lambda counts: sum(counts[:3])))
+        for words in map(self._words, hypotheses):
+            closest = min(reference_words, key=partial(Levenshtein.distance, words))
+            edits = jiwer.process_words(" ".join(closest), " ".join(words))
+            rows.append((edits.substitutions, edits.deletions, edits.insertions, len(closest)))
         return np.array(rows, np.float64)
 
     def score(self, totals: Floats) -> Floats:
@@ -46,11 +50,5 @@ class Wer:
             f"nrefs:{reference_count}|case:{case}"
         )
 
-    def _align(self, hypothesis: str, reference: str) -> tuple[int, int, int, int]:
-        """Return the substitutions, deletions and insertions, and the reference length."""
-        if self.lowercase:
-            hypothesis = hypothesis.lower()
-            reference = reference.lower()
-        reference_words = split_text(reference)
-        edits = jiwer.process_words(" ".join(reference_words), " ".join(split_text(hypothesis)))
-        return edits.substitutions, edits.deletions, edits.insertions, len(reference_words)
+    def _words(self, text: str) -> list[str]:
+        return split_text(text.lower() if self.lowercase else text)

@@ -1,6 +1,6 @@
 """Results from the lattices' own costs, with no model: n-best lists, posteriors, oracle paths."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -63,20 +63,23 @@ def oracle_results(
     references: PathLike,
     lowercase: bool,
     keyed: bool | None,
+    subset: bool,
     counts: LatticeCounts,
 ) -> tuple[list[Result], str]:
     """Return each lattice's path with the fewest word errors, and a line with the oracle WER."""
     checked = [check_has_symbols(lattice) for lattice in lattices]
-    reference_sets = read_references(references, [lattice.key for lattice in checked], keyed)
+    reference_sets = read_references(
+        references, [lattice.key for lattice in checked], keyed, subset
+    )
     wer = Wer(lowercase)
     results = []
     total_statistics = np.zeros(4)
-    for lattice, (reference,) in zip(checked, reference_sets, strict=True):
-        keep_oracle_path = partial(_keep_oracle_path, reference=reference, lowercase=lowercase)
+    for lattice, alternatives in zip(checked, reference_sets, strict=True):
+        keep_oracle_path = partial(_keep_oracle_path, references=alternatives, wer=wer)
         path = counts.count(try_transform(keep_oracle_path, lattice))
         result = Result(path.key, path.nbest(1), path.error)
         results.append(result)
-        total_statistics += wer.statistics([result.text], [reference])[0]
+        total_statistics += wer.statistics([result.text], alternatives)[0]
     return results, wer.describe(total_statistics, 1)
 
 
@@ -85,7 +88,16 @@ def linear_lattice(lattice: Lattice, path: Ints) -> Lattice:
     return lattice.take(*Subgraph.of_path(path))
 
 
-def _keep_oracle_path(lattice: Lattice, reference: str, lowercase: bool) -> Lattice:
+def _keep_oracle_path(lattice: Lattice, references: Sequence[str], wer: Wer) -> Lattice:
+    """Keep the path with the fewest word errors against any of a reference's alternatives."""
     if not lattice.arcs:
         return lattice
-    return linear_lattice(lattice, oracle_path(lattice, split_fields(reference), lowercase))
+    paths = []
+    errors = []
+    for reference in references:
+        path = oracle_path(lattice, split_fields(reference), wer.lowercase)
+        text = " ".join(lattice.words_on(path))
+        *error_counts, _ = wer.statistics([text], [reference])[0]
+        paths.append(path)
+        errors.append(sum(error_counts))
+    return linear_lattice(lattice, paths[np.argmin(errors)])

@@ -148,7 +148,7 @@ def _evaluate(
         after=float(metric.score(new_total)),
         oracle=float(metric.score(oracle_stats.sum(0))),
         p=paired_bootstrap(metric, new_stats, old_stats),
-        description=metric.describe(new_total, len(references.references[0])),
+        description=metric.describe(new_total, references.file_count),
     )
     scores_with_one_undone = metric.score(new_total - new_stats + old_stats)
     gains = metric.sign * (scores.after - scores_with_one_undone)

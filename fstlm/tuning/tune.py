@@ -48,6 +48,7 @@ def tune(
     lowercase: bool = False,
     tokenise: str = "none",
     keyed: bool | None = None,
+    subset: bool = False,
     vary: Iterable[str] = (),
     plot: PathLike | None = None,
 ) -> dict[str, float]:
@@ -67,6 +68,7 @@ def tune(
         tokenise: for BLEU, the name of one of sacreBLEU's tokenisers.
         keyed: whether each reference starts with a key. By default this is detected, as in
             `evaluate`.
+        subset: whether to leave out keyed references that have no lattice, and not refuse them.
         vary: the names of scores in the lattices whose weights are to be tuned as well.
         plot: a `.png`, `.svg` or `.pdf` file in which to plot the metric against each weight.
 
@@ -81,7 +83,7 @@ def tune(
     stream: Any = as_sources(lattices) if isinstance(rescorer, Decoder) else lattices
     inputs = list(stream)
     keys = [search_input.key for search_input in inputs]
-    reference_sets = read_references(references, keys, keyed)
+    reference_sets = read_references(references, keys, keyed, subset)
     sentences = [
         SentencePool(search_input, reference_set, measure)
         for search_input, reference_set in zip(inputs, reference_sets, strict=True)

@@ -56,10 +56,13 @@ def test_ctm_needs_times(run):
 )
 def test_references_are_matched_by_key_if_they_have_one(speech, references):
     Path("text").write_text(references)
-    done = speech("oracle", *INPUT, "--references", "text")
+    done = speech("oracle", *INPUT, "--references", "text", "--subset")
     assert done.out == "b c\n\nb\n" and "WER = 25.00" in done.err
     speech("best", *INPUT, "--output-format", "trn", "-o", "said")
-    assert "WER = 50.00" in speech("eval", "said", "--references", "text", "--metric", "wer").out
+    assert (
+        "WER = 50.00"
+        in speech("eval", "said", "--references", "text", "--metric", "wer", "--subset").out
+    )
 
 
 def test_first_words_are_keys_when_asked(run):
