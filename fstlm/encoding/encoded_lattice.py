@@ -33,6 +33,13 @@ class Spelling(NamedTuple):
     length: Ints
     original_arcs: Ints | None = None
 
+    @classmethod
+    def of(cls, arc_units: Sequence[Sequence[int]]) -> "Spelling":
+        """Return the spelling that has these unit IDs on each arc."""
+        lengths = np.array([len(units) for units in arc_units])
+        units = np.fromiter(chain.from_iterable(arc_units), np.int64)
+        return cls(units, offsets(lengths)[:-1], lengths)
+
     def take(self, arcs: Ints) -> "Spelling":
         """Return the spelling of the given arcs, in that order."""
         return Spelling(self.units, self.first[arcs], self.length[arcs])
@@ -140,9 +147,7 @@ class Dictionary:
         else:
             original_arcs = None
             spelling_ids = word_ids
-        lengths = np.array([len(units) for units in spellings])
-        units = np.fromiter(chain.from_iterable(spellings), np.int64)
-        return Spelling(units, offsets(lengths)[spelling_ids], lengths[spelling_ids], original_arcs)
+        return Spelling.of(spellings).take(spelling_ids)._replace(original_arcs=original_arcs)
 
     def encode_sentences(self, sentences: Sequence[Sequence[str]]) -> list[list[int]]:
         """Return the unit IDs of each sentence, using each word's usual spelling."""

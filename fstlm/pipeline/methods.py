@@ -8,7 +8,6 @@ from collections.abc import Mapping
 
 from fstlm.encoding.composition import spell_by_composition, split_subword_lattice
 from fstlm.encoding.encoded_lattice import Dictionary, EncodedLattice, Spelling
-from fstlm.encoding.running_text import split_by_spacing
 from fstlm.encoding.tokeniser import AnyEncoding, Tokeniser
 from fstlm.encoding.transducer import Transducer
 from fstlm.lattice.lattice import Lattice
@@ -61,21 +60,14 @@ class Method(ABC):
     def _add_tokeniser_spellings(self, encoded: EncodedLattice) -> EncodedLattice:
         """Add the spellings of any pretrained tokenisers.
 
-        A tokeniser reads running text, in which a word's units depend on the spacing and
-        punctuation before it. So arcs are first copied until each has only one such context.
+        A tokeniser reads running text, in which a word's units depend on its neighbours. No
+        dictionary or transducer of words can hold that, so both methods ask the tokeniser.
         """
-        tokenisers = {
-            fingerprint: encoding
-            for fingerprint, encoding in self._encoding_by_fingerprint.items()
-            if isinstance(encoding, Tokeniser)
-        }
-        if not tokenisers:
-            return encoded
-        expanded, arc_texts = split_by_spacing(encoded.lattice)
-        encoded = encoded.take(expanded)
-        for fingerprint, tokeniser in tokenisers.items():
-            text_lattice = tokeniser.relabel_with_pieces(encoded.lattice, arc_texts)
-            encoded = encoded.with_spelling(fingerprint, self._spell(text_lattice, fingerprint))
+        for fingerprint, encoding in self._encoding_by_fingerprint.items():
+            if isinstance(encoding, Tokeniser):
+                with self.report.spelling.timed():
+                    expanded, arc_units = encoding.encode_lattice(encoded.lattice)
+                encoded = encoded.take(expanded).with_spelling(fingerprint, Spelling.of(arc_units))
         return encoded
 
     @abstractmethod

@@ -9,7 +9,7 @@ from pathlib import Path
 from fstlm.files import PathLike, is_device
 
 HF_PREFIX = "hf:"
-OPTION_START = re.compile(",(encoding|normalise|prefix|language)=")
+OPTION_START = re.compile(",(encoding|normalise|prefix|language|source-language)=")
 
 FileStamps = dict[str, tuple[int, int]]  # each file's size and modification time, by its path
 
@@ -47,7 +47,8 @@ class ModelDescription:
         if self.location.startswith(HF_PREFIX):
             return True
         folder = Path(self.location)
-        return (folder / "config.json").exists() and not (folder / "model.json").exists()
+        has_config = os.path.exists(folder / "config.json")  # noqa: PTH110 - as in `absolute`
+        return has_config and not (folder / "model.json").exists()
 
     def absolute(self) -> "ModelDescription":
         """Return the description with absolute paths, for a worker in another folder."""

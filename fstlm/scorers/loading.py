@@ -17,7 +17,7 @@ from fstlm.scorers.protocol import Scorer
 
 DEFAULT_MODEL_NAME = "nlm"
 RESERVED_NAMES = WORDS, "cost", "version"
-ENCODER_DECODER_OPTIONS = "prefix", "language"
+PRETRAINED_OPTIONS = "prefix", "language", "source-language"
 
 # By the kind of source that a model reads: the flag that supplies it, and the default name of the
 # model's score beside a language model's.
@@ -36,7 +36,7 @@ def load_scorer(model: AnyModel) -> Scorer:
 
             - A `Model`, or the folder that it was saved in.
             - A pretrained Transformers model, as `hf:NAME` or its folder. It may be followed by
-              `,normalise=none`, `,prefix=TEXT` or `,language=CODE`.
+              `,normalise=none`, `,prefix=TEXT`, `,language=CODE` or `,source-language=CODE`.
             - An n-gram model: an ARPA file, a `.ngram` file or a KenLM binary. Add
               `,encoding=ENCODING` if its n-grams are of subword units, and `,normalise=NAME` to
               normalise words before they are looked up.
@@ -136,16 +136,14 @@ def _open(description: ModelDescription) -> Scorer:
     if description.is_pretrained():
         with error_context(location):
             return _open_pretrained(description.name, options)
-    if not Path(location).exists():
+    if not os.path.exists(location):  # noqa: PTH110 - Path raises for a long name
         raise InputError(
             f"{location}: not a model: there is no such folder or file; "
             "for a pretrained model, write hf:NAME"
         )
-    misplaced = options.keys() & ENCODER_DECODER_OPTIONS
+    misplaced = options.keys() & PRETRAINED_OPTIONS
     if misplaced:
-        raise InputError(
-            f"{location}: takes no {min(misplaced)}=, which is for a pretrained encoder-decoder"
-        )
+        raise InputError(f"{location}: takes no {min(misplaced)}=, which is for a pretrained model")
     if not Path(location).is_dir():
         return open_ngram(location, **options)
     if options:
@@ -156,6 +154,13 @@ def _open(description: ModelDescription) -> Scorer:
 def _open_pretrained(name: str, options: Mapping[str, str]) -> Scorer:
     normalise = options.get("normalise")
     if "encoding" in options or normalise not in (None, "none"):
-        raise InputError("a pretrained model takes only normalise=none, prefix= and language=")
-    lower_case = normalise is None
-    return load_pretrained(name, lower_case, options.get("prefix"), options.get("language"))
+        raise InputError(
+            "a pretrained model takes only normalise=none, prefix=, language= and source-language="
+        )
+    return load_pretrained(
+        name,
+        lower_case=normalise is None,
+        prefix=options.get("prefix"),
+        language=options.get("language"),
+        source_language=options.get("source-language"),
+    )

@@ -11,7 +11,6 @@ import transformers
 
 import fstlm
 from fstlm.encoding.running_text import running_text
-from fstlm.encoding.tokeniser import Tokeniser
 from tests.oracles import Graph, strings_of
 
 NAME = "distilbert/distilgpt2"
@@ -62,7 +61,7 @@ def test_a_lattice_score_is_the_pretrained_models_own_for_the_running_text():
         'he said : " Paris &apos;s e @-@ mail . "': 'he said: "Paris\'s e-mail."',
         "RUBOUT G M THREE <unk>": "rubout g m three <unk>",
         "NASA costs $ 5 <|endoftext|>": "NASA costs $5 <|endoftext|>",
-        "我 喜欢 NBA": "我 喜欢 NBA",
+        "我 喜欢 NBA": "我喜欢 NBA",
         "": "",
     }
     network = transformers.AutoModelForCausalLM.from_pretrained(NAME)
@@ -227,13 +226,3 @@ def test_whisper_scores_a_lattice_with_its_recording(tmp_path):
         logs = network(heard, decoder_input_ids=tokens[None, :-1]).logits[0].log_softmax(1)
     own = -logs[range(3, len(logs)), tokens[4:]].sum().item()
     assert len(result.hypotheses) == 4 and result.best.scores["nlm"] == pytest.approx(own, abs=1e-2)
-
-
-def test_attached_pieces_where_a_line_break_is_a_space():
-    tokens = transformers.AutoTokenizer.from_pretrained("google-t5/t5-small")
-    spelling = Tokeniser(
-        "", [], lambda texts: tokens(texts, add_special_tokens=False).input_ids, False
-    )
-    pieces = spelling.encode(["ein", " Mann", "\n,", " ein", " Haus", "\n."])
-    whole = tokens.encode("ein Mann, ein Haus.", add_special_tokens=False)
-    assert [unit for piece in pieces for unit in piece] == whole

@@ -1,7 +1,7 @@
 """A pretrained causal Transformer as a Scorer. Importing this module imports PyTorch."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch
 from transformers import DynamicCache
 
 from fstlm.encoding.tokeniser import Tokeniser
-from fstlm.encoding.units import END, SPECIAL_UNITS, START
+from fstlm.encoding.units import END, SPECIAL_UNITS
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints
 from fstlm.scorers.protocol import Scorer
@@ -44,7 +44,7 @@ class TransformerScorer(Scorer):
     Args:
         network: the Transformers model.
         tokeniser: its tokeniser, as an encoding.
-        start: the model's token for the start of a text.
+        prompt: the tokens that the model reads before a text.
         end: its token for the end of a text.
     """
 
@@ -53,13 +53,15 @@ class TransformerScorer(Scorer):
     expensive = True
     recombines = False
 
-    def __init__(self, network: Any, tokeniser: Tokeniser, start: int, end: int) -> None:
+    def __init__(self, network: Any, tokeniser: Tokeniser, prompt: Sequence[int], end: int) -> None:
         self.encoding = tokeniser
         self._network = network
         self._output_layer = network.get_output_embeddings()
-        self.max_units = getattr(network.config, "max_position_embeddings", None) or self.max_units
+        self._prompt = prompt
+        self._max_positions = _max_positions(network.config) or self.max_units
+        self.max_units = self._max_positions - len(prompt[1:])
         self._token_of_unit = np.arange(len(tokeniser.units)) - len(SPECIAL_UNITS)
-        self._token_of_unit[: len(SPECIAL_UNITS)] = start, end, end
+        self._token_of_unit[: len(SPECIAL_UNITS)] = prompt[0], end, end
 
         probe, line_break = tokeniser.tokenise([PROBE_SENTENCE, "\n"])
         self._sentence_separator = self._token_of_unit[line_break[-1] if line_break else END]
@@ -69,7 +71,7 @@ class TransformerScorer(Scorer):
         return self.reopen, ()
 
     def start(self) -> int:
-        return int(self._append_tokens(np.array([NONE]), self._token_of_unit[[START]])[0])
+        return int(self._read_prompt(self._slots.allocate(1))[0])
 
     def advance(self, states: Ints, units: Ints) -> Ints:
         tokens = np.where(units == END, self._sentence_separator, self._token_of_unit[units])
@@ -87,11 +89,26 @@ class TransformerScorer(Scorer):
         return self._nodes["log_normaliser"][states].astype(np.float64) - logits
 
     def release(self, states: Ints) -> None:
+        """Free the states. A start state takes the rest of its prompt with it."""
+        starts = self._starts_among(states)
+        if len(starts):
+            states = np.concatenate((states, self._paths_from_root(starts)[:, :-1].ravel()))
         self._slots.release(states)
+
+    def _starts_among(self, states: Ints) -> Ints:
+        """Return the states whose history is just the prompt."""
+        return states[self._nodes["depth"][states] == len(self._prompt) - 1]
+
+    def _read_prompt(self, roots: Ints) -> Ints:
+        """Begin a history in each of these new rows, and return its state after the prompt."""
+        states = self._append_tokens(np.full_like(roots, NONE), self._prompt[0], roots)
+        for token in self._prompt[1:]:
+            states = self._append_tokens(states, token)
+        return states
 
     def _choose_optimisations(self, units: Ints) -> None:
         """Find out from the probe's units what a state must hold, and set up the tables for it."""
-        tokens = torch.from_numpy(self._token_of_unit[np.r_[START, units]])[None]
+        tokens = torch.from_numpy(np.r_[self._prompt, self._token_of_unit[units]])[None]
         with self._capture_softmax_inputs() as softmax_inputs:
             logits = self._run_network(tokens)[0]
         self._check_causal(tokens, logits)
@@ -104,7 +121,8 @@ class TransformerScorer(Scorer):
         self._vocabulary_size = logits.shape[1]
         feature_size = softmax_inputs[0].shape[-1] if is_plain_softmax else self._vocabulary_size
 
-        expected_costs = -logits.log_softmax(1)[np.arange(len(units)), tokens[0, 1:]].numpy()
+        steps = np.arange(len(self._prompt), tokens.shape[1])
+        expected_costs = -logits.log_softmax(1)[steps - 1, tokens[0, steps]].numpy()
         try:
             cache = DynamicCache()
             self._run_network(tokens, cache=cache)
@@ -155,8 +173,8 @@ class TransformerScorer(Scorer):
         nodes = self._nodes
         is_root = parents == NONE
         depths = np.where(is_root, 0, nodes["depth"][parents] + 1)
-        if depths.max() >= self.max_units:
-            raise InputError(f"a sentence is longer than the model's {self.max_units} tokens")
+        if depths.max() >= self._max_positions:
+            raise InputError(f"a sentence is longer than the model's {self._max_positions} tokens")
         nodes["parent"][states] = parents
         nodes["token"][states] = tokens
         nodes["depth"][states] = depths
@@ -265,6 +283,12 @@ class TransformerScorer(Scorer):
         captured: list[torch.Tensor] = []
         with self._output_layer.register_forward_pre_hook(lambda _, args: captured.append(args[0])):
             yield captured
+
+
+def _max_positions(config: Any) -> int | None:
+    """Return the number of tokens that the model or its decoder can read, if it has a limit."""
+    decoder_limit = getattr(config, "max_target_positions", None)
+    return decoder_limit or getattr(config, "max_position_embeddings", None)
 
 
 def _last_keys_and_values(cache: Any) -> torch.Tensor:

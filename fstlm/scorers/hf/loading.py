@@ -4,27 +4,32 @@ PyTorch and Transformers are optional, so they are imported only inside the func
 """
 
 import threading
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fstlm.encoding.running_text import running_text
-from fstlm.encoding.text import split_words
 from fstlm.encoding.tokeniser import Tokeniser
 from fstlm.encoding.units import SPECIAL_UNITS
 from fstlm.errors import InputError, requires_extra
 from fstlm.files import PathLike
 from fstlm.formats.audio import SAMPLE_RATE, check_audio_libraries, read_samples
+from fstlm.scorers.hf.prompts import causal_prompt, translation_prompt, whisper_prompt
 from fstlm.scorers.protocol import Scorer
 
+PROBE_SOURCE = "A short source."
 MAX_SOURCE_TOKENS = 1000  # a model may state a lower limit of its own
 # Some tokenisers switch modes between source and target text, so threads must take turns.
 _TOKENISER_LOCK = threading.Lock()
 
 
 def load_pretrained(
-    name: str, lower_case: bool, prefix: str | None = None, language: str | None = None
+    name: str,
+    lower_case: bool,
+    prefix: str | None = None,
+    language: str | None = None,
+    source_language: str | None = None,
 ) -> Scorer:
     """Open a causal language model or an encoder-decoder, in single precision.
 
@@ -34,10 +39,12 @@ def load_pretrained(
         name: the model's name on the Hugging Face hub, or its folder.
         lower_case: whether text that is mostly in capitals is scored in lower case.
         prefix: text that an encoder-decoder reads before each source.
-        language: the code of the language that Whisper transcribes; English by default.
+        language: the code or English name of the language that is scored.
+        source_language: the same for the source sentences of a translation model.
 
     Raises:
-        InputError: the model cannot be loaded, or an option does not apply to it.
+        InputError: the model cannot be loaded, an option does not apply to it, or it needs a
+            language that is not given.
     """
     network, config, hf_tokeniser, feature_extractor = _load_components(name)
 
@@ -46,29 +53,33 @@ def load_pretrained(
 
     takes_audio = feature_extractor is not None
     is_encoder_decoder = config.is_encoder_decoder
-    if prefix and (takes_audio or not is_encoder_decoder):
-        raise InputError("reads no source text, so it takes no prefix=")
-    if language and not takes_audio:
-        raise InputError("takes no language=, which is for Whisper")
+    if (prefix or source_language) and (takes_audio or not is_encoder_decoder):
+        option = "prefix" if prefix else "source-language"
+        raise InputError(f"reads no source text, so it takes no {option}=")
+    if takes_audio:
+        prompt = whisper_prompt(network, hf_tokeniser, language)
+    elif is_encoder_decoder:
+        prompt = translation_prompt(network, hf_tokeniser, language, source_language)
+    else:
+        prompt = causal_prompt(hf_tokeniser, language)
 
-    token_names = hf_tokeniser.convert_ids_to_tokens(list(range(len(hf_tokeniser))))
-    units = [*SPECIAL_UNITS, *map(str, token_names)]
-    tokenise = partial(_tokenise, hf_tokeniser, "text_target" if is_encoder_decoder else "text")
-    leading_text = " " if takes_audio else ""
-    tokeniser = Tokeniser(f"hf:{name}:{lower_case}", units, tokenise, lower_case, leading_text)
+    tokeniser = Tokeniser(
+        fingerprint=f"hf:{name}:{lower_case}:{prompt.language}",
+        units=[*SPECIAL_UNITS, *_token_names(hf_tokeniser)],
+        tokenise=partial(_tokenise, hf_tokeniser, "text_target" if is_encoder_decoder else "text"),
+        lowercase_all_caps=lower_case,
+        sentence_prefix=" " if takes_audio else "",
+        language=prompt.language,
+    )
     end = hf_tokeniser.eos_token_id
-
     if takes_audio:
         check_audio_libraries()
-        prompt = _whisper_prompt(network.generation_config, language or "en")
         audio_input = partial(_audio_input, feature_extractor)
-        return Seq2SeqScorer(network, tokeniser, audio_input, prompt, end, "audio")
+        return Seq2SeqScorer(network, tokeniser, audio_input, prompt.tokens, end, "audio")
     if is_encoder_decoder:
-        prompt = _decoder_prompt(network.generation_config)
-        text_input = partial(_text_input, hf_tokeniser, config, prefix)
-        return Seq2SeqScorer(network, tokeniser, text_input, prompt, end, "text")
-    start = end if hf_tokeniser.bos_token_id is None else hf_tokeniser.bos_token_id
-    return TransformerScorer(network, tokeniser, start, end)
+        text_input = partial(_text_input, hf_tokeniser, config, partial(prompt.source_text, prefix))
+        return Seq2SeqScorer(network, tokeniser, text_input, prompt.tokens, end, "text")
+    return TransformerScorer(network, tokeniser, prompt.tokens, end)
 
 
 def _load_components(name: str) -> tuple[Any, Any, Any, Any]:
@@ -110,33 +121,20 @@ def _load_components(name: str) -> tuple[Any, Any, Any, Any]:
     return network, config, hf_tokeniser, feature_extractor
 
 
-def _decoder_prompt(generation_config: Any) -> list[int]:
-    """Return the tokens that a text decoder reads before its output."""
-    tokens = generation_config.decoder_start_token_id, generation_config.forced_bos_token_id
-    prompt = [token for token in tokens if token is not None]
-    if not prompt:
-        raise InputError("names no token for its decoder to start with")
-    return prompt
+def _token_names(hf_tokeniser: Any) -> list[str]:
+    """Return the name of each token that is scored, by its ID."""
+    has_two_vocabularies = getattr(hf_tokeniser, "separate_vocabs", False)  # as Marian's may
+    count = len(hf_tokeniser.target_encoder if has_two_vocabularies else hf_tokeniser)
+    return list(map(str, hf_tokeniser.convert_ids_to_tokens(list(range(count)))))
 
 
-def _whisper_prompt(generation_config: Any, language: str) -> list[int]:
-    """Return the tokens that ask Whisper for a transcript with no timestamps."""
-    prompt = [generation_config.decoder_start_token_id]
-    language_tokens = getattr(generation_config, "lang_to_id", None)
-    if language_tokens:  # an English-only model has none
-        tag = f"<|{language}|>"
-        if tag not in language_tokens:
-            raise InputError(f"knows no language {language!r}; give a code such as en or de")
-        prompt += [language_tokens[tag], generation_config.task_to_id["transcribe"]]
-    return [*prompt, generation_config.no_timestamps_token_id]
-
-
-def _text_input(hf_tokeniser: Any, config: Any, prefix: str | None, source: str) -> Any:
-    """Return the encoder's input for a source sentence, [1, tokens], unless it is too long."""
+def _text_input(
+    hf_tokeniser: Any, config: Any, source_text: Callable[[str], str], source: str | None
+) -> Any:
+    """Return the encoder's input, [1, tokens], for a source sentence, or for a probe with None."""
     import torch
 
-    parts = prefix, running_text(split_words(source))
-    text = " ".join(part for part in parts if part)
+    text = PROBE_SOURCE if source is None else source_text(source)
     with _TOKENISER_LOCK:
         tokens = hf_tokeniser(text, split_special_tokens=True)["input_ids"]
     tokens = tokens or [hf_tokeniser.eos_token_id]

@@ -11,7 +11,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from fstlm.encoding.tokeniser import Tokeniser
 from fstlm.lattice.arrays import Ints
-from fstlm.scorers.hf.causal import NONE, PROBE_SENTENCE, TransformerScorer
+from fstlm.scorers.hf.causal import TransformerScorer
 
 # A call that mixes sources needs a copy of one for each row. Sources that are larger than this, as
 # Whisper's are, each get calls of their own.
@@ -32,7 +32,7 @@ class Seq2SeqScorer(TransformerScorer):
         network: the Transformers model.
         tokeniser: the decoder's tokeniser, as an encoding.
         encoder_input: a function from a source to the encoder's input, as a batch of one. It
-            raises InputError for a source that is too long.
+            raises InputError for a source that is too long, and makes up a source for None.
         prompt: the tokens that the decoder reads before a text.
         end: the model's token for the end of a text.
         reads: the kind of source, `text` or `audio`.
@@ -53,35 +53,26 @@ class Seq2SeqScorer(TransformerScorer):
         self._encoder_input = encoder_input
         self._prompt = prompt
         self._encoded: dict[int, _EncodedSource] = {}  # by the root of the source's histories
-        self._probe_source = self._encode(PROBE_SENTENCE if reads == "text" else None)
+        self._probe_source = self._encode(None)
         self.source_bytes = sum(tensor.nbytes for tensor in self._probe_source)
         self._one_source_per_call = self.source_bytes > MAX_COPIED_BYTES
-        super().__init__(network, tokeniser, prompt[0], end)
-        self.max_units = getattr(network.config, "max_target_positions", self.max_units)
+        super().__init__(network, tokeniser, prompt, end)
 
     def max_output_length(self, source: Any) -> int:
         source_length = self._encoder_input(source).shape[-1]
-        return min(3 * source_length + 10, self.max_units - len(self._prompt) - 1)
+        return min(3 * source_length + 10, self.max_units - 2)
 
     def start_from(self, sources: Sequence[Any]) -> Ints:
         """Encode each source, and return the decoder's state after the prompt."""
         roots = self._slots.allocate(len(sources))
         for root, source in zip(roots.tolist(), sources, strict=True):
             self._encoded[root] = self._encode(source)
-        states = self._append_tokens(np.full_like(roots, NONE), self._prompt[0], roots)
-        for token in self._prompt[1:]:
-            states = self._append_tokens(states, token)
-        return states
+        return self._read_prompt(roots)
 
     def release(self, states: Ints) -> None:
-        """Free the states. A start state takes its source and the rest of its prompt with it."""
-        starts = states[self._nodes["depth"][states] == len(self._prompt) - 1]
-        starts = starts[np.isin(self._nodes["root"][starts], list(self._encoded))]
-        if len(starts):
-            prompt_states = self._paths_from_root(starts)
-            states = np.concatenate((states, prompt_states[:, :-1].ravel()))
-            for root in prompt_states[:, 0].tolist():
-                del self._encoded[root]
+        """Free the states. A start state takes its source with it."""
+        for root in self._nodes["root"][self._starts_among(states)].tolist():
+            self._encoded.pop(root, None)  # the probe's source is not among them
         super().release(states)
 
     def _encode(self, source: Any) -> _EncodedSource:
