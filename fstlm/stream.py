@@ -3,6 +3,7 @@
 import codecs
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 from fstlm.errors import InputError, cause_of
@@ -23,9 +24,13 @@ class Stream:
 
     def __init__(self, file: BinaryIO) -> None:
         self.position = 0
+        self._file = file
         self._read = getattr(file, "read1", file.read)
         self._buffer = bytearray()
         self._read_error: Exception | None = None
+        self._start: int | None = None  # the stream's offset in the file; a pipe has none
+        with suppress(OSError):
+            self._start = file.tell()
 
     def peek(self, count: int) -> bytes:
         """Return the next `count` bytes without consuming them, or fewer at the end of the file."""
@@ -34,11 +39,21 @@ class Stream:
                 chunk = self._read(CHUNK_BYTES)
             except Exception as error:  # each decompressor has its own exception class
                 self._read_error = error
+                self._read_up_to_damage()
                 break
             if not chunk:
                 break
             self._buffer += chunk
         return bytes(memoryview(self._buffer)[:count])
+
+    def _read_up_to_damage(self) -> None:
+        """Read a failed chunk again, byte by byte, since a decompressor drops all of it."""
+        if self._start is None:
+            return
+        with suppress(Exception):  # the same error again, or a pipe that cannot go back
+            self._file.seek(self._start + self.position + len(self._buffer))
+            for _ in range(CHUNK_BYTES):
+                self._buffer += self._read(1)
 
     def take(self, count: int) -> bytes:
         """Consume and return exactly `count` bytes. Raise InputError if the file ends first."""
@@ -78,7 +93,11 @@ class Stream:
         return InputError(f"the file is cut short at byte {end}")
 
     def lines(self) -> Iterator[bytes]:
-        """Yield the remaining lines, stripped of byte-order marks and surrounding white space."""
+        """Yield the remaining lines, stripped of byte-order marks and surrounding white space.
+
+        A line ends at a newline, or at a carriage return if the file has no newline at all.
+        """
+        has_newline = False
         pieces: list[bytes] = []  # of the line whose newline has not been read yet
         while not self.at_end():
             first, *others = self.take_up_to(CHUNK_BYTES).split(b"\n")
@@ -89,9 +108,11 @@ class Stream:
                     f"{MAX_LINE_BYTES >> 20} MB"
                 )
             if others:
+                has_newline = True
                 for line in (b"".join(pieces), *others[:-1]):
                     yield line.removeprefix(codecs.BOM_UTF8).strip()
                 pieces = others[-1:]
-        last_line = b"".join(pieces).removeprefix(codecs.BOM_UTF8)
-        if last_line:
-            yield last_line.strip()
+        rest = b"".join(pieces).removeprefix(codecs.BOM_UTF8)
+        if rest:
+            last_lines = [rest] if has_newline else rest.splitlines()
+            yield from map(bytes.strip, last_lines)
