@@ -88,7 +88,7 @@ def check_files(parameters: Sequence[Any], values: Mapping[str, Any]) -> list[st
 
 def paths_in(argument: str, is_model: bool = False) -> list[str]:
     """Return the paths in an argument, as in `ark:PATH` or `NAME=hf:PATH,encoding=PATH`."""
-    from fstlm.formats.kaldi import split_specifier
+    from fstlm.formats.kaldi import files_named_by
 
     paths = [argument]
     if is_model and not os.path.exists(argument):  # noqa: PTH110 - Path raises for a long name
@@ -98,7 +98,7 @@ def paths_in(argument: str, is_model: bool = False) -> list[str]:
         description = ModelDescription.parse(split_name(argument)[1])
         paths = [description.name, description.options.get("encoding", "")]
     with suppress(InputError):  # the command itself refuses a shell pipe
-        paths = [split_specifier(path)[1] for path in paths]
+        paths = [file for path in paths for file in files_named_by(path)]
     return [path for path in paths if path]
 
 

@@ -39,7 +39,7 @@ class LatticeInput:
         Section.INPUT.option(
             metavar="NAME",
             help="The lattices' format: far, fst, text, acceptor, transducer, k2, kaldi, scp, slf, "
-            "plf, nbest or search-graph.",
+            "plf, nbest, search-graph, fairseq or sockeye.",
             show_default="detected",
         ),
     ] = None
@@ -47,7 +47,7 @@ class LatticeInput:
         str | None,
         Section.INPUT.option(
             metavar="KIND",
-            help="What the numbers in an OpenFst text, k2, Moses or PLF file are: costs, log, "
+            help="What the numbers in an OpenFst text, k2, n-best or PLF file are: costs, log, "
             "log10 or probabilities.",
             show_default="the format's convention",
         ),

@@ -158,8 +158,8 @@ def _files_named_by(option: str, argument: str) -> Iterator[Path]:
     candidates = [argument]
     if option == "model":  # any part of NAME=hf:MODEL,encoding=ENCODING may be a path
         candidates += re.split("[=,]|^hf:", argument)
-    for candidate in filter(None, candidates):
-        path = _path_in(candidate)
+    paths = [Path(path) for candidate in candidates for path in paths_in(candidate)]
+    for path in paths:
         # Path's own tests raise an error for a name that is too long; those of os.path do not.
         if os.path.isfile(path) and not is_device(path):  # noqa: PTH113
             yield path
@@ -172,14 +172,6 @@ def _model_files(folder: Path) -> Iterator[Path]:
         for path in folder.rglob(pattern):
             if path.name != IGNORED_MODEL_FILE:
                 yield path
-
-
-def _path_in(argument: str) -> Path:
-    """Return an argument's path, without any Kaldi prefix such as `ark:`."""
-    from fstlm.formats.kaldi import split_specifier
-
-    _, path = split_specifier(argument)
-    return Path(path)
 
 
 def _digest(path: Path) -> str | None:

@@ -1,17 +1,26 @@
 """Reading WAV and FLAC recordings, and the Kaldi `wav.scp` files that list them."""
 
+import io
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.errors import InputError, cause_of, error_context, requires_extra
-from fstlm.files import PathLike, name_of_file, read_lines
+from fstlm.files import PathLike, name_of_file, read_lines, reading
+from fstlm.formats import pipes
+from fstlm.formats.folders import COMPRESSION_SUFFIXES
 
 SAMPLE_RATE = 16_000  # samples a second
 MAX_SECONDS = 120
 MIN_SECONDS = 0.1
+MAX_SAMPLE_RATE = 384_000
+MAX_DECOMPRESSED_BYTES = 2**28
+BLOCK_SAMPLES = 2**20  # how many are read at a time, over all channels
 MIN_PEAK_TO_PEAK = 2e-4  # a few quantisation steps of 16-bit audio
 AUDIO_SUFFIXES = (".wav", ".flac")
 
@@ -25,7 +34,8 @@ class SilenceError(InputError):
 def read_wav_scp(script: PathLike) -> dict[str, str]:
     """Read a `wav.scp`, and return the path of each utterance's recording, by key.
 
-    If `script` is itself a WAV or FLAC file, it is the only recording, and its stem is the key.
+    If `script` is itself a WAV or FLAC file, it is the only recording, and its stem is the key. A
+    pipe that only decodes a file, as `flac -c -d -s FILE |` does, stands for that file.
     """
     if Path(script).suffix.lower() in AUDIO_SUFFIXES:
         return {Path(script).stem: os.fspath(script)}
@@ -33,10 +43,12 @@ def read_wav_scp(script: PathLike) -> dict[str, str]:
     for line_number, line in enumerate(read_lines(script), 1):
         if not line.strip():
             continue
-        key, *rest = line.split(None, 1)
+        key, *rest = re.split(r"[ \t]+", line, maxsplit=1)
         if key in recordings:
             raise InputError(f"{name_of_file(script)}: line {line_number}: {key!r} is listed twice")
         path = rest[0] if rest else ""
+        with suppress(InputError):  # any other pipe is reported when its recording is needed
+            path = pipes.input_file(path, pipes.AUDIO_DECODERS)
         # Kaldi resolves paths from the working folder. Beside the script is the second choice, in
         # case the two were moved together.
         candidates = (path, os.fspath(Path(script).parent / path))
@@ -68,20 +80,49 @@ def read_samples(path: PathLike, max_seconds: float = MAX_SECONDS) -> Samples:
         if name.endswith("|"):
             raise InputError("is a shell pipe, and fstlm runs none; name a WAV or FLAC file")
         try:
-            with Path(path).open("rb") as stream, soundfile.SoundFile(stream) as file:
-                rate = file.samplerate
-                channels = file.read(int(max_seconds * rate) + 1, "float32", always_2d=True)
+            with _open_recording(path) as file:
+                samples, rate = _read_mono(file, max_seconds)
         except (OSError, ValueError, soundfile.SoundFileError) as error:
             cause = getattr(error, "error_string", None) or cause_of(error)
             raise InputError(f"cannot be read as WAV or FLAC: {cause}") from error
-        samples = channels.mean(axis=1)
-        if len(samples) > max_seconds * rate:
-            raise InputError(f"is longer than {max_seconds:g} seconds; cut it into utterances")
         if not np.isfinite(samples).all():
             raise InputError("has NaN or infinity among its samples")
     if len(samples) < MIN_SECONDS * rate or np.ptp(samples) < MIN_PEAK_TO_PEAK:
         raise SilenceError(f"{name}: is silent, or shorter than {MIN_SECONDS:g} seconds")
     return resample(samples, rate)
+
+
+def _open_recording(path: PathLike) -> BinaryIO:
+    """Open a recording. A compressed one is held in memory, because its reader has to seek."""
+    if Path(path).suffix not in COMPRESSION_SUFFIXES:
+        return Path(path).open("rb")
+    with reading(path, name="its content") as stream:
+        content = stream.take_up_to(MAX_DECOMPRESSED_BYTES)
+        is_whole = stream.at_end()
+    if not is_whole:
+        raise InputError(f"is beyond the limit of {MAX_DECOMPRESSED_BYTES >> 20} MB, decompressed")
+    return io.BytesIO(content)
+
+
+def _read_mono(file: BinaryIO, max_seconds: float) -> tuple[Samples, int]:
+    """Return a recording's mean over its channels, and its sample rate.
+
+    It is read in blocks, so that the sizes in its header do not decide what is allocated.
+    """
+    import soundfile
+
+    with soundfile.SoundFile(file) as sound:
+        rate = sound.samplerate
+        if rate > MAX_SAMPLE_RATE:
+            raise InputError(f"has {rate:,} samples a second, and the limit is {MAX_SAMPLE_RATE:,}")
+        blocks = [np.zeros(0, np.float32)]
+        length = 0
+        while len(block := sound.read(BLOCK_SAMPLES // sound.channels, "float32", always_2d=True)):
+            length += len(block)
+            if length > max_seconds * rate:
+                raise InputError(f"is longer than {max_seconds:g} seconds; cut it into utterances")
+            blocks.append(block.mean(axis=1))
+    return np.concatenate(blocks), rate
 
 
 def resample(samples: Samples, rate: float) -> Samples:

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
 from fstlm.errors import InputError, cause_of
 from fstlm.lattice.lattice import Lattice
@@ -14,18 +15,41 @@ COMPRESSION_SUFFIXES = {".gz", ".xz", ".bz2", ".zst"}
 LATTICE_SUFFIXES = {".fst", ".far", ".lat", ".att", ".slf", ".htk", ".plf", ".ark", ".nbest"}
 KNOWN_SUFFIXES = COMPRESSION_SUFFIXES | LATTICE_SUFFIXES | {".txt", ".text", ".bin", ".scp"}
 NON_LATTICE_SUFFIXES = {".syms", ".sym", ".isyms", ".osyms", ".wmap", ".log"}
+ANY_SUFFIX = "|".join(map(re.escape, KNOWN_SUFFIXES | NON_LATTICE_SUFFIXES))
+UNSAFE_IN_NAME = re.compile(rf"[/\\%\x00-\x1f]|^\.|(?=(?:{ANY_SUFFIX})(?:\.|\Z))\.")
 KALDI_JOB = re.compile(r"lat\.([0-9]{1,9})")
 MAX_NAMES_SHOWN = 5
 
 
 def key_from_path(path: Path) -> str:
-    """Return a file's name without its extensions. Other dots stay: `a.3.fst.gz` gives `a.3`."""
+    """Return a file's name without its extensions. Other dots stay: `a.3.fst.gz` gives `a.3`.
+
+    A name that `file_name_for` made gives its key back.
+    """
     name = Path(path.name)
     if name.suffix not in KNOWN_SUFFIXES and re.fullmatch(r"\.[a-z]{2,}", name.suffix):
         return name.stem
     while name.suffix in KNOWN_SUFFIXES:
         name = Path(name.stem)
-    return name.name
+    if "%" not in name.name:
+        return name.name
+    key = "" if name.name == "%" else unquote(name.name)
+    return key if file_name_for(key) == name.name else name.name
+
+
+def file_name_for(key: str) -> str:
+    """Return the name, without its extension, of the file for a key.
+
+    It is percent-encoded just enough that the file is neither outside the folder nor hidden, and
+    that no part of the key is taken for an extension.
+    """
+    return UNSAFE_IN_NAME.sub(lambda match: f"%{ord(match[0]):02X}", key) or "%"
+
+
+def is_named_like_archive(path: Path) -> bool:
+    """Return whether a file is named like a Kaldi archive or script, such as `lat.2.gz`."""
+    name = Path(path.stem) if path.suffix in COMPRESSION_SUFFIXES else Path(path.name)
+    return name.suffix in (".ark", ".scp") or bool(KALDI_JOB.fullmatch(name.name))
 
 
 def list_files(folder: Path) -> list[Path]:

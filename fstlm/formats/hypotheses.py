@@ -10,6 +10,7 @@ from typing import Any
 
 from fstlm.errors import InputError
 from fstlm.files import PathLike, writing
+from fstlm.formats.moses import check_nbest_text
 from fstlm.formats.numbering import replace_whitespace
 from fstlm.lattice.graph import WORDS
 from fstlm.lattice.hypothesis import Hypothesis, Result
@@ -101,7 +102,8 @@ def format_nbest(result: Result, sentence_id: int) -> str:
         return f"{sentence_id} |||  ||| {WORDS}= 0 ||| -inf\n"
     lines = []
     for hypothesis in result.hypotheses:
-        text = _remove_line_breaks(hypothesis.text).replace("|||", "&#124;&#124;&#124;")
+        text = _remove_line_breaks(hypothesis.text)
+        check_nbest_text(text)
         features = " ".join(f"{name}= {0 - cost:.9g}" for name, cost in hypothesis.scores.items())
         lines.append(f"{sentence_id} ||| {text} ||| {features} ||| {0 - hypothesis.cost:.9g}\n")
     return "".join(lines)

@@ -3,24 +3,25 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
-
-import numpy as np
 
 from fstlm.errors import InputError, error_context
 from fstlm.files import decode_utf8, reading
-from fstlm.formats import kaldi_text, openfst
+from fstlm.formats import kaldi_text, openfst, pipes
 from fstlm.formats.columns import quote_field
-from fstlm.formats.lattice_file import LatticeFile
+from fstlm.formats.kaldi_times import add_times
+from fstlm.formats.labels import build_or_postpone
+from fstlm.formats.lattice_file import Entry, LatticeFile, LatticeLines
 from fstlm.lattice.lattice import Lattice
-from fstlm.lattice.paths import distances_from_start
-from fstlm.stream import Stream
+from fstlm.stream import CHUNK_BYTES, Stream
 
 MAX_KEY_BYTES = 4096
 BINARY_MARKER = b"\0B"
 # The key of a binary entry, up to where its FST starts.
 BINARY_KEY = re.compile(rb"\s*(\S+) (?:\0B)?(?=" + re.escape(openfst.MAGIC) + rb")")
+# The key of a text entry, and a first line that ends in a graph cost and an acoustic cost.
+TEXT_KEY = re.compile(rb"\s*\S+[ \t\r]*\n\d+[ \t](?:.*[ \t])?[-+.\de]+,[-+.\de]+[,\s]")
 # A key, then something that is not a number: `archive:offset`, a shell pipe or a path.
 SCRIPT_LINE = re.compile(
     rb"\s*\S+[ \t]+(?![-+.\deE]+(?:\s|$))(?:\S.*:\d+|\S.*\||\S*[./]\S*[A-Za-z])[ \t\r]*$", re.M
@@ -34,20 +35,26 @@ SPECIFIER = re.compile(
 def split_specifier(specifier: str) -> tuple[list[str], str]:
     """Split `ark,t:path` or `scp:path` into its options and path. A plain path has no options."""
     match = SPECIFIER.fullmatch(specifier)
-    if not match or Path(specifier).exists():
+    if not match or os.path.exists(specifier):  # noqa: PTH110 - Path raises for a long name
         return [], specifier
-    _refuse_pipe(match["path"])
     return match["options"].split(","), match["path"]
 
 
-def _refuse_pipe(path: str) -> None:
-    """Raise InputError if a path is a command in Kaldi's pipe syntax."""
-    command = path.strip()
-    if command.endswith("|") or command.startswith("|"):
-        raise InputError(
-            f"{command!r} is a shell pipe, and fstlm runs none; name the file, which may be "
-            "compressed, or pipe it in as -"
-        )
+def files_named_by(specifier: str) -> list[str]:
+    """Return the files that a path or a specifier names, directly or in a pipe.
+
+    Raises:
+        InputError: if it is a pipe that does more than compress or decompress.
+    """
+    _, path = split_specifier(specifier)
+    if os.path.exists(path):  # noqa: PTH110 - as above
+        return [path]
+    return [pipes.output_file(path)] if path.lstrip().startswith("|") else pipes.input_files(path)
+
+
+def starts_with_lattice(head: bytes) -> bool:
+    """Return whether a file starts with a key and what can only be a Kaldi lattice."""
+    return bool(BINARY_KEY.match(head) or TEXT_KEY.match(head))
 
 
 def is_archive(head: bytes) -> bool:
@@ -55,7 +62,7 @@ def is_archive(head: bytes) -> bool:
     return bool(BINARY_KEY.match(head)) or kaldi_text.is_archive(head)
 
 
-def read_archive(file: LatticeFile) -> Iterator[Lattice]:
+def read_archive(file: LatticeFile) -> Iterator[Entry]:
     """Yield the lattices of an archive. From the first text entry on, the rest must be text."""
     stream = file.stream
     while not stream.at_end():
@@ -67,8 +74,7 @@ def read_archive(file: LatticeFile) -> Iterator[Lattice]:
         if not key_match:
             if stream.position and not kaldi_text.is_archive(head):
                 raise InputError(f"expected a key and a lattice at byte {stream.position}")
-            for lattice in kaldi_text.read_archive(file):
-                yield _add_times(lattice, file.frame_shift)
+            yield from kaldi_text.read_archive(file)
             return
         with error_context(f"the key at byte {stream.position}"):
             key = decode_utf8(key_match[1])
@@ -79,7 +85,7 @@ def read_archive(file: LatticeFile) -> Iterator[Lattice]:
             yield file.unreadable(key, f"{error}; nothing after it can be read")
             return
         lattice = file.try_build(key, fst.to_lattice, key, file)
-        yield _add_times(lattice, file.frame_shift)
+        yield add_times(lattice, file.frame_shift)
 
 
 def is_script(head: bytes) -> bool:
@@ -87,30 +93,29 @@ def is_script(head: bytes) -> bool:
     return bool(SCRIPT_LINE.match(head))
 
 
-def read_script(file: LatticeFile) -> Iterator[Lattice]:
+def read_script(file: LatticeFile) -> Iterator[Entry]:
     """Yield the lattices that a script lists. A line is a key, then `archive:offset` or a path."""
     for line_number, line in enumerate(file.stream.lines(), 1):
         if line:
-            key = line.split()[0].decode(errors="replace")
-            yield file.try_build(key, _read_script_entry, file, line_number, line)
+            key = line.split(None, 1)[0].decode(errors="replace")
+            yield build_or_postpone(file, key, partial(_read_script_entry, file, line_number, line))
 
 
 def _read_script_entry(script: LatticeFile, line_number: int, line: bytes) -> Lattice:
     """Read the lattice that one line of a script points to."""
     with error_context(f"line {line_number}"):
-        fields = decode_utf8(line).split(None, 1)
+        fields = line.split(None, 1)
         if len(fields) < 2:
             raise InputError(f"expected a key and a path, not {quote_field(line)}")
-        key, location = fields
+        key, location = map(decode_utf8, fields)
         path, offset = _resolve_location(location, script.name)
         with reading(path, offset) as stream:
-            lattice = _read_one_lattice(stream, offset, key, script)
-            return _add_times(lattice, script.frame_shift)
+            return _read_one_lattice(stream, path, offset, key, script)
 
 
 def _resolve_location(location: str, script_name: str) -> tuple[Path, int]:
     """Return the existing file, and the byte offset in it, that `path[:offset]` refers to."""
-    _refuse_pipe(location)
+    location = pipes.input_file(location)
     name, colon, digits = location.rpartition(":")
     if colon and re.fullmatch("[0-9]{1,18}", digits):
         offset = int(digits)
@@ -126,30 +131,37 @@ def _resolve_location(location: str, script_name: str) -> tuple[Path, int]:
     return path, offset
 
 
-def _read_one_lattice(stream: Stream, offset: int, key: str, script: LatticeFile) -> Lattice:
+def _read_one_lattice(
+    stream: Stream, path: Path, offset: int, key: str, script: LatticeFile
+) -> Lattice:
     """Read one binary or text lattice from a stream that was opened at `offset`, after the key."""
     if stream.peek(len(BINARY_MARKER)) == BINARY_MARKER:
         stream.skip(len(BINARY_MARKER))
     if openfst.is_fst(stream.peek(len(openfst.MAGIC))):
-        return openfst.BinaryFst.read(stream).to_lattice(key, script)
+        lattice = openfst.BinaryFst.read(stream).to_lattice(key, script)
+        return add_times(lattice, script.frame_shift)
     if stream.at_end() or not stream.peek(1).isspace():
         raise InputError(f"no lattice starts at byte {offset}")
     remaining_lines = stream.lines()
     next(remaining_lines, None)  # the end of the key's line
-    lines = {}
+    lines = LatticeLines()
     for line_number, line in enumerate(remaining_lines, 1):
         if not line:
             break
-        lines[line_number] = line
-    return kaldi_text.parse_lattice(key, lines, script)
+        lines.add(line_number, line)
+    try:
+        return kaldi_text.parse_lattice(key, lines, script)
+    except InputError:
+        # Fail again with the archive's own line numbers, which take too long to count every time.
+        key_line = _line_number_at(path, offset)
+        renumbered = {key_line + number: line for number, line in lines.items()}
+        return kaldi_text.parse_lattice(key, renumbered, script)
 
 
-def _add_times(lattice: Lattice, frame_shift: float) -> Lattice:
-    """Return the lattice with arc times, if it has an alignment. A transition id is one frame."""
-    if lattice.alignment is None or not lattice.acyclic or not lattice.alignment.length.any():
-        return lattice
-    arc_frames = lattice.alignment.length.astype(np.float64)
-    frames_before_state, _ = distances_from_start(lattice, arc_frames)
-    start_frames = frames_before_state[lattice.source]
-    frame_spans = np.stack((start_frames, start_frames + arc_frames), axis=1)
-    return replace(lattice, times=frame_spans * frame_shift)
+def _line_number_at(path: Path, offset: int) -> int:
+    """Return the number of the line that a byte of a file is on."""
+    line_number = 1
+    with reading(path) as stream:
+        while chunk := stream.take_up_to(min(CHUNK_BYTES, offset - stream.position)):
+            line_number += chunk.count(b"\n")
+    return line_number

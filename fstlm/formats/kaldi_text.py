@@ -6,7 +6,8 @@ An arc of a CompactLattice is `from to word graph,acoustic,id_id`, and an arc of
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from functools import partial
+from itertools import compress, islice
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from fstlm.errors import InputError, error_context
 from fstlm.files import decode_utf8
 from fstlm.formats import columns
 from fstlm.formats.arc_types import ACOUSTIC, GRAPH
-from fstlm.formats.lattice_file import LatticeFile, check_count
-from fstlm.lattice.arrays import offsets
+from fstlm.formats.kaldi_times import add_times
+from fstlm.formats.labels import build_or_postpone, parse_word_column
+from fstlm.formats.lattice_file import Entry, LatticeFile, LatticeLines
+from fstlm.lattice.arrays import Flags, offsets
 from fstlm.lattice.assembly import FINAL
 from fstlm.lattice.constructors import assemble
-from fstlm.lattice.graph import Alignment
+from fstlm.lattice.graph import Alignment, Tape
 from fstlm.lattice.lattice import Lattice
 
 ARC_OR_FINAL_LINE = re.compile(rb"\d+[ \t]+\d+[ \t]+\S|\d+[ \t]+[^ \t,]+,|\d+$")
@@ -52,41 +55,56 @@ def is_archive(head: bytes) -> bool:
     return len(lines) > 1 and bool(ARC_OR_FINAL_LINE.match(lines[1]))
 
 
-def read_archive(file: LatticeFile) -> Iterator[Lattice]:
+def read_archive(file: LatticeFile) -> Iterator[Entry]:
     """Yield the lattices of a text archive. An entry ends at a blank line or at the next key."""
     key = None
-    lines: dict[int, bytes] = {}
-    for line_number, line in enumerate(file.stream.lines(), 1):
-        ends_entry = not line or (
-            not line[:1].isdigit() and len(line.split()) == 1 and b"," not in line
-        )
-        if key is not None and ends_entry:
-            yield _build_entry(key, lines, file)
-            key = None
-            lines = {}
-        if key is not None:
-            lines[line_number] = line
-            check_count(len(lines), "lines in a lattice")
-        elif line:
-            key = line
-    if key is not None:
-        # With no blank line after it, an entry that has lines but no path was probably truncated.
-        last = _build_entry(key, lines, file)
-        if lines and not last.arcs and not last.error:
-            last = file.unreadable(last.key, "the file is cut short before its end")
-        yield last
-
-
-def _build_entry(key_line: bytes, lines: Mapping[int, bytes], file: LatticeFile) -> Lattice:
-    """Return the lattice of one entry, or an unreadable one if its key or lines are invalid."""
+    lines = LatticeLines()
     try:
-        with error_context("its key"):
-            key = decode_utf8(key_line)
-        if len(key_line.split()) > 2 and ARC_OR_FINAL_LINE.match(key_line):
-            raise InputError("is an arc where a key should be; is there a stray blank line?")
-        return parse_lattice(key, lines, file)
+        for line_number, line in enumerate(file.stream.lines(), 1):
+            ends_entry = not line or (
+                not line[:1].isdigit() and len(line.split(None, 1)) == 1 and b"," not in line
+            )
+            if key is not None and ends_entry:
+                yield _build_entry(key, lines, file)
+                key = None
+                lines = LatticeLines()
+            if key is not None:
+                lines.add(line_number, line)
+            elif line:
+                key = line
     except InputError as error:
-        return file.unreadable(key_line[:200].decode(errors="replace"), error)
+        if key is None:
+            raise
+        yield file.unreadable(_printable_key(key), error)
+        return
+    if key is not None:
+        yield _build_entry(key, lines, file, is_unfinished=True)
+
+
+def _printable_key(key_line: bytes) -> str:
+    return key_line[:200].decode(errors="replace")
+
+
+def _build_entry(
+    key_line: bytes, lines: Mapping[int, bytes], file: LatticeFile, is_unfinished: bool = False
+) -> Entry:
+    """Return the lattice of one entry, or an unreadable one if its key or lines are invalid."""
+    build = partial(_parse_entry, key_line, lines, file, is_unfinished)
+    return build_or_postpone(file, _printable_key(key_line), build)
+
+
+def _parse_entry(
+    key_line: bytes, lines: Mapping[int, bytes], file: LatticeFile, is_unfinished: bool
+) -> Lattice:
+    """Build the lattice of one entry, which `is_unfinished` if the file ends with no blank line."""
+    with error_context("its key"):
+        key = decode_utf8(key_line)
+    if len(key_line.split(None, 2)) > 2 and ARC_OR_FINAL_LINE.match(key_line):
+        raise InputError("is an arc where a key should be; is there a stray blank line?")
+    lattice = parse_lattice(key, lines, file)
+    if is_unfinished and lines and not lattice.arcs:
+        raise InputError("the file is cut short before its end")
+    return lattice
 
 
 def parse_lattice(key: str, lines: Mapping[int, bytes], file: LatticeFile) -> Lattice:
@@ -99,15 +117,27 @@ def parse_lattice(key: str, lines: Mapping[int, bytes], file: LatticeFile) -> La
     source = columns.parse_integers(sources, line_numbers, "a state")
     target = columns.parse_integers(targets, line_numbers, "a state")
     target[final_rows] = FINAL
-    tape = columns.parse_labels(words, line_numbers, file.symbols)
-    tape.labels[final_rows] = 0
+    tape = _parse_words(words, line_numbers, target != FINAL, file)
     costs = {
         GRAPH: columns.parse_floats(graph_costs, line_numbers),
         ACOUSTIC: columns.parse_floats(acoustic_costs, line_numbers),
     }
     alignment = _parse_alignment(transition_ids, line_numbers)
     start = int(source[0]) if arcs else -1
-    return assemble(key, start, source, target, tape, costs, alignment=alignment)
+    lattice = assemble(key, start, source, target, tape, costs, alignment=alignment)
+    return add_times(lattice, file.frame_shift)
+
+
+def _parse_words(
+    fields: Sequence[bytes], line_numbers: Sequence[int], is_arc: Flags, file: LatticeFile
+) -> Tape:
+    """Parse each line's word or label. A final state has epsilon."""
+    mask = is_arc.tolist()
+    arc_lines = list(compress(line_numbers, mask))
+    tape = parse_word_column(list(compress(fields, mask)), arc_lines, file)
+    labels = np.zeros(len(fields), np.int64)
+    labels[is_arc] = tape.labels
+    return Tape(labels, tape.symbols or file.symbols)
 
 
 def _split_lines(lines: Mapping[int, bytes]) -> tuple[list[ArcFields], list[int]]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fstlm.errors import InputError
 from fstlm.formats.arc_types import ArcType, Cells
-from fstlm.formats.lattice_file import MAX_ARCS, check_count
+from fstlm.formats.lattice_file import MAX_ARCS, check_count, check_lattice_bytes
 from fstlm.lattice.arrays import Flags, Ints, concat_ranges
 from fstlm.lattice.assembly import FINAL
 from fstlm.lattice.kernel import kernel
@@ -102,6 +102,7 @@ def _read_vector(
             return ArcRows(source, target, inputs, outputs, is_arc == 1, cells, weight_starts)
         if len(data) < lookahead_bytes:
             raise stream.truncation_error()
+        check_lattice_bytes(lookahead_bytes)
         lookahead_bytes *= 2
 
 
@@ -168,6 +169,7 @@ def _read_const(
     aligned: bool,
 ) -> ArcRows:
     """Read a ConstFst: an array of states, each of which points into an array of arcs."""
+    check_count(arc_count, "arcs")
     weight_type = _weight_dtype(arc_type)
     state_fields = [
         ("weight", weight_type),
@@ -177,7 +179,7 @@ def _read_const(
     ]
     arc_fields = [("input", "<i4"), ("output", "<i4"), ("weight", weight_type), ("target", "<i4")]
     states = _read_structs(stream, state_fields, state_count, aligned)
-    arcs = _read_structs(stream, arc_fields, check_count(arc_count, "arcs"), aligned)
+    arcs = _read_structs(stream, arc_fields, arc_count, aligned)
     first_arcs = states["first_arc"].astype(np.int64)
     arcs_per_state = states["arc_count"].astype(np.int64)
     _check_arc_ranges(first_arcs, arcs_per_state, arc_count)
@@ -213,17 +215,19 @@ def _read_compact(
     which leads to the next state. In the others, an index of each state's elements comes first.
     """
     is_string = "target" not in field_names
+    weight_type = _weight_dtype(arc_type)
+    fields = [(name, weight_type if name == "weight" else "<i4") for name in field_names]
     if is_string:
-        bounds = np.arange(state_count + 1)
+        element_count = state_count
+        elements = _read_structs(stream, fields, element_count, aligned)
+        elements_per_state = np.ones(state_count, np.int64)
     else:
         index = _read_structs(stream, [("first_element", index_type)], state_count + 1, aligned)
         bounds = index["first_element"].astype(np.int64)
-    element_count = check_count(int(bounds[-1]), "arcs")
-    elements_per_state = np.diff(bounds)
-    _check_arc_ranges(bounds[:-1], elements_per_state, element_count)
-    weight_type = _weight_dtype(arc_type)
-    fields = [(name, weight_type if name == "weight" else "<i4") for name in field_names]
-    elements = _read_structs(stream, fields, element_count, aligned)
+        element_count = check_count(int(bounds[-1]), "arcs")
+        elements_per_state = np.diff(bounds)
+        _check_arc_ranges(bounds[:-1], elements_per_state, element_count)
+        elements = _read_structs(stream, fields, element_count, aligned)
 
     source = np.repeat(np.arange(state_count), elements_per_state)
     target = source + 1 if is_string else elements["target"]

@@ -1,29 +1,42 @@
-"""Reading Moses's n-best lists and search graphs, in which each line starts with a sentence id."""
+"""Reading Moses's n-best lists and search graphs, in which each line starts with a sentence id.
+
+Marian, Nematus, cdec and Joshua write n-best lists in the same format.
+"""
 
 import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.formats import columns
-from fstlm.formats.lattice_file import LatticeFile, check_count, check_score_count
+from fstlm.formats.lattice_file import (
+    HEAD_BYTES,
+    LatticeFile,
+    LatticeLines,
+    check_count,
+    check_score_count,
+)
+from fstlm.formats.nbest_lists import nbest_lattice, skipped_sentences
 from fstlm.lattice.arrays import Floats, sorted_unique
 from fstlm.lattice.assembly import FINAL
-from fstlm.lattice.constructors import assemble, empty_lattice
+from fstlm.lattice.constructors import assemble
 from fstlm.lattice.graph import FIRST_PASS, WORDS
 from fstlm.lattice.lattice import Lattice
 
 log = logging.getLogger(__name__)
 
-MAX_ID_GAP = 1000  # ids that are further apart are names, and not line numbers
-NUMERIC_ID = re.compile("[0-9]{1,18}")
 NBEST_ID = re.compile(rb"([^\s|]+)\s*\|\|\|")
 SEARCH_GRAPH_ID = re.compile(rb"(\d+)\s+hyp=")
-SEGMENTATION_MARK = re.compile(rb"\|\d+-\d+(?:,[^|]*)?\|")  # the source span of a phrase: `|0-2|`
+# The source span of a phrase, such as `|0-2|`, as a word of its own.
+SEGMENTATION_MARK = re.compile(rb"(?<!\S)\|\d+-\d+(?:,[^|]*)?\|(?!\S)")
+# What Marian can put before the features: a hard or soft alignment, and the score of each word.
+MARIAN_FIELD = re.compile(rb"[-+.,\de\s]*|\s*WordScores=.*")
+MAX_NBEST_FIELDS = 6  # up to the total, with both of Marian's
 INITIAL_HYPOTHESIS = re.compile(rb"\d+\s+hyp=0(?:\s|$)")
 # Any other line of a search graph. Only the extended format has `scores="`.
 EXPANSION = re.compile(
@@ -47,26 +60,68 @@ def is_search_graph(head: bytes) -> bool:
 
 def read_nbest(file: LatticeFile) -> Iterator[Lattice]:
     """Yield a lattice for each sentence of an n-best list."""
-    return _read_sentences(file, NBEST_ID, _parse_nbest)
+    return _read_sentences(file, NBEST_ID, _parse_nbest, file.score_type or _infer_score_type(file))
 
 
 def read_search_graph(file: LatticeFile) -> Iterator[Lattice]:
     """Yield a lattice for each sentence of a search graph, plain or extended."""
-    return _read_sentences(file, SEARCH_GRAPH_ID, _parse_search_graph)
+    return _read_sentences(file, SEARCH_GRAPH_ID, _parse_search_graph, file.score_type or "log")
+
+
+def check_nbest_text(text: str) -> None:
+    """Raise InputError if a hypothesis would read back from an n-best list with other words."""
+    if "|" not in text:
+        return
+    if "|||" in text or _without_segmentation(text.encode()) != text.encode():
+        raise InputError(
+            f"an n-best list cannot hold {text[:60]!r}, because ||| separates its fields and |0-1| "
+            "marks a phrase; choose another format"
+        )
+
+
+def _infer_score_type(file: LatticeFile) -> str:
+    """Guess whether an n-best list's totals are log probabilities or, as in Nematus, costs.
+
+    A list is sorted best first. So totals are costs if none is negative and they only ever rise.
+    """
+    totals = []
+    for line in file.head().split(b"\n"):
+        fields = line.split(b"|||", MAX_NBEST_FIELDS)
+        total = fields[_find_total(fields)].strip() if len(fields) > 2 else b""
+        if total.startswith(b"-") and total.strip(b"-0."):
+            return "log"
+        if columns.NUMBER.fullmatch(total):
+            totals.append((fields[0].strip(), float(total)))
+    if len(file.stream.peek(HEAD_BYTES)) == HEAD_BYTES:
+        del totals[-1:]  # its line may go on
+    steps = [
+        total - previous_total
+        for (previous_id, previous_total), (sentence_id, total) in pairwise(totals)
+        if sentence_id == previous_id
+    ]
+    if max(steps, default=0) <= 0:
+        return "log"
+    score_type = "costs" if min(steps) >= 0 else "log"
+    log.warning(
+        "%s: its totals have no sign, and rise within a sentence; reading it as with --scores %s",
+        file.name,
+        score_type,
+    )
+    return score_type
 
 
 def _read_sentences(
     file: LatticeFile,
     id_pattern: re.Pattern[bytes],
     parse: Callable[[str, LinesByNumber, str], Lattice],
+    score_type: str,
 ) -> Iterator[Lattice]:
     """Group lines by sentence id, and yield what `parse` makes of each key, lines and score type.
 
     A sentence whose id is skipped still gets a lattice, with no path.
     """
-    score_type = file.score_type or "log"
     key = file.default_key
-    lines: dict[int, bytes] = {}
+    lines = LatticeLines()
     seen_keys: set[str] = set()
     for line_number, line in enumerate(file.stream.lines(), 1):
         # A line with no id stays with the current sentence, whose parser reports it.
@@ -77,8 +132,8 @@ def _read_sentences(
                     log.warning("%s: the first sentence is %s, and not 0", file.name, line_key)
             elif line_key != key:
                 yield file.try_build(key, parse, key, lines, score_type)
-                yield from map(empty_lattice, _ids_between(key, line_key))
-                lines = {}
+                yield from skipped_sentences(key, line_key)
+                lines = LatticeLines()
                 if line_key in seen_keys:
                     log.warning(
                         "%s: line %d: sentence %s starts again", file.name, line_number, line_key
@@ -86,64 +141,51 @@ def _read_sentences(
             key = line_key
             seen_keys.add(key)
         if line:
-            lines[line_number] = line
-            check_count(len(lines), "lines for a sentence")
+            lines.add(line_number, line)
     if lines:
         yield file.try_build(key, parse, key, lines, score_type)
 
 
-def _ids_between(key: str, next_key: str) -> list[str]:
-    """Return the sentence ids that are skipped between two ids, if those are line numbers."""
-    if not (NUMERIC_ID.fullmatch(key) and NUMERIC_ID.fullmatch(next_key)):
-        return []
-    skipped = range(int(key) + 1, int(next_key))
-    return [str(number) for number in skipped] if len(skipped) <= MAX_ID_GAP else []
-
-
 def _parse_nbest(key: str, lines: LinesByNumber, score_type: str) -> Lattice:
-    """Build a prefix tree of one sentence's hypotheses, with their costs on the closing arcs.
-
-    A hypothesis's total is its first-pass cost. Its features are kept too, with weight 0, because
-    the list does not give their weights.
-    """
-    nodes: dict[tuple[int, bytes], int] = {}  # (parent, word) → node; the root is 0
-    node_line_numbers: list[int] = []
-    end_nodes = []
+    """Build the lattice of one sentence's hypotheses, with their totals and their features."""
+    texts = []
     total_fields = []
     feature_fields = []
     for line_number, line in lines.items():
-        fields = line.split(b"|||")
+        fields = line.split(b"|||", MAX_NBEST_FIELDS)
         if len(fields) < 3:
             raise InputError(f"line {line_number}: expected id ||| words ||| features ||| total")
-        text = fields[1]
-        if b"|" in text:
-            text = SEGMENTATION_MARK.sub(b"", text)
-        node = 0
-        for word in text.split():
-            node = nodes.setdefault((node, word), len(nodes) + 1)
-        node_line_numbers += [line_number] * (len(nodes) - len(node_line_numbers))
-        end_nodes.append(node)
-        has_features = len(fields) > 3
-        feature_fields.append(fields[2] if has_features else b"")
-        total_fields.append(fields[3] if has_features else fields[2])
+        total_index = _find_total(fields)
+        texts.append(_without_segmentation(fields[1]))
+        feature_fields.append(fields[total_index - 1] if total_index > 2 else b"")
+        total_fields.append(fields[total_index])
 
     line_numbers = list(lines)
     features = _parse_features(feature_fields, line_numbers)
     totals = columns.parse_floats(total_fields, line_numbers, "a total")
-    closing_costs = {FIRST_PASS: columns.to_costs(totals, score_type)}
     feature_type = "costs" if score_type == "costs" else "log"
-    for name, values in features.items():
-        closing_costs[name] = columns.to_costs(values, feature_type)
-    check_score_count(len(closing_costs) * (len(nodes) + len(end_nodes)))
+    costs = {name: columns.to_costs(values, feature_type) for name, values in features.items()}
+    return nbest_lattice(key, texts, line_numbers, columns.to_costs(totals, score_type), costs)
 
-    # There is an arc into each node, and then a closing arc for each hypothesis.
-    source = np.array([parent for parent, _ in nodes] + end_nodes)
-    target = np.append(np.arange(1, len(nodes) + 1), np.full(len(end_nodes), FINAL))
-    words = [word for _, word in nodes] + [b""] * len(end_nodes)
-    tape = columns.parse_words(words, node_line_numbers + line_numbers)
-    costs = {name: np.append(np.zeros(len(nodes)), cost) for name, cost in closing_costs.items()}
-    weights = dict.fromkeys(features, 0.0)
-    return assemble(key, 0, source, target, tape, costs, default_weights=weights)
+
+def _find_total(fields: list[bytes]) -> int:
+    """Return the index of the total among three or more fields of a line of an n-best list.
+
+    It follows the features. Moses puts further fields after those two, and Marian before them.
+    """
+    if len(fields) <= 4:
+        return len(fields) - 1
+    for index in range(3, len(fields)):
+        if columns.NUMBER.fullmatch(fields[index].strip()):
+            return index
+        if not MARIAN_FIELD.fullmatch(fields[index - 1]):
+            break
+    return 3
+
+
+def _without_segmentation(text: bytes) -> bytes:
+    """Remove Moses's segmentation marks. If there are any, one is for the first source word."""
+    return SEGMENTATION_MARK.sub(b"", text) if b"|0-" in text else text
 
 
 def _parse_features(fields: list[bytes], line_numbers: list[int]) -> dict[str, Floats]:
@@ -153,6 +195,7 @@ def _parse_features(fields: list[bytes], line_numbers: list[int]) -> dict[str, F
         tokens = field.replace(b"=", b"= ").split()
         layout = tuple([token if token[-1] in b"=:" else None for token in tokens])
         values = [token for token, name in zip(tokens, layout, strict=True) if name is None]
+        check_score_count(len(values) * len(fields))
         try:
             rows.append(dict(zip(_feature_names(layout), map(float, values), strict=True)))
         except ValueError:
@@ -199,6 +242,7 @@ def _parse_search_graph(key: str, lines: LinesByNumber, score_type: str) -> Latt
     score_fields = []
     is_final = []
     phrases = []
+    word_count = 0
     for line_number, line in lines.items():
         expansion = EXPANSION.fullmatch(line)
         if not expansion:
@@ -216,6 +260,7 @@ def _parse_search_graph(key: str, lines: LinesByNumber, score_type: str) -> Latt
         score_fields.append(transition)
         is_final.append(forward == b"-1")
         phrases.append(phrase.split())
+        word_count = check_count(word_count + len(phrases[-1]), "arcs or more")
 
     phrase_source = columns.parse_integers(source_fields, line_numbers, "a number after back=")
     phrase_target = columns.parse_integers(target_fields, line_numbers, "a hypothesis's number")

@@ -7,12 +7,14 @@ and a final state is `state [weight]`.
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.formats import columns, k2
-from fstlm.formats.lattice_file import LatticeFile, check_count
+from fstlm.formats.labels import build_or_postpone, parse_word_column, with_named_epsilon
+from fstlm.formats.lattice_file import Entry, LatticeFile
 from fstlm.lattice.arrays import Ints
 from fstlm.lattice.assembly import FINAL, choose_sides
 from fstlm.lattice.constructors import assemble
@@ -27,6 +29,7 @@ FIRST_LINE = re.compile(
     rb"\s*(?:\Z|\d+(?:[ \t]+\d+[ \t]+\S|[ \t]+[-+.\dIi]\S*[ \t\r]*$|[ \t\r]*$))", re.M
 )
 LABELS_PER_ARC = {"acceptor": 1, "transducer": 2}
+MAX_COLUMNS = 5
 
 Row = list[bytes]  # the fields of a line
 
@@ -36,41 +39,35 @@ def is_text_fst(head: bytes) -> bool:
     return bool(FIRST_LINE.match(head))
 
 
-def read_text_fst(file: LatticeFile, dialect: str = "") -> Iterator[Lattice]:
+def read_text_fst(file: LatticeFile, dialect: str = "") -> Iterator[Entry]:
     """Yield the one lattice of a text FST.
 
     Args:
         file: the open file.
-        dialect: `acceptor`, `transducer` or `k2`. By default it is inferred from the columns.
+        dialect: `acceptor` or `transducer`. By default it is inferred from the columns, which may
+            also be k2's.
     """
-    lines = {}
-    for line_number, line in enumerate(file.stream.lines(), 1):
-        if line:
-            lines[line_number] = line
-            check_count(len(lines), "lines")
+    lines = file.all_lines()
     rows = [line.split() for line in lines.values()]
-    if dialect == "k2" or (not dialect and _is_k2(rows)):
-        yield k2.parse_lattice(file, list(lines), rows)
+    if not dialect and k2.is_k2(rows):
+        yield k2.parse_lattice(file, file.default_key, lines)
         return
     if any(b" " in line for line in lines.values()):
         rows = _split_at_tabs(lines.values()) or rows
-    yield _parse_lattice(file, list(lines), rows, dialect)
-
-
-def _is_k2(rows: list[Row]) -> bool:
-    """Return whether the labels are all numbers and include -1, which only k2 uses."""
-    labels = {row[2] for row in rows if len(row) > 2}
-    return b"-1" in labels and all(map(bytes.isdigit, labels - {b"-1"}))
+    build = partial(_parse_lattice, file, list(lines), rows, dialect)
+    yield build_or_postpone(file, file.default_key, build)
 
 
 def _split_at_tabs(lines: Iterable[bytes]) -> list[Row] | None:
     """Split lines at tabs alone, so that symbols can contain spaces.
 
     Return None if a space seems to separate columns too: in a state's column, before a number, or
-    between two equal labels.
+    between two equal labels. A line that has all five columns has no room for more.
     """
     rows = [[field.strip() for field in line.split(b"\t") if field.strip()] for line in lines]
     for row in rows:
+        if len(row) == MAX_COLUMNS:
+            continue
         for column, field in enumerate(row):
             first, *others = field.split()
             if others and (column < 2 or columns.NUMBER.fullmatch(others[-1]) or others == [first]):
@@ -100,9 +97,8 @@ def _parse_lattice(
         values[is_arc] = by_arc
         return values
 
-    def parse_label_column(column: int) -> Tape:
-        tape = columns.parse_labels([arc[column] for arc in arcs], arc_lines, None)
-        return Tape(by_row(tape.labels, 0), tape.symbols)
+    def tape_by_row(by_arc: Tape) -> Tape:
+        return Tape(by_row(by_arc.labels, 0), by_arc.symbols)
 
     source = columns.parse_integers([row[0] for row in rows], line_numbers, "a state")
     arc_targets = columns.parse_integers([arc[1] for arc in arcs], arc_lines, "a state")
@@ -113,8 +109,12 @@ def _parse_lattice(
     costs = columns.to_costs(weights, file.score_type or "costs")
     costs[_overridden_final_rows(source, np.flatnonzero(~is_arc))] = np.inf
 
-    outputs = parse_label_column(1 + labels_per_arc)
-    inputs = parse_label_column(2) if labels_per_arc == 2 else outputs
+    input_fields = [arc[2] for arc in arcs]
+    output_fields = [arc[1 + labels_per_arc] for arc in arcs]
+    inputs = outputs = tape_by_row(parse_word_column(output_fields, arc_lines, file))
+    if input_fields != output_fields:
+        input_tape = columns.parse_labels(input_fields, arc_lines, None)
+        inputs = tape_by_row(with_named_epsilon(input_tape, file.symbols))
     words, other_side = choose_sides(inputs, outputs, file.symbols)
     if outputs.symbols is None:  # words on the input side are no table for numeric output labels
         words = Tape(words.labels, file.symbols)
@@ -150,7 +150,10 @@ def _infer_labels_per_arc(arcs: Sequence[Row], file_name: str) -> int:
 
 
 def text_fst_bytes(lattice: Lattice) -> bytes:
-    """Serialise a lattice as a text FST. Every arc has five columns, so no reader has to guess."""
+    """Serialise a lattice as a text FST.
+
+    Every arc has five columns and every final state a weight, so no reader has to guess.
+    """
     from fstlm.lattice.fst import ArcTable
 
     table = ArcTable.from_lattice(lattice)

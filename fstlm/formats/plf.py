@@ -1,7 +1,8 @@
 """Python Lattice Format (PLF), as used by Moses, cdec and Joshua.
 
 Each line is a lattice: a tuple of nodes, each of them a tuple of arcs `('word', score, offset)`.
-The offset is the distance to the arc's target node. The text is parsed, and never evaluated.
+The offset is the distance to the arc's target node. The text is parsed, and never evaluated. As
+in Joshua and cdec, a line that does not look like PLF is a plain sentence.
 """
 
 import logging
@@ -13,7 +14,8 @@ import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.formats import columns
-from fstlm.formats.lattice_file import LatticeFile, check_count
+from fstlm.formats.lattice_file import LatticeFile, check_count, check_field_count
+from fstlm.formats.nbest_lists import nbest_lattice
 from fstlm.lattice.arrays import Floats
 from fstlm.lattice.assembly import FINAL
 from fstlm.lattice.constructors import assemble, empty_lattice
@@ -24,10 +26,15 @@ from fstlm.lattice.words import split_fields
 log = logging.getLogger(__name__)
 
 PLF_EPSILON = "*EPS*"
+MAX_COMMAS_PER_ARC = 4  # with one score, and a node of its own
 SAMPLE_BYTES = 2**18  # how much of a file is examined to infer its score type
 QUOTED_WORD = rb"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 # Either a whole arc, as its word and its other fields, or any one character except a comma.
 TOKEN = re.compile(rb"\(\s*+(" + QUOTED_WORD + rb")\s*+,([^()]*+)\)|([^\s,])")
+LATTICE_START = re.compile(rb"\s*\(\s*(?:[()]|\Z)")
+LATER_LATTICE_START = re.compile(rb"""\n[ \t]*\([ \t]*\([ \t]*\([ \t]*['"]""")
+# The end of an arc, which shows that a line is damaged PLF and not a sentence.
+ARC_END = re.compile(rb"""['"]\s*,[^()'"]*\d\s*,?\)|\d\),?\),?\)""")
 ESCAPE = re.compile(rb"\\(.)")
 # A score written as `name=value`, or as one item of `{'name': value, ...}`.
 NAMED_SCORE = re.compile(rb"""\s*\{?\s*['"]?(?P<name>\S+?)['"]?\s*[=:](?P<value>[^{}=:]*)\}?\s*""")
@@ -50,8 +57,8 @@ class _RawLattice(NamedTuple):
 
 
 def is_plf(head: bytes) -> bool:
-    """Return whether a file's first bytes are those of PLF."""
-    return bool(re.match(rb"\s*\(\s*[()]", head))
+    """Return whether a file's first bytes are those of PLF, perhaps after plain sentences."""
+    return bool(LATTICE_START.match(head) or LATER_LATTICE_START.search(head))
 
 
 def read_plf(file: LatticeFile) -> Iterator[Lattice]:
@@ -80,6 +87,7 @@ def _infer_score_type(file: LatticeFile) -> str:
 def _split_line(line_number: int, line: bytes) -> _RawLattice:
     """Split a line into its arcs. Raise InputError unless its brackets nest as PLF's do."""
     check_count(line.count(b"(") // 2, "arcs or more")
+    check_count(line.count(b",") // MAX_COMMAS_PER_ARC, "arcs or more")
     words = []
     arc_fields = []
     source = []
@@ -114,6 +122,9 @@ def _split_line(line_number: int, line: bytes) -> _RawLattice:
 def _parse_lattice(line_number: int, line: bytes, score_type: str) -> Lattice:
     """Build a lattice from one line. After the line's arcs comes one that closes the final node."""
     key = str(line_number)
+    if line and not LATTICE_START.match(line) and not ARC_END.search(line):
+        check_field_count(line)
+        return nbest_lattice(key, [line], [line_number], np.zeros(1))
     words, arc_fields, arc_source, node_count = _split_line(line_number, line)
     if not words:
         return empty_lattice(key)

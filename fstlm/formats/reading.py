@@ -2,7 +2,9 @@
 
 import codecs
 import gc
+import logging
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import chain
@@ -19,16 +21,37 @@ from fstlm.files import (
     printable_name,
     reading,
 )
-from fstlm.formats import columns, far, kaldi, moses, openfst, openfst_text, plf, slf, tar
-from fstlm.formats.folders import key_from_path, lattice_files_with_gaps, list_files
-from fstlm.formats.lattice_file import LatticeFile
+from fstlm.formats import (
+    columns,
+    fairseq,
+    far,
+    k2,
+    kaldi,
+    moses,
+    openfst,
+    openfst_text,
+    plf,
+    slf,
+    sockeye,
+    tar,
+)
+from fstlm.formats.folders import (
+    is_named_like_archive,
+    key_from_path,
+    lattice_files_with_gaps,
+    list_files,
+)
+from fstlm.formats.lattice_file import HEAD_BYTES, Entry, Evidence, LatticeFile, Undecided
 from fstlm.formats.symbol_tables import load_symbols
+from fstlm.lattice.constructors import empty_lattice
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import Symbols
 from fstlm.stream import Stream
 
-HEAD_BYTES = 2**16  # how much of a file is examined to detect its format
+log = logging.getLogger(__name__)
+
 DEFAULT_FRAME_SHIFT = 0.01
+MAX_WAITING = 100  # how many lattices are read ahead for the evidence that an earlier one needs
 
 # Makes a LatticeFile with the user's options, given its name, default key and stream.
 FileFactory = Callable[[str, str, Stream], LatticeFile]
@@ -41,26 +64,30 @@ class FormatReader(NamedTuple):
         read: yields the lattices of an open file.
         recognises: returns whether a file's first bytes are in this format. A format without this
             function is read only when it is asked for by name.
+        is_archive: whether a file holds any number of lattices, each with a key of its own.
     """
 
-    read: Callable[[LatticeFile], Iterator[Lattice]]
+    read: Callable[[LatticeFile], Iterator[Entry]]
     recognises: Callable[[bytes], bool] = lambda head: False
+    is_archive: bool = False
 
 
 # The order matters: a file is read by the first format that recognises it.
 READERS = {
-    "far": FormatReader(far.read_far, far.is_far),
+    "far": FormatReader(far.read_far, far.is_far, is_archive=True),
     "fst": FormatReader(openfst.read_fst, openfst.is_fst),
+    "plf": FormatReader(plf.read_plf, plf.is_plf),
+    "sockeye": FormatReader(sockeye.read_json_output, sockeye.is_json_output),
     "nbest": FormatReader(moses.read_nbest, moses.is_nbest),
     "search-graph": FormatReader(moses.read_search_graph, moses.is_search_graph),
-    "plf": FormatReader(plf.read_plf, plf.is_plf),
+    "fairseq": FormatReader(fairseq.read_generate_output, fairseq.is_generate_output),
+    "k2": FormatReader(k2.read_k2, k2.is_printout),
     "slf": FormatReader(slf.read_slf, slf.is_slf),
-    "scp": FormatReader(kaldi.read_script, kaldi.is_script),
-    "kaldi": FormatReader(kaldi.read_archive, kaldi.is_archive),
+    "scp": FormatReader(kaldi.read_script, kaldi.is_script, is_archive=True),
+    "kaldi": FormatReader(kaldi.read_archive, kaldi.is_archive, is_archive=True),
     "text": FormatReader(openfst_text.read_text_fst, openfst_text.is_text_fst),
     "acceptor": FormatReader(partial(openfst_text.read_text_fst, dialect="acceptor")),
     "transducer": FormatReader(partial(openfst_text.read_text_fst, dialect="transducer")),
-    "k2": FormatReader(partial(openfst_text.read_text_fst, dialect="k2")),
 }
 
 
@@ -77,11 +104,12 @@ def read_lattices(
 
     Args:
         paths: one path or several. `-` is standard input, and Kaldi's `ark:FILE` and `scp:FILE` are
-            accepted too.
+            accepted too. A pipe such as `ark:gunzip -c FILE |` is not run, but names its files.
         symbols: a mapping from label to word, or the path of a symbol table. It is used for
             lattices that contain neither words nor a table of their own.
         format: `far`, `fst`, `text`, `acceptor`, `transducer`, `k2`, `kaldi`, `scp`, `slf`, `plf`,
-            `nbest` or `search-graph`. By default it is detected from each file's content.
+            `nbest`, `search-graph`, `fairseq` or `sockeye`. By default it is detected from each
+            file's content.
         scores: what the numbers are in a text format that does not say: `costs`, `log`, `log10` or
             `probabilities`. By default the format's convention applies.
         frame_shift: the seconds between two frames of a Kaldi alignment.
@@ -102,24 +130,50 @@ def read_lattices(
         raise InputError(f"--scores takes {', '.join(columns.SCORE_TYPES)}, not {scores!r}")
     if not 0 < frame_shift < 1e3:
         raise InputError(f"--frame-shift must be a number of seconds above 0, not {frame_shift}")
-    inputs = [_resolve_specifier(specifier, format) for specifier in as_list(paths)]
+    inputs = [each for path in as_list(paths) for each in _resolve_specifier(path, format)]
+    table = load_symbols(symbols)
     make_file = partial(
-        LatticeFile, symbols=load_symbols(symbols), score_type=scores, frame_shift=frame_shift
+        LatticeFile,
+        symbols=table,
+        score_type=scores,
+        frame_shift=frame_shift,
+        evidence=Evidence(table),
     )
-    lattices = chain.from_iterable(
+    entries = chain.from_iterable(
         _read_path(path, path_format, make_file) for path, path_format in inputs
     )
-    return _raise_if_unreadable(lattices, keep_going)
+    return _raise_if_unreadable(_decided(entries), keep_going)
 
 
-def _resolve_specifier(specifier: PathLike, format: str | None) -> tuple[Path, str | None]:
-    """Return an input's path, which must exist, and its format, which `ark:` or `scp:` sets."""
-    options, path = kaldi.split_specifier(os.fspath(specifier))
-    if path != "-" and not os.path.exists(path):  # noqa: PTH110 - Path raises for a long name
-        raise InputError(f"{path}: no such file or folder")
+def _resolve_specifier(specifier: PathLike, format: str | None) -> list[tuple[Path, str | None]]:
+    """Return an input's paths, which must exist, with their format, which `ark:` or `scp:` sets."""
+    options, _ = kaldi.split_specifier(os.fspath(specifier))
     if options:
         format = "scp" if "scp" in options else "kaldi"
-    return Path(path), format
+    paths = kaldi.files_named_by(os.fspath(specifier))
+    for path in paths:
+        if path != "-" and not os.path.exists(path):  # noqa: PTH110 - Path raises for a long name
+            raise InputError(f"{path}: no such file or folder")
+    return [(Path(path), format) for path in paths]
+
+
+def _decided(entries: Iterator[Entry]) -> Iterator[Lattice]:
+    """Yield the lattices of entries in order, reading ahead while the next one is undecided."""
+    waiting = deque[Entry]()
+    for entry in entries:
+        waiting.append(entry)
+        while waiting and (_is_ready(waiting[0]) or len(waiting) > MAX_WAITING):
+            yield from _lattices_of(waiting.popleft())
+    for entry in waiting:
+        yield from _lattices_of(entry)
+
+
+def _is_ready(entry: Entry) -> bool:
+    return isinstance(entry, Lattice) or entry.is_ready()
+
+
+def _lattices_of(entry: Entry) -> list[Lattice]:
+    return [entry] if isinstance(entry, Lattice) else entry.decide()
 
 
 def _raise_if_unreadable(lattices: Iterator[Lattice], keep_going: bool) -> Iterator[Lattice]:
@@ -144,7 +198,7 @@ def _raise_if_unreadable(lattices: Iterator[Lattice], keep_going: bool) -> Itera
         yield lattice
 
 
-def _read_path(path: Path, format: str | None, make_file: FileFactory) -> Iterator[Lattice]:
+def _read_path(path: Path, format: str | None, make_file: FileFactory) -> Iterator[Entry]:
     """Yield the lattices of a file or a folder."""
     if path.is_dir():
         locations = {file: file for file in list_files(path)}
@@ -154,7 +208,7 @@ def _read_path(path: Path, format: str | None, make_file: FileFactory) -> Iterat
 
 def _read_folder(
     locations: Mapping[Path, Path], folder: str, format: str | None, make_file: FileFactory
-) -> Iterator[Lattice]:
+) -> Iterator[Entry]:
     """Yield the lattices of a folder or an unpacked tar.
 
     Args:
@@ -174,7 +228,7 @@ def _read_folder(
 
 def _read_file(
     path: Path, name: str, format: str | None, make_file: FileFactory, may_be_tar: bool = True
-) -> Iterator[Lattice]:
+) -> Iterator[Entry]:
     """Yield the lattices of one file. An error that stops the reader becomes an unreadable one."""
     default_key = "1" if str(path) == "-" else key_from_path(Path(name))
     try:
@@ -183,14 +237,37 @@ def _read_file(
                 with tar.unpack(stream) as copies:
                     yield from _read_folder(copies, name, format, make_file)
             else:
-                reader = READERS[format] if format else _detect_format(stream)
-                lattices = reader.read(make_file(name, default_key, stream))
-                yield from _with_gc_paused(lattices)
+                yield from _read_open_file(make_file(name, default_key, stream), format)
     except InputError as error:
         yield Lattice.unreadable(default_key, str(error))
 
 
-def _with_gc_paused(lattices: Iterator[Lattice]) -> Iterator[Lattice]:
+def _read_open_file(file: LatticeFile, format: str | None) -> Iterator[Entry]:
+    """Return the lattices of a file that is not a tar, in the given format or the detected one."""
+    if not format and file.stream.at_end():  # raises if the file cannot be decompressed at all
+        return iter([_empty_file(file)])
+    reader = READERS[format] if format else _detect_format(file.head())
+    file.evidence.has_archives = reader.is_archive
+    return _with_gc_paused(reader.read(file))
+
+
+def _empty_file(file: LatticeFile) -> Undecided:
+    """Return an empty file's entry: an archive of no lattices, or else a lattice with no path.
+
+    It is an archive if it is named like one, or if the files beside it are archives.
+    """
+    is_archive = is_named_like_archive(Path(file.name))
+
+    def decide() -> list[Lattice]:
+        if is_archive or file.evidence.has_archives:
+            log.warning("%s: holds no lattices", file.name)
+            return []
+        return [empty_lattice(file.default_key)]
+
+    return Undecided(lambda: is_archive or file.evidence.has_archives is not None, decide)
+
+
+def _with_gc_paused(lattices: Iterator[Entry]) -> Iterator[Entry]:
     """Yield a reader's lattices, with the garbage collector paused while each is parsed.
 
     A reader allocates a list for every line, and the collector would scan them all repeatedly.
@@ -208,10 +285,10 @@ def _with_gc_paused(lattices: Iterator[Lattice]) -> Iterator[Lattice]:
         yield lattice
 
 
-def _detect_format(stream: Stream) -> FormatReader:
-    """Return the reader that recognises a stream's first bytes, which are not consumed."""
-    stream.at_end()  # raises if the file cannot be decompressed at all
-    head = stream.peek(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+def _detect_format(head: bytes) -> FormatReader:
+    """Return the reader that recognises a file's first bytes."""
+    if kaldi.starts_with_lattice(head):  # its key might look like the start of any other format
+        return READERS["kaldi"]
     for reader in READERS.values():
         if reader.recognises(head):
             return reader

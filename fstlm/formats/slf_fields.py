@@ -21,10 +21,11 @@ SHORT_NAMES = {
     b"ngram": b"n",
 }
 # Many programs escape nothing, so a quote that is never closed is part of the word, and so is a
-# backslash at the end of the word.
+# backslash at the end of the word. Two double quotes are an empty value, but `''` is a word.
 FIELD = re.compile(
     rb"""\s*(?P<name>[^\s=]+)=(?:
-        (?P<quote>["'])(?P<quoted>(?:\\.|(?!(?P=quote))[^\\])+)(?P=quote)(?=\s|$)
+        ""(?=\s|$)
+        |(?P<quote>["'])(?P<quoted>(?:\\.|(?!(?P=quote))[^\\])+)(?P=quote)(?=\s|$)
         |(?P<bare>(?:\\(?!\s+\w+=).|\S)*))""",
     re.X | re.S,
 )
@@ -48,7 +49,7 @@ def split_fields(line: bytes, line_number: int, unescape: bool) -> dict[bytes, b
         if not field:
             rest = columns.quote_field(line[position:])
             raise InputError(f"line {line_number}: expected name=value, not {rest}")
-        value = field["quoted"] or field["bare"]
+        value = field["quoted"] or field["bare"] or b""
         fields[field["name"]] = ESCAPE_SEQUENCE.sub(_unescape_character, value)
         position = field.end()
     return fields

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
-from urllib.parse import quote
 
 from fstlm.errors import InputError, error_context
 from fstlm.files import PathLike, is_device, writing
-from fstlm.formats import far, kaldi, kaldi_writing, openfst, openfst_text, plf, slf_writing
+from fstlm.formats import far, kaldi, kaldi_writing, openfst, openfst_text, pipes, plf, slf_writing
+from fstlm.formats.folders import file_name_for
 from fstlm.formats.hypotheses import format_nbest
 from fstlm.formats.numbering import WordNumbering
 from fstlm.formats.symbol_tables import load_symbols
+from fstlm.formats.writable import check_writable
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import Symbols
@@ -82,13 +83,18 @@ def write_lattices(
 
     Raises:
         InputError: if the format is unknown, the path cannot be written, or the format cannot hold
-            the lattices, as when several would go into one `fst` file.
+            the lattices, as when several would go into one `fst` file, or a word would read back
+            as another.
     """
     if format not in WRITERS:
         raise InputError(f"cannot write the format {format!r}; choose from {', '.join(WRITERS)}")
+    table = load_symbols(symbols) if format in KALDI_FORMATS else None
+    numbered = set(table.values() if table else ())
+    lattices = (check_writable(lattice, format, numbered) for lattice in lattices)
     if format in KALDI_FORMATS:
-        _write_kaldi(lattices, os.fspath(path), format == "kaldi", symbols)
+        _write_kaldi(lattices, os.fspath(path), format == "kaldi", table)
     elif format in ARCHIVE_FORMATS:
+        _refuse_folder(os.fspath(path), format)
         with writing(path) as output:
             ARCHIVE_FORMATS[format](lattices, output)
     elif _is_folder(os.fspath(path)):
@@ -106,6 +112,12 @@ def _is_folder(path: str) -> bool:
     return path.endswith(os.sep) or not Path(path).suffix
 
 
+def _refuse_folder(path: str, format: str) -> None:
+    """Raise InputError if the output path for a format that needs one file is a folder."""
+    if os.path.isdir(path) and path != "-":  # noqa: PTH112 - Path raises for a long name
+        raise InputError(f"{path}: is a folder, and {format} is written to one file; name a file")
+
+
 def _write_single_file(lattices: Iterable[Lattice], path: PathLike, format: str) -> None:
     """Write one file in a single-lattice format. Only SLF allows several lattices in a row."""
     if format != "slf":
@@ -120,13 +132,15 @@ def _write_single_file(lattices: Iterable[Lattice], path: PathLike, format: str)
 
 
 def _write_kaldi(
-    lattices: Iterable[Lattice], specifier: str, binary: bool, symbols: PathLike | Symbols | None
+    lattices: Iterable[Lattice], specifier: str, binary: bool, symbols: Symbols | None
 ) -> None:
     """Write a Kaldi archive, and a symbol table beside it if any word needed a new id."""
     options, path = kaldi.split_specifier(specifier)
     if "scp" in options:
         raise InputError(f"{specifier}: fstlm writes archives, and no script files")
-    numbering = WordNumbering(load_symbols(symbols))
+    path = pipes.output_file(path) if options else path
+    _refuse_folder(path, "kaldi")
+    numbering = WordNumbering(symbols)
     with writing(path) as output:
         kaldi_writing.write_archive(lattices, output, numbering, binary and "t" not in options)
         if numbering.has_new_words:
@@ -144,16 +158,5 @@ def _write_folder(lattices: Iterable[Lattice], folder: Path, format: SingleLatti
         if lattice.key in seen_keys:
             raise InputError(f"{folder}: two lattices have the key {lattice.key!r}")
         seen_keys.add(lattice.key)
-        with writing(folder / (_safe_file_name(lattice.key) + format.extension)) as output:
+        with writing(folder / (file_name_for(lattice.key) + format.extension)) as output:
             output.write(format.serialise(lattice))
-
-
-def _safe_file_name(key: str) -> str:
-    """Percent-encode a key just enough that its file is neither outside the folder nor hidden."""
-    name = "".join(
-        quote(character, safe="") if character in "/\\%" or character < " " else character
-        for character in key
-    )
-    if name.startswith("."):
-        return "%2E" + name[1:]
-    return name or "%"

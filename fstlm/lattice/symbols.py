@@ -14,7 +14,14 @@ EPSILONS = frozenset({EPSILON, "<epsilon>"})
 
 # Markers that decoders put on arcs. They are not scored, counted or printed.
 NON_WORDS = EPSILONS.union(
-    {"<s>", "</s>", "<sil>", "!NULL", "!SENT_START", "!SENT_END", "!ENTER", "!EXIT"}
+    {"<s>", "</s>", "<sil>", "!NULL", "!SENT_START", "!SENT_END", "!ENTER", "!EXIT"},
+    {
+        "[SILENCE]",
+        "[SENTENCE-BEGIN]",
+        "[SENTENCE-END]",
+        "[SENTENCE_BEGIN]",
+        "[SENTENCE_END]",
+    },  # RASR
 )
 
 # HiFST's labels for a deleted and an OOV source word, which its word maps do not list.

@@ -108,7 +108,7 @@ def test_slf_words(read, field, word):
     ],
 )
 def test_slf_scales(read, header, cost):
-    (lattice,) = read(f"{header}\nN=2 L=1\nJ=0 S=0 E=1 W=a a=0.5 x1=3 n=9\n")
+    (lattice,) = read(f"{header}\nN=2 L=1\nJ=0 S=0 E=1 W=a a=0.5 x1=3 ds=9\n")
     assert lattice.best().cost == pytest.approx(cost)
 
 
