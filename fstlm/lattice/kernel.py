@@ -6,7 +6,7 @@ items, so a kernel writes an empty list of integers as `[0][:0]`.
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
@@ -41,7 +41,11 @@ class Kernel:
     def _compiled(self) -> Any:
         import numba
 
-        return numba.njit(cache=True, nogil=True, **self._numba_options)(self._function)
+        compile_kernel = partial(numba.njit, self._function, nogil=True, **self._numba_options)
+        try:
+            return compile_kernel(cache=True)
+        except RuntimeError:  # no cache folder is writable, so each process compiles for itself
+            return compile_kernel()
 
     @property
     def _numba_type_(self) -> Any:
