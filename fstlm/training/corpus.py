@@ -38,7 +38,7 @@ class Corpus:
         name: the text's file names, for messages.
         units: the unit ids of all sentences, end to end.
         bounds: [sentences + 1], where each sentence starts, and where the last one ends.
-        word_count: the number of words, with each sentence's end counted as one.
+        sentence_words: [sentences], the number of words in each, with its end counted as one.
         unit_counts: how often each unit occurs.
         digest: the SHA-256 of `units`.
     """
@@ -46,7 +46,7 @@ class Corpus:
     name: str
     units: NDArray[np.int32]
     bounds: NDArray[np.int64]
-    word_count: int
+    sentence_words: NDArray[np.int64]
     unit_counts: NDArray[np.int64]
     digest: str
 
@@ -82,22 +82,27 @@ class Corpus:
             sentences = (words[::-1] for words in sentences)
         bounds = [np.zeros(1, np.int64)]
         unit_total = 0
-        word_count = 0
+        sentence_words: list[NDArray[np.int64]] = []
         unit_counts = np.zeros(len(encoding.units), np.int64)
         digest = hashlib.sha256()
         with atomic_write_path(path) as temporary, temporary.open("wb") as stream:
             for units, words_in_block in _encode_in_blocks(sentences, encoding):
                 bounds.append(unit_total + 1 + np.flatnonzero(units == END))
                 unit_total += len(units)
-                word_count += words_in_block
+                sentence_words.append(words_in_block)
                 unit_counts += np.bincount(units, minlength=len(unit_counts))
                 digest.update(units.data)
                 stream.write(units.data)
-        if not word_count:
+        if not sentence_words:
             raise InputError(f"{name}: holds no sentence")
         mapped = np.memmap(path, np.int32, "r")
         return cls(
-            name, mapped, np.concatenate(bounds), word_count, unit_counts, digest.hexdigest()
+            name,
+            mapped,
+            np.concatenate(bounds),
+            np.concatenate(sentence_words),
+            unit_counts,
+            digest.hexdigest(),
         )
 
     def __len__(self) -> int:
@@ -119,6 +124,16 @@ class Corpus:
     def targets(self) -> "Corpus":
         """The text that the network predicts, which for a language model is this corpus."""
         return self
+
+    @property
+    def word_count(self) -> int:
+        """The number of words, with each sentence's end counted as one."""
+        return int(self.sentence_words.sum())
+
+    @property
+    def unit_count(self) -> int:
+        """The number of units, including each sentence's `</s>`."""
+        return len(self.units)
 
     @property
     def unknown_count(self) -> int:
@@ -179,15 +194,15 @@ class Corpus:
 
 def _encode_in_blocks(
     sentences: Iterable[list[str]], encoding: Encoding
-) -> Iterator[tuple[NDArray[np.int32], int]]:
-    """Yield the units of each block of sentences, and its number of words including `</s>`.
+) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int64]]]:
+    """Yield the units of each block of sentences, and each one's word count including `</s>`.
 
     A word with several spellings uses them in rotation.
     """
     sentences = iter(sentences)
     spellings: dict[str, Iterator[list[int]]] = {"</s>": cycle([[END]])}
     while True:
-        block = islice(sentences, SENTENCES_PER_BLOCK)
+        block = list(islice(sentences, SENTENCES_PER_BLOCK))
         words = [word for sentence in block for word in (*sentence, "</s>")]
         if not words:
             return
@@ -197,7 +212,7 @@ def _encode_in_blocks(
         # This runs for every word of the corpus, and `map` is faster than a comprehension.
         rotations = map(spellings.__getitem__, words)
         units = np.fromiter(chain.from_iterable(map(next, rotations)), np.int32)
-        yield units, len(words)
+        yield units, np.fromiter(map(len, block), np.int64) + 1
 
 
 def _inputs_and_targets(units: NDArray[np.int32], is_counted: NDArray[np.bool_]) -> Window:

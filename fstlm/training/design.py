@@ -1,5 +1,6 @@
 """Choosing the network to train: its kind, settings, shape and starting parameters."""
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,9 @@ from fstlm.lattice.arrays import Floats
 from fstlm.networks.shape import LSTMShape, Shape, SpeechShape, TranslationShape
 from fstlm.scorers.model import Model
 from fstlm.scorers.trained import Arrays
-from fstlm.training.settings import Settings, preset_settings
+from fstlm.training.settings import SAMPLED_OBJECTIVES, Settings, preset_settings
+
+log = logging.getLogger(__name__)
 
 SHAPE_SETTINGS = "embedding", "cells", "layers", "tied"
 # Taken from the `init` model, unless the caller gives them.
@@ -55,6 +58,7 @@ class Design:
         Raises:
             InputError: if a setting is invalid, or does not suit this kind of network or `init`.
         """
+        requested = changes
         if self.init:
             changes = _with_inherited_settings(self.init, changes)
         if self.kind != "lstm" and changes.get("in_order"):
@@ -63,7 +67,12 @@ class Design:
             )
         if changes.get("ctc") and not self.takes_audio:
             raise InputError("--ctc is for a speech model, which needs --audio")
+        if changes.get("tied") and self.takes_audio:
+            raise InputError("a speech model's softmax cannot be tied to its embedding")
         settings = preset_settings(preset or self._default_preset(), changes)
+        for name, reason in self._unused_settings(settings).items():
+            if name in requested:
+                log.warning("the setting %s has no effect %s", name, reason)
         if not self.takes_audio:
             return replace(settings, ctc=0.0)
         if settings.layers < SpeechShape.pyramid_layers or settings.backward:
@@ -97,6 +106,24 @@ class Design:
         if settings.unigram_bias or settings.objective != "softmax":
             parameters["output_bias"] = np.log(frequencies).astype(np.float32)
         return parameters
+
+    def _unused_settings(self, settings: Settings) -> dict[str, str]:
+        """Return the settings that this run ignores, each with the end of a sentence on why."""
+        with_objective = f"with the objective {settings.objective}"
+        unused = {}
+        if settings.objective not in SAMPLED_OBJECTIVES:
+            unused["samples"] = with_objective
+        elif settings.smoothing != "none":
+            unused["smoothing"] = with_objective
+        if settings.augment and not self.takes_audio:
+            unused["augment"] = "without audio"
+        if self.kind != "lstm":
+            unused["steps"] = f"on a {self.kind} model, which is trained on whole sentences"
+        if self.init:
+            unused["unigram_bias"] = "with --init, whose biases are kept"
+        elif settings.objective != "softmax" and not settings.unigram_bias:
+            unused["unigram_bias"] = with_objective
+        return unused
 
     def _default_preset(self) -> str:
         if self.fuse:

@@ -15,7 +15,7 @@ from fstlm.metrics.perplexity import perplexity
 from fstlm.scorers.trained import LOG_NORMALISER, Arrays
 from fstlm.scorers.unknown import UNKNOWN_COST
 from fstlm.training.checkpoint import Checkpoint, Position
-from fstlm.training.corpus import PADDING, Corpus
+from fstlm.training.corpus import PADDING
 from fstlm.training.pairs import Dataset
 from fstlm.training.settings import SELF_NORMALISING
 from fstlm.training.tensorboard_log import MetricWriter
@@ -121,19 +121,17 @@ class TrainingLoop:
     def _measure_perplexities(self) -> dict[str, float]:
         """Return the perplexity per word on the training set, and on the validation set if any."""
         settings = self._settings
-        targets = self.training_set.targets
         loss_is_cross_entropy = (
             settings.objective == "softmax" and settings.smoothing == "none" and not settings.ctc
         )
         if loss_is_cross_entropy:
-            cost_per_unit = self.position.cost / len(targets.units)
+            cost_per_unit = self.position.cost / self.training_set.unit_count
         else:
             cost_per_unit = self._evaluate(self.training_set, SAMPLE_WINDOWS)["cost"].mean
-        perplexities = {"training": _word_perplexity(cost_per_unit, targets)}
+        perplexities = {"training": _word_perplexity(cost_per_unit, self.training_set)}
         if self.validation_set:
             cost_per_unit = self._evaluate(self.validation_set)["cost"].mean
-            targets = self.validation_set.targets
-            perplexities["validation"] = _word_perplexity(cost_per_unit, targets)
+            perplexities["validation"] = _word_perplexity(cost_per_unit, self.validation_set)
         return perplexities
 
     def _is_best_epoch(self, perplexities: dict[str, float]) -> bool:
@@ -178,7 +176,7 @@ class TrainingLoop:
         self._next_checkpoint_time = start + interval
 
 
-def _word_perplexity(cost_per_unit: float, corpus: Corpus) -> float:
+def _word_perplexity(cost_per_unit: float, dataset: Dataset) -> float:
     """Convert a mean cost per unit to a perplexity per word, including the cost of OOV words."""
-    cost = cost_per_unit * len(corpus.units) + corpus.unknown_count * UNKNOWN_COST
-    return perplexity(cost, corpus.word_count)
+    cost = cost_per_unit * dataset.unit_count + dataset.unknown_count * UNKNOWN_COST
+    return perplexity(cost, dataset.word_count)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fstlm.encoding.units import START
+from fstlm.encoding.units import START, UNKNOWN
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Ints, pad_sequences
 from fstlm.training.corpus import PADDING, Corpus, Window
@@ -64,6 +64,23 @@ class Pairs:
     def length_ratio(self) -> float:
         """The number of target units per source unit."""
         return float(self.targets.lengths.sum() / self.sources.lengths.sum())
+
+    @property
+    def word_count(self) -> int:
+        """The number of target words in the usable pairs, with each sentence's end as one."""
+        return int(self.targets.sentence_words[self.usable].sum())
+
+    @property
+    def unit_count(self) -> int:
+        """The number of target units in the usable pairs."""
+        return int(self.targets.lengths[self.usable].sum())
+
+    @property
+    def unknown_count(self) -> int:
+        """How often `<unk>` occurs in the targets of the usable pairs."""
+        left_out = np.setdiff1d(np.arange(len(self.targets)), self.usable, assume_unique=True)
+        in_left_out = sum(int((self.targets[pair] == UNKNOWN).sum()) for pair in left_out)
+        return self.targets.unknown_count - in_left_out
 
     @property
     def digest(self) -> str:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from fstlm.errors import InputError
 
 SELF_NORMALISING = ("nce", "self-normalised")  # the objectives that keep ln Z near 0
+SAMPLED_OBJECTIVES = ("importance", "blackout", "nce")
 CHOICES = {
     "optimiser": ("adam", "adagrad"),
     "objective": ("softmax", "importance", "blackout", *SELF_NORMALISING),
