@@ -81,5 +81,5 @@ def with_progress(items: Iterable[Item], label: str, output: str) -> Iterator[It
 def exit_if_any_failed(counts: "LatticeCounts") -> None:
     """If any lattices or sentences failed, say how many and exit with status 1."""
     if counts.failed:
-        log.error("%d of %d %s failed", counts.failed, counts.lattices, counts.item_name)
+        log.error("%d of %s failed", counts.failed, counts.describe_count())
         raise typer.Exit(1)

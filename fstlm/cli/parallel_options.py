@@ -5,10 +5,11 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import MISSING, asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from fstlm.cli.console import log
 from fstlm.cli.file_arguments import is_pipe, paths_in
 from fstlm.cli.help_layout import Section
 from fstlm.cli.lattice_options import LatticeInput
@@ -78,13 +79,20 @@ class ParallelOptions:
         Args:
             output: the file that the run writes.
             groups: the option groups that the output depends on.
-            options: the single options that it depends on, by name.
+            options: the single options that it depends on, by name. A new one must default to None,
+                or else be a field of a group, so that older journals still resume.
         """
         from fstlm.pipeline.journal import open_journal
 
+        defaults = {}
         for group in groups:
             options |= asdict(group)
-        return open_journal(output, lambda: _settings(options), self.resume)
+            for field in fields(group):
+                if field.default is not MISSING:
+                    defaults[_setting_name(field.name)] = field.default
+        if self.resume:
+            _warn_of_piped_models(options)
+        return open_journal(output, lambda: _settings(options), defaults, self.resume)
 
 
 def read_shard(
@@ -139,16 +147,24 @@ def _settings(options: Mapping[str, Any]) -> dict[str, Any]:
 
     settings: dict[str, Any] = {"fstlm's version": version("fstlm")}
     for name, value in options.items():
-        if name == "lattices":
-            settings["the list of lattices"] = value
-        elif name != IGNORED_OPTION:
-            settings["--" + name.replace("_", "-")] = value
+        if name != IGNORED_OPTION:
+            settings[_setting_name(name)] = value
         if name in FILE_OPTIONS and value:
             arguments = [value] if isinstance(value, str) else value
             for argument in arguments:
                 for path in _files_named_by(name, argument):
                     settings[str(path)] = _digest(path)
     return settings
+
+
+def _setting_name(option: str) -> str:
+    return "the list of lattices" if option == "lattices" else "--" + option.replace("_", "-")
+
+
+def _warn_of_piped_models(options: Mapping[str, Any]) -> None:
+    for model in options.get("model", ()):
+        if any(map(is_pipe, paths_in(model, is_model=True))):
+            log.warning("%s: is a pipe, so --resume cannot tell if the model has changed", model)
 
 
 def _files_named_by(option: str, argument: str) -> Iterator[Path]:

@@ -1,9 +1,12 @@
-"""Batching of a stream by the size and number of its items."""
+"""Batches: cutting a stream into them, and finding the item that makes one fail."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from fstlm.errors import InputError
+
 Item = TypeVar("Item")
+Output = TypeVar("Output")
 
 
 def batches_by_size(
@@ -26,3 +29,22 @@ def batches_by_size(
         batch_size += size
     if batch:
         yield batch
+
+
+def isolate_failures(
+    process: Callable[[Sequence[Item]], Sequence[Output]], batch: Sequence[Item]
+) -> list[Output | InputError]:
+    """Return `process(batch)`, with an error in place of each item that fails on its own.
+
+    A batch that raises InputError, or runs out of memory, is halved and tried again.
+    """
+    try:
+        return list(process(batch))
+    except InputError as error:
+        cause = str(error)  # the error itself would keep the failed search's arrays alive
+    except MemoryError:
+        cause = "out of memory"
+    if len(batch) == 1:
+        return [InputError(cause)]
+    middle = len(batch) // 2
+    return isolate_failures(process, batch[:middle]) + isolate_failures(process, batch[middle:])

@@ -75,7 +75,7 @@ class LocalWorkers(Workers[Resource]):
         """Replace the pool, and submit again each pending task that has no result."""
         self._close()
         with signals_blocked():
-            self._open()
+            self._launch()
             for index, (task, future) in enumerate(list(pending)):
                 if not future.done() or future.exception():
                     pending[index] = self._submit(task)

@@ -59,6 +59,7 @@ class Workers(ABC, Generic[Resource]):
     def __init__(self, get_factory: FactoryProvider[Resource]) -> None:
         self._get_factory = get_factory
         self._started = False
+        self._launches = 0
         self._pickle_factory(by_name=True)
 
     def start(self) -> None:
@@ -66,7 +67,7 @@ class Workers(ABC, Generic[Resource]):
         if self._started:
             return
         with signals_blocked():
-            self._open()
+            self._launch()
         self._started = True
         warm_up_task = pickle.dumps((_do_nothing, []))
         for _ in self._run_in_order([warm_up_task] * max(1, self._count_workers())):
@@ -87,6 +88,11 @@ class Workers(ABC, Generic[Resource]):
         tasks = (pickle.dumps((function, chunk)) for chunk in chunks)
         return (pickle.loads(result) for result in self._run_in_order(tasks))
 
+    def _launch(self) -> None:
+        """Open a new set of workers, which know nothing of the tasks that are pending."""
+        self._launches += 1
+        self._open()
+
     def _pickle_factory(self, by_name: bool) -> None:
         """Pickle the factory under a new run id, so that no worker reuses an earlier resource."""
         self._pickled_factory = pickle.dumps(self._get_factory(by_name))
@@ -94,19 +100,42 @@ class Workers(ABC, Generic[Resource]):
         self._opens_models_by_name = by_name
 
     def _run_in_order(self, tasks: Iterable[bytes]) -> Iterator[bytes]:
-        """Submit tasks a few at a time, and yield their pickled results in the tasks' order."""
+        """Submit tasks a few at a time, and yield their pickled results in the tasks' order.
+
+        Several of these streams may share the workers. One that is dropped leaves them running.
+        """
         pending: deque[PendingTask] = deque()
         try:
             for task in tasks:
                 with signals_blocked():
                     pending.append(self._submit(task))
                 while len(pending) > PENDING_PER_WORKER * max(1, self._count_workers()):
-                    yield self._next_result(pending)
+                    yield from self._yield_next_result(pending)
             while pending:
-                yield self._next_result(pending)
+                yield from self._yield_next_result(pending)
+        except GeneratorExit:
+            raise
         except BaseException:
             self.close()  # or the workers would go on with tasks that nobody will collect
             raise
+
+    def _yield_next_result(self, pending: deque[PendingTask]) -> Iterator[bytes]:
+        """Yield the oldest task's result, and submit the rest again if their workers have gone.
+
+        While a stream waits to be read, `close` or another stream's failure may stop the workers.
+        """
+        result = self._next_result(pending)
+        launches = self._launches
+        yield result
+        self.start()
+        if self._launches != launches:
+            self._submit_again([entry.task for entry in pending], pending)
+
+    def _submit_again(self, tasks: list[bytes], pending: deque[PendingTask]) -> None:
+        """Replace all that is pending with new submissions of `tasks`."""
+        pending.clear()
+        with signals_blocked():
+            pending.extend(map(self._submit, tasks))
 
     def _next_result(self, pending: deque[PendingTask]) -> bytes:
         """Wait for the oldest pending task, and return its result.
@@ -123,10 +152,9 @@ class Workers(ABC, Generic[Resource]):
         log.info("a worker cannot see a model's files, so the model is sent to the workers")
         self._close()
         self._pickle_factory(by_name=False)
-        pending.clear()
         with signals_blocked():
-            self._open()
-            pending.extend(map(self._submit, tasks))
+            self._launch()
+        self._submit_again(tasks, pending)
         return self._pop_result(pending)
 
     @abstractmethod

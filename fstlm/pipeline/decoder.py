@@ -20,6 +20,7 @@ from fstlm.lattice.constructors import lattice_of_hypotheses
 from fstlm.lattice.graph import WORDS, Weights
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
+from fstlm.parallel.batches import isolate_failures
 from fstlm.parallel.threads import map_in_threads, threads_to_use
 from fstlm.pipeline.fusion import CTC, scorers_for_fusion
 from fstlm.pipeline.statistics import DecodingReport, MethodReport, Report
@@ -103,6 +104,7 @@ class Decoder:
             primary model's.
         weights: The weights that were given, and the defaults for the other scores. A change takes
             effect at the next run.
+        max_hypotheses: The most hypotheses that a Result can have, which is the beam size.
         report: The counts and timings of the latest run. `report.summary()` returns them as a
             dictionary.
 
@@ -139,13 +141,15 @@ class Decoder:
         self.takes_audio = self.primary_scorer.reads == "audio"
         self._models = Ensemble.of(scorers, None, None)
         self._max_length = max_length
-        self._beam_size = beam
+        self.max_hypotheses = beam
         self._beam_settings = BeamSettings(
             beam, end_margin, coverage_threshold if self.takes_audio else None
         )
 
-        if not ctc:
-            user_weights = {name: weight for name, weight in user_weights.items() if name != CTC}
+        if not self.takes_audio and coverage_threshold != COVERAGE_THRESHOLD:
+            log.warning("coverage_threshold has no effect without a speech model")
+        if not ctc and user_weights.pop(CTC, 0):
+            log.warning("the weight of ctc has no effect with --no-ctc")
         primary_weight = user_weights.get(self._primary_name, 1)
         if self._primary_name == DEFAULT_MODEL_NAME and primary_weight != 1:
             # The weight was probably meant for a language model, whose usual name this is.
@@ -173,10 +177,13 @@ class Decoder:
             One Result for each source, in input order, its best hypothesis first.
 
         Raises:
-            InputError: `top` is below 1, or `weights` names a score that does not exist.
+            InputError: `top` is below 1, `weights` names a score that does not exist, or a
+                translation model's source is not a string.
         """
         if top < 1:
             raise InputError(f"--top must be 1 or more, not {top}")
+        if top > self.max_hypotheses:
+            log.warning("--top %d is cut to %d, the beam size", top, self.max_hypotheses)
         for source, nbest in self.search(sources):
             hypotheses = [decoded.hypothesis for decoded in nbest[:top]]
             yield Result(source.key, hypotheses, source.error)
@@ -199,7 +206,7 @@ class Decoder:
         Raises:
             InputError: `weights` names a score that does not exist.
         """
-        for result in self.decode(sources, self._beam_size):
+        for result in self.decode(sources, self.max_hypotheses):
             if result.error:
                 yield Lattice.unreadable(result.key, result.error)
                 continue
@@ -221,7 +228,7 @@ class Decoder:
         self.report = report
         models_by_thread = self._models.split(threads_to_use())
         hypotheses_in_memory = models_by_thread[0].capacity // STATES_PER_HYPOTHESIS
-        batch_size = max(1, min(MAX_BATCH_HYPOTHESES, hypotheses_in_memory) // self._beam_size)
+        batch_size = max(1, min(MAX_BATCH_HYPOTHESES, hypotheses_in_memory) // self.max_hypotheses)
         decode_group = partial(self._decode_group, self._all_weights(), batch_size, timings)
 
         report.start_clock()
@@ -282,17 +289,30 @@ class Decoder:
         """Decode consecutive sources in batches of similar length, and return them in order."""
         checked = [self._check_source(source) for source in sources]
         max_lengths = np.array([max_length for _, max_length in checked])
-        nbest_by_index: dict[int, list[Decoded]] = {}
-        for indices in _batches_by_length(max_lengths, batch_size):
+
+        def decode_batch(indices: Sequence[int]) -> list[list[Decoded]]:
             contents = [sources[index].content for index in indices]
             with timings.total.timed(), models.sessions(timings.lm) as sessions:
-                nbest_lists = decode(
-                    contents, max_lengths[indices], sessions, weights, self._beam_settings
+                return decode(
+                    contents, max_lengths[list(indices)], sessions, weights, self._beam_settings
                 )
-            nbest_by_index.update(zip(indices, nbest_lists, strict=True))
-        return [
-            (source, nbest_by_index.get(index, [])) for index, (source, _) in enumerate(checked)
-        ]
+
+        decoded: list[tuple[Source, list[Decoded]]] = [(source, []) for source, _ in checked]
+        for indices in _batches_by_length(max_lengths, batch_size):
+            for index, nbest in zip(indices, isolate_failures(decode_batch, indices), strict=True):
+                if isinstance(nbest, InputError):
+                    decoded[index] = self._failed(sources[index], nbest), []
+                else:
+                    decoded[index] = sources[index], nbest
+        return decoded
+
+    def _label(self, source: Source) -> str:
+        """Return what messages call a source."""
+        return f"recording {source.key}" if self.takes_audio else f"sentence {source.key}"
+
+    def _failed(self, source: Source, cause: object) -> Source:
+        """Return the source with an `error` that names it and the cause."""
+        return replace(source, error=f"{self._label(source)}: {cause}")
 
     def _check_source(self, source: Source) -> tuple[Source, int]:
         """Return the source, with an `error` if a model refuses it, and its output's length limit.
@@ -301,9 +321,13 @@ class Decoder:
         """
         if source.error:
             return source, 0
+        if not self.takes_audio and not isinstance(source.content, str):
+            raise InputError(
+                f"{self._label(source)}: is a {type(source.content).__name__}, and a translation "
+                "model takes strings; to translate a file, give its lines"
+            )
         if not self.takes_audio and not source.content.split():
             return source, 0
-        label = f"recording {source.key}" if self.takes_audio else f"sentence {source.key}"
         try:
             # Every model that reads the source may refuse it, but only the primary sets the limit.
             limits = [
@@ -312,10 +336,10 @@ class Decoder:
                 if scorer.reads
             ]
         except SilenceError as error:
-            log.warning("%s: %s", label, error)
+            log.warning("%s: %s", self._label(source), error)
             return source, 0
         except InputError as error:
-            return replace(source, error=f"{label}: {error}"), 0
+            return self._failed(source, error), 0
         return source, self._max_length or limits[0]
 
 

@@ -2,14 +2,19 @@
 
 The file is a stream of MessagePack records, each a CRC-32 and a packed entry. The first entry is
 the run's settings. Each later one is a lattice's checksum and its result.
+
+Versions 1 and 2 differ only in what the checksum covers. A journal keeps the version that it began
+with.
 """
 
+import fcntl
 import logging
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import fields
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -20,7 +25,7 @@ import numpy as np
 from fstlm.encoding.encoding import EncodingStats
 from fstlm.errors import InputError, cause_of
 from fstlm.files import PathLike, is_device, remove_partial_files
-from fstlm.lattice.graph import Alignment, Tape
+from fstlm.lattice.graph import Alignment, Tape, Weights
 from fstlm.lattice.hypothesis import Hypothesis, Result
 from fstlm.lattice.lattice import CONTEXT, Lattice
 from fstlm.pipeline.request import Outcome
@@ -29,7 +34,8 @@ log = logging.getLogger(__name__)
 
 Output = TypeVar("Output")
 
-VERSION = 1
+VERSION = 2
+VERSION_SETTING = "the journal's version"
 # MessagePack extension codes: 0 for a NumPy array, and 1 upwards for these dataclasses, whose
 # fields are stored in order and without names.
 ARRAY_CODE = 0
@@ -45,60 +51,76 @@ class Journal:
 
     Attributes:
         finished: How many results have been replayed or recorded so far.
+        version: The version of the file's format.
     """
 
-    def __init__(self, path: Path, file: BinaryIO, settings: Mapping[str, Any]) -> None:
-        """Write the settings to an empty journal, or check them against the stored ones."""
+    def __init__(
+        self, path: Path, file: BinaryIO, settings: Mapping[str, Any], defaults: Mapping[str, Any]
+    ) -> None:
+        """Write the settings to an empty journal, or check them against the stored ones.
+
+        A journal that is older than an option counts as having that option's value in `defaults`.
+        """
         self._path = path
         self._file = file
         self.finished = 0
+        self.version = VERSION
         self._stored_entries = self._read_entries()
 
         # The round trip gives the settings the same types as stored ones, such as tuples for lists.
-        current = _unpack(_pack({"the journal's version": VERSION, **settings}))
+        current = _unpack(_pack(dict(settings)))
         stored = next(self._stored_entries, None)
         if stored is None:
-            self._append(current)
+            self._append({VERSION_SETTING: VERSION, **current})
             return
         if not isinstance(stored, dict):
             raise InputError(f"{path}: is not a journal; {RESTART_HINT}")
+        self.version = stored.pop(VERSION_SETTING, None)
+        if self.version not in range(1, VERSION + 1):
+            raise self._cannot_resume("a later fstlm wrote it")
+        stored = _unpack(_pack(dict(defaults))) | stored
         for name in current | stored:
             if current.get(name) != stored.get(name):
-                raise self._cannot_resume(name)
+                raise self._cannot_resume(f"{name} has changed")
 
     def replay_or_process(
         self,
         lattices: Iterable[Lattice],
         process: Callable[[Iterable[Lattice]], Iterable[Output]],
+        weights: Weights | None = None,
     ) -> Iterator[Output]:
         """Yield a result for each lattice: first the stored ones, and then new ones.
 
         Args:
             lattices: All the lattices of the run, finished or not.
             process: Gets the lattices that are not finished, and yields a result for each.
+            weights: The weights that `process` uses, if they are not the lattices' own.
 
         Raises:
-            InputError: A lattice differs from the one that a stored result was computed from.
+            InputError: A lattice or the weights differ from those of a stored result.
         """
+        checksum_of: Callable[[Lattice], int] = partial(_checksum, weights=weights or {})
+        if self.version == 1:
+            checksum_of = _checksum_of_arcs
         remaining = iter(lattices)
         finished_before = self.finished
         for lattice in remaining:
             match next(self._stored_entries, None):
-                case checksum, result if checksum == _checksum(lattice):
+                case checksum, result if checksum == checksum_of(lattice):
                     self.finished += 1
                     yield result
                 case None:
                     remaining = chain([lattice], remaining)
                     break
                 case _:
-                    raise self._cannot_resume(f"lattice {lattice.key}")
+                    raise self._cannot_resume(f"lattice {lattice.key} has changed, or a weight has")
         if self.finished > finished_before:
             log.info("resuming after %d finished lattices", self.finished - finished_before)
 
         pending_checksums: deque[int] = deque()  # `process` may read ahead of its results
 
         def remember_checksum(lattice: Lattice) -> Lattice:
-            pending_checksums.append(_checksum(lattice))
+            pending_checksums.append(checksum_of(lattice))
             return lattice
 
         for result in process(map(remember_checksum, remaining)):
@@ -106,10 +128,8 @@ class Journal:
             self.finished += 1
             yield result
 
-    def _cannot_resume(self, changed: str) -> InputError:
-        return InputError(
-            f"{self._path}: cannot resume, since {changed} has changed; {RESTART_HINT}"
-        )
+    def _cannot_resume(self, reason: str) -> InputError:
+        return InputError(f"{self._path}: cannot resume, since {reason}; {RESTART_HINT}")
 
     def _read_entries(self) -> Iterator[Any]:
         """Yield each intact entry, and then truncate whatever a kill left half written."""
@@ -132,7 +152,10 @@ class Journal:
 
 @contextmanager
 def open_journal(
-    output: PathLike, get_settings: Callable[[], Mapping[str, Any]], resume: bool
+    output: PathLike,
+    get_settings: Callable[[], Mapping[str, Any]],
+    defaults: Mapping[str, Any],
+    resume: bool,
 ) -> Iterator[Journal | None]:
     """Open the journal for a block that writes `output`, or give None if that is a stream.
 
@@ -142,7 +165,11 @@ def open_journal(
     Args:
         output: The path of the run's output.
         get_settings: Returns all that the output depends on, by the names that the user knows.
+        defaults: The settings' default values, by the same names.
         resume: Whether to continue an existing journal instead of overwriting it.
+
+    Raises:
+        InputError: Another run is writing the same output, or this one cannot resume.
     """
     is_stream = str(output) == "-" or (is_device(output) and not Path(output).is_dir())
     if is_stream:
@@ -155,13 +182,17 @@ def open_journal(
     is_resuming = resume and path.exists()
     try:
         output_path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("r+b" if is_resuming else "w+b")
+        file = path.open("a+b")  # nothing is truncated until it is locked
     except OSError as error:
         raise InputError(f"{output}: cannot be written: {cause_of(error)}") from error
     with file:
+        _lock(file, output)
+        file.seek(0)
+        if not is_resuming:
+            file.truncate()
         journal = None
         try:
-            journal = Journal(path, file, get_settings())
+            journal = Journal(path, file, get_settings(), defaults)
             if is_resuming:
                 remove_partial_files(output_path)
             yield journal
@@ -171,18 +202,49 @@ def open_journal(
             elif not is_resuming:
                 path.unlink(missing_ok=True)
             raise
-    path.unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
 
 
-def _checksum(lattice: Lattice) -> int:
-    """Return a CRC-32 of a lattice's key, inputs, arcs and costs.
+def _lock(file: BinaryIO, output: PathLike) -> None:
+    """Lock a journal until it is closed. Raise InputError if another run holds it."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(
+            f"{output}: another run is writing it; wait for that to end, or choose another output"
+        ) from None
+    except OSError:  # some network file systems have no locks
+        pass
 
-    The settings alone cannot show that a pipe or a script file gives the same lattices as before.
+
+def _checksum(lattice: Lattice, weights: Weights) -> int:
+    """Return a CRC-32 of all that a lattice's result depends on, apart from the models.
+
+    The settings alone cannot show that a pipe or a script file gives the same lattices, words and
+    weights as before.
     """
+    words, word_ids = lattice.vocabulary
+    all_weights = sorted((lattice.weights() | dict(weights)).items())
+    header = _pack((words, list(lattice.costs), all_weights))
+    arrays: list[Any] = [word_ids]
+    if lattice.times is not None:
+        arrays.append(lattice.times)
+    if lattice.tape:
+        arrays.append(lattice.tape.labels)
+    return _add_arrays(zlib.crc32(header, _checksum_of_arcs(lattice)), arrays)
+
+
+def _checksum_of_arcs(lattice: Lattice) -> int:
+    """Return a CRC-32 of a lattice's key, inputs, arcs and costs: the checksum of version 1."""
     sources = [value for name, value in lattice.inputs.items() if name != CONTEXT]
     header = (lattice.key, lattice.context, *(sources or [None]))
-    checksum = zlib.crc32(ascii(header).encode())
-    for array in (lattice.source, lattice.target, lattice.labels, *lattice.costs.values()):
+    arrays = (lattice.source, lattice.target, lattice.labels, *lattice.costs.values())
+    return _add_arrays(zlib.crc32(ascii(header).encode()), arrays)
+
+
+def _add_arrays(checksum: int, arrays: Iterable[Any]) -> int:
+    """Continue a CRC-32 over the bytes of some arrays."""
+    for array in arrays:
         checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
     return checksum
 

@@ -1,5 +1,6 @@
 """The Rescorer, which rescores lattices with one or more models."""
 
+import logging
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -24,6 +25,8 @@ from fstlm.scorers.loading import Models, named_scorers, without_normalisers
 from fstlm.scorers.unknown import UnknownRule, check_unknown_rule
 from fstlm.search.defaults import BEAM, LATTICE_BEAM
 from fstlm.search.ensemble import Ensemble
+
+log = logging.getLogger(__name__)
 
 MIN_LATTICES_TO_WARN = 100  # before the end of a run, fewer say too little about a model's OOV rate
 
@@ -65,6 +68,7 @@ class Rescorer:
         names: The names of the models' scores.
         weights: The weights that were given, and one for each model. A change takes effect at the
             next call.
+        max_hypotheses: The most hypotheses that a Result can have, which is `nbest` or None.
         report: The counts and timings of the latest run. `report.summary()` returns them as a
             dictionary.
 
@@ -104,10 +108,13 @@ class Rescorer:
         # An n-best list is scored without pruning, unless words have several spellings, whose
         # combinations would multiply.
         if nbest and not models.has_variants:
+            if beam not in (BEAM, math.inf):
+                log.warning("--beam has no effect with --nbest, which prunes nothing")
             beam = math.inf
 
         self.names = tuple(models.scorers)
         self.weights = dict.fromkeys(self.names, 1.0) | user_weights
+        self.max_hypotheses = nbest
         self.report = Report()
         self.journal: Journal | None = None  # the command line sets it, for --resume
         self._warned_models: set[str] = set()
@@ -140,8 +147,8 @@ class Rescorer:
         """Rescore lattices, and return the best word strings of each.
 
         The work is done as the results are read, a batch of lattices at a time, so the input may be
-        larger than memory. A lattice that cannot be rescored, such as one with a cycle, does not
-        stop the run: its Result has an `error` and no hypotheses.
+        larger than memory. A lattice that cannot be rescored, such as one with a cycle or one for
+        which a model gives NaN, does not stop the run: its Result has an `error` and no hypotheses.
 
         Args:
             lattices: Word lattices, or subword lattices from `fstlm compose`. For a translation or
@@ -165,6 +172,8 @@ class Rescorer:
                 composed with another encoding.
         """
         request = Request(dict(self.weights), top, mbr, confidences, sharpness)
+        if self.max_hypotheses and top > self.max_hypotheses:
+            log.warning("--top %d is cut to %d, the size of --nbest", top, self.max_hypotheses)
         return (outcome.result for outcome in self._run(lattices, request))
 
     def rescore_lattices(
@@ -213,7 +222,9 @@ class Rescorer:
         report.start_clock()
         checked = check_arguments(lattices, settings.models, request.weights)
         outcomes = (
-            self.journal.replay_or_process(checked, process) if self.journal else process(checked)
+            self.journal.replay_or_process(checked, process, request.weights)
+            if self.journal
+            else process(checked)
         )
         for outcome in outcomes:
             report.add(outcome)
@@ -236,7 +247,9 @@ class Rescorer:
     def _warn_of_mismatched_models(self, report: Report) -> None:
         """Warn once of each model whose encoding is a poor match for the lattices' words."""
         encodings = self._settings.models.encodings
-        for name in encodings.keys() - self._warned_models:
+        for name in encodings:
+            if name in self._warned_models:
+                continue
             shown_name = name if len(encodings) > 1 else "the model"
             if warn_if_mismatched(report.encoding_stats[name], encodings[name], shown_name):
                 self._warned_models.add(name)

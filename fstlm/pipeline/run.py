@@ -15,7 +15,7 @@ from fstlm.lattice.constructors import lattice_of_words
 from fstlm.lattice.graph import WORDS, Weights
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.nbest import nbest_tree
-from fstlm.parallel.batches import batches_by_size
+from fstlm.parallel.batches import batches_by_size, isolate_failures
 from fstlm.parallel.threads import map_in_threads, threads_to_use
 from fstlm.pipeline.checks import check_labels, check_length, check_source
 from fstlm.pipeline.methods import METHODS, Method
@@ -66,11 +66,20 @@ class _Task:
     encoding_stats: Mapping[str, EncodingStats] = field(default_factory=dict)
     search_results: Sequence[SearchResult] = ()
 
+    def after_search(self, results: Sequence[SearchResult] | InputError) -> "_Task":
+        """Return the task with the results of its search, or as a failure."""
+        if isinstance(results, InputError):
+            return _Task(failed_lattice(self.lattice, results))
+        return replace(self, encoded=(), search_results=results)
+
     def to_outcome(self, request: Request) -> Outcome:
         """Return the requested output, once the task's batch has been searched."""
         if not self.search_results:
             return Outcome.without_path(self.lattice)
-        return request.make_outcome(self.search_results, self.encoding_stats)
+        try:
+            return request.make_outcome(self.search_results, self.encoding_stats)
+        except InputError as error:
+            return Outcome.without_path(failed_lattice(self.lattice, error))
 
 
 class _Batch(NamedTuple):
@@ -125,13 +134,22 @@ class Run:
         return outcomes, report
 
     def _warm_up(self) -> None:
-        """Search a one-word lattice, so that loading the compiled kernels is not in any timing."""
+        """Search a one-word lattice, so that loading the compiled kernels is not in any timing.
+
+        Raise InputError if the models cannot score even the empty sentence.
+        """
+        try:
+            self._search_sentence(["a"])
+        except (InputError, MemoryError):  # the fault may be in this word alone
+            self._search_sentence([])
+
+    def _search_sentence(self, words: list[str]) -> None:
         models = self._settings.models
-        one_word = models.with_zero_costs(lattice_of_words("", ["a"]))
+        lattice = models.with_zero_costs(lattice_of_words("", words))
         with models.split(1)[0].sessions() as sessions:
             for method in self._methods:
                 scratch_method = type(method)(self._encodings)  # the real one stays empty
-                find_best_strings([scratch_method.spell(one_word)], sessions, 1, SearchGoal(2))
+                find_best_strings([scratch_method.spell(lattice)], sessions, 1, SearchGoal(2))
 
     def _start_method_reports(self, report: Report) -> None:
         """Give each method new timings, and enter them in the report."""
@@ -200,24 +218,26 @@ class Run:
         return tree
 
     def _search_batch(self, goal: SearchGoal, batch: _Batch, models: Ensemble) -> list[_Task]:
-        """Search a batch by each method, from an empty cache. Return its tasks with the results."""
+        """Search a batch, and return its tasks with the results. A fault fails only its lattice."""
         searchable = [task for task in batch.tasks if task.encoded]
         if not searchable:
             return batch.tasks
+        search = partial(self._search_tasks, goal, batch.number, models)
+        results = iter(isolate_failures(search, searchable))
+        return [task.after_search(next(results)) if task.encoded else task for task in batch.tasks]
+
+    def _search_tasks(
+        self, goal: SearchGoal, batch_number: int, models: Ensemble, tasks: Sequence[_Task]
+    ) -> list[Sequence[SearchResult]]:
+        """Search tasks together by each method, from an empty cache. Return each task's results."""
         results_by_method: list[Sequence[SearchResult]] = [()] * len(self._methods)
-        for index, report in self._search_order(batch.number):
-            encoded = [task.encoded[index] for task in searchable]
+        for index, report in self._search_order(batch_number):
+            encoded = [task.encoded[index] for task in tasks]
             with report.total.timed(), models.sessions(report.lm) as sessions:
                 results_by_method[index] = find_best_strings(
                     encoded, sessions, self._settings.beam, goal
                 )
-        results_by_task = zip(*results_by_method, strict=True)
-        return [
-            replace(task, encoded=(), search_results=next(results_by_task))
-            if task.encoded
-            else task
-            for task in batch.tasks
-        ]
+        return list(zip(*results_by_method, strict=True))
 
     def _search_order(self, batch_number: int) -> list[tuple[int, MethodReport]]:
         """Return the searches to run on a batch: each a method's index, and the report to charge.

@@ -119,14 +119,15 @@ class Report(LatticeCounts):
     def lines(self) -> list[str]:
         """Return a short summary for the log, one message a line."""
         lines = [
-            f"{name}: {self.lattices} {self.item_name} in {method.total.seconds:.2f} s, of which "
+            f"{name}: {self.describe_count()} in {method.total.seconds:.2f} s, of which "
             f"{method.lm.seconds:.2f} s for {method.lm.steps} LM steps"
             for name, method in self.methods.items()
         ]
         if len(self.methods) > 1:
             lines.append(f"the methods agree on {self.agreed} of {self.lattices - self.failed}")
         if self.unknown_words:
-            lines.append(f"{self.unknown_lattices} answers have a word that the model cannot spell")
+            answers = "answer has" if self.unknown_lattices == 1 else "answers have"
+            lines.append(f"{self.unknown_lattices} {answers} a word that the model cannot spell")
         return lines
 
     def _method_summary(self, name: str) -> dict[str, Any]:

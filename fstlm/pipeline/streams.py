@@ -33,6 +33,11 @@ class LatticeCounts:
         self._record(lattice.key, lattice.error, is_empty=not lattice.arcs)
         return lattice
 
+    def describe_count(self) -> str:
+        """Return how many items there have been, as in `1 lattice` or `2 lattices`."""
+        noun = self.item_name.removesuffix("s") if self.lattices == 1 else self.item_name
+        return f"{self.lattices} {noun}"
+
     def _record(self, key: str, error: str | None, is_empty: bool) -> None:
         self.lattices += 1
         if error:
