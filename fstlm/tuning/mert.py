@@ -14,6 +14,31 @@ BOOTSTRAP_SAMPLES = 32
 RANDOM_DIRECTIONS = 4  # searched in each pass, besides the axes
 MIN_INTERVAL = 1e-4  # an optimum over a narrower interval of weights is luck, or rounding
 MIN_IMPROVEMENT = 1e-9
+MIN_PENALISED_IMPROVEMENT = 1e-2  # a penalty can fall by ever smaller amounts
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """An L2 penalty, in points of the metric: `strength × |weights - centre|²`."""
+
+    centre: Floats
+    strength: float
+
+    def within_intervals(
+        self, weights: Floats, direction: Floats, edges: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return a step in each interval of a line, and the penalty there.
+
+        It is the step with the lowest penalty in the middle half of the interval, since a step at
+        an edge would tie two hypotheses.
+        """
+        offset = weights - self.centre
+        squared_length = direction @ direction
+        nearest_step = -(offset @ direction) / squared_length if squared_length else 0.0
+        margins = np.diff(edges) / 4
+        steps = np.clip(nearest_step, edges[:-1] + margins, edges[1:] - margins)
+        distances = offset @ offset + steps * (2 * offset @ direction + steps * squared_length)
+        return steps, self.strength * distances
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +46,8 @@ class Pool:
     """The n-best lists of a development set, one after another in flat arrays.
 
     A hypothesis costs `fixed_costs + scores @ weights`. The *gain* of a set of weights is the
-    metric of each sentence's lowest-cost hypothesis, signed so that higher is better.
+    metric of each sentence's lowest-cost hypothesis, signed so that higher is better, less any
+    penalty.
 
     Attributes:
         bounds: [sentences + 1], where each sentence's hypotheses start, and the last one's end.
@@ -29,6 +55,7 @@ class Pool:
         scores: [hypotheses, weights], the scores whose weights are tuned.
         statistics: [hypotheses, statistics], the metric's sufficient statistics.
         metric: the metric to optimise.
+        penalty: the regularisation, if any.
     """
 
     bounds: Ints
@@ -36,6 +63,7 @@ class Pool:
     scores: Floats
     statistics: Floats
     metric: Metric
+    penalty: Penalty | None = None
 
     @classmethod
     def join(cls, sentences: Sequence[Floats], weight_count: int, metric: Metric) -> "Pool":
@@ -84,14 +112,19 @@ class Pool:
     ) -> tuple[float, float]:
         """Return the best step along a line, by Och's exact search, and the gain there.
 
-        The step is the middle of the best interval. Of intervals that tie, the widest wins.
+        The step is the middle of the best interval, unless a penalty moves it. Of intervals that
+        tie, the widest wins.
         """
         edges, scores = self.metric_along_line(weights, direction, min_step, max_step)
         widths = np.diff(edges)
         gains = self.metric.sign * scores
+        steps = (edges[:-1] + edges[1:]) / 2
+        if self.penalty:
+            steps, penalties = self.penalty.within_intervals(weights, direction, edges)
+            gains = gains - penalties
         gains[widths < min(MIN_INTERVAL, widths.max())] = -np.inf
         best = np.lexsort((widths, gains))[-1]
-        return float(edges[best : best + 2].mean()), float(gains[best])
+        return float(steps[best]), float(gains[best])
 
     def optimise(self, start: Floats, lower: Floats, upper: Floats) -> Floats:
         """Return good weights between the bounds `lower` and `upper`.
@@ -125,13 +158,14 @@ class Pool:
         axes = np.eye(len(weights))
         gain = self.gain(weights)
         previous_gain = -np.inf
+        min_improvement = MIN_PENALISED_IMPROVEMENT if self.penalty else MIN_IMPROVEMENT
         while gain > previous_gain:
             previous_gain = gain
             random_directions = random.normal(size=(RANDOM_DIRECTIONS, len(weights)))
             for direction in np.vstack((axes, random_directions)):
                 min_step, max_step = _step_range(weights, direction, lower, upper)
                 step, new_gain = self.line_search(weights, direction, min_step, max_step)
-                if new_gain > gain + MIN_IMPROVEMENT:
+                if new_gain > gain + min_improvement:
                     weights = weights + step * direction
                     gain = new_gain
         return weights

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from fstlm.pipeline.decoder import Decoder, Sources, as_sources
 from fstlm.pipeline.rescorer import Rescorer
 from fstlm.pipeline.statistics import Report
 from fstlm.search.beam_search import COVERAGE
-from fstlm.tuning.mert import Pool
+from fstlm.tuning.mert import Penalty, Pool
 from fstlm.tuning.pool import SentencePool
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,11 @@ MAX_MOVE = 3.0  # a round moves a weight by at most this × the largest weight, 
 CONVERGED_MOVE = 0.1  # as a fraction of the weight, or of the largest model weight if larger
 CONVERGED_GAIN = 0.1  # in points of the metric
 LAST_ROUND_MARGIN = 0.5  # how many points below the best round the last may be, and still be kept
+# MERT is regularised if it has more weights than this, or once one has moved this far from its
+# start, in units of the largest starting weight. A move of one such unit costs PENALTY points.
+MAX_FREE_WEIGHTS = 4
+MAX_FREE_MOVE = 20.0
+PENALTY = 0.002
 
 
 class _Round(NamedTuple):
@@ -56,7 +62,8 @@ def tune(
 
     Each round searches the lattices, adds the best hypotheses to a pool, and finds the weights that
     are best on that pool, until the weights converge. The weights that are returned were used in
-    one of the searches, so they suit the rescorer's beam or n-best size.
+    one of the searches, so they suit the rescorer's beam or n-best size. With more than four
+    weights, or if they diverge, a small L2 penalty keeps them near their starting values.
 
     Args:
         lattices: the development set's lattices or, for a Decoder, its sources.
@@ -109,9 +116,12 @@ def _names_to_tune(rescorer: Rescorer | Decoder, vary: Iterable[str]) -> list[st
 def _starting_weights(
     inputs: Sequence[object], rescorer: Rescorer | Decoder, names: Sequence[str]
 ) -> dict[str, float]:
-    """Return each score's weight in the rescorer, or else in the first lattice that has arcs."""
-    lattice_weights = (item.weights() for item in inputs if isinstance(item, Lattice) and item.arcs)
-    known = next(lattice_weights, {WORDS: 0.0}) | rescorer.weights
+    """Return each score's weight in the rescorer, or else in the first lattice that has it."""
+    known: dict[str, float] = {}
+    for item in inputs:
+        if isinstance(item, Lattice) and item.arcs:
+            known = item.weights() | known
+    known = (known or {WORDS: 0.0}) | rescorer.weights
     for name in names:
         if name not in known:
             raise InputError(f"there is no score {name!r} to tune, only {', '.join(known)}")
@@ -130,6 +140,8 @@ def _run_rounds(
     model_count = len(rescorer.names)
     rounds: list[_Round] = []
     searchable = sentences
+    start = np.array([weights[name] for name in names])
+    penalty = None
     for _ in range(BASE_ROUNDS + len(names)):
         rescorer.weights = weights
         current = np.array([weights[name] for name in names])
@@ -144,8 +156,11 @@ def _run_rounds(
 
         pool = Pool.join([sentence.rows(len(names)) for sentence in sentences], len(names), metric)
         lower, upper = _weight_bounds(current, model_count)
-        proposed = pool.optimise(current, lower, upper)
-        if _has_converged(pool, current, proposed, model_count):
+        if not _resumes_unregularised_run(rescorer):
+            penalty = penalty or _penalty_if_needed(start, current)
+        regularised = replace(pool, penalty=penalty)
+        proposed = regularised.optimise(current, lower, upper)
+        if _has_converged(regularised, current, proposed, model_count):
             break
         weights = weights | dict(zip(names, proposed.round(5).tolist(), strict=True))
 
@@ -164,9 +179,28 @@ def _search(
 ) -> None:
     """Search each sentence, and add its n-best list to its pool. `weights` are the rescorer's."""
     search = rescorer.decode if isinstance(rescorer, Decoder) else rescorer.rescore
-    results = search([sentence.search_input for sentence in sentences], HYPOTHESES_PER_ROUND)
+    top = min(HYPOTHESES_PER_ROUND, rescorer.max_hypotheses or HYPOTHESES_PER_ROUND)
+    results = search([sentence.search_input for sentence in sentences], top)
     for sentence, result in zip(sentences, results, strict=True):
         sentence.add(result.hypotheses, names, weights)
+
+
+def _penalty_if_needed(start: Floats, current: Floats) -> Penalty | None:
+    """Return a penalty on leaving the starting weights, if there are many or they are diverging.
+
+    Scaling all the tuned weights up changes little once they outweigh the fixed costs, and some
+    directions change nothing at all. Without a penalty, the weights drift along those for ever.
+    """
+    scale = max(1, np.abs(start).max())
+    if len(start) <= MAX_FREE_WEIGHTS and np.abs(current - start).max() <= MAX_FREE_MOVE * scale:
+        return None
+    return Penalty(start, PENALTY / scale**2)
+
+
+def _resumes_unregularised_run(rescorer: Rescorer | Decoder) -> bool:
+    """Return whether the results come from a version 1 journal, whose rounds had no penalty."""
+    journal = rescorer.journal if isinstance(rescorer, Rescorer) else None
+    return journal is not None and journal.version == 1
 
 
 def _weight_bounds(weights: Floats, model_count: int) -> tuple[Floats, Floats]:
