@@ -44,8 +44,13 @@ def hypothesis_format(output: str, format: str, top: int = 1) -> str:
 
 def lattice_format(output: str, format: str) -> str:
     """Return the format to write lattices in, given the value of --to or the command's default."""
+    from fstlm.formats.kaldi import split_specifier
+
     if is_given("to"):
         return format
+    kaldi_options, _ = split_specifier(output)
+    if kaldi_options:
+        return "kaldi"
     named = _format_by_name(output, LATTICES_BY_SUFFIX)
     if not named and _format_by_name(output, HYPOTHESES_BY_SUFFIX):
         raise InputError(

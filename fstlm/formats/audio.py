@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.errors import InputError, cause_of, error_context, requires_extra
-from fstlm.files import PathLike, name_of_file, read_lines, reading
+from fstlm.files import PathLike, name_of_file, protect_input, read_lines, reading
 from fstlm.formats import pipes
 from fstlm.formats.folders import COMPRESSION_SUFFIXES
 
@@ -53,6 +53,7 @@ def read_wav_scp(script: PathLike) -> dict[str, str]:
         # case the two were moved together.
         candidates = (path, os.fspath(Path(script).parent / path))
         recordings[key] = next(filter(os.path.isfile, candidates), path)
+        protect_input(recordings[key])
     return recordings
 
 

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, ParamSpec
 
@@ -42,11 +42,13 @@ class Evidence:
         symbols: the user's symbol table.
         has_words: whether text lattices have words and not labels, or None if none has shown it.
         has_archives: whether the files are archives with keys, or None if none has been read.
+        formats: the names of the formats that have been read.
     """
 
     symbols: Symbols | None
     has_words: bool | None = None
     has_archives: bool | None = None
+    formats: set[str] = field(default_factory=set)
 
     @cached_property
     def numerals(self) -> set[bytes]:

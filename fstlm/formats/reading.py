@@ -89,6 +89,8 @@ READERS = {
     "acceptor": FormatReader(partial(openfst_text.read_text_fst, dialect="acceptor")),
     "transducer": FormatReader(partial(openfst_text.read_text_fst, dialect="transducer")),
 }
+FIXED_SCORE_FORMATS = "far", "fst", "slf", "scp", "kaldi"  # these say what their numbers are
+ALIGNED_FORMATS = "far", "fst", "scp", "kaldi"  # these can hold Kaldi's frames
 
 
 def read_lattices(
@@ -248,7 +250,19 @@ def _read_open_file(file: LatticeFile, format: str | None) -> Iterator[Entry]:
         return iter([_empty_file(file)])
     reader = READERS[format] if format else _detect_format(file.head())
     file.evidence.has_archives = reader.is_archive
+    _warn_of_unused_options(file, next(name for name in READERS if READERS[name] is reader))
     return _with_gc_paused(reader.read(file))
+
+
+def _warn_of_unused_options(file: LatticeFile, format: str) -> None:
+    """Warn of each option that a format has no use for, at the first file of that format."""
+    if format in file.evidence.formats:
+        return
+    file.evidence.formats.add(format)
+    if file.score_type and format in FIXED_SCORE_FORMATS:
+        log.warning("%s: --scores has no effect on the format %s", file.name, format)
+    if file.frame_shift != DEFAULT_FRAME_SHIFT and format not in ALIGNED_FORMATS:
+        log.warning("%s: --frame-shift has no effect on the format %s", file.name, format)
 
 
 def _empty_file(file: LatticeFile) -> Undecided:

@@ -67,6 +67,9 @@ def score(
     lines = iter(_as_iterable(sentences))
     word_lists = (split_words(line, scorer.encoding) for line in lines)
     context = tuple(_as_iterable(context))
+    if context and ignores_context(scorer):
+        log.warning(CONTEXT_UNREAD)
+        context = ()
     if scorer.reads and sources is None:
         raise InputError("the model needs a source for each sentence; give them with --source")
     if not scorer.reads and sources is not None:
@@ -126,8 +129,6 @@ def _score_in_batches(
 ) -> Iterator[float]:
     """Yield each sentence's cost straight from the model, with no search."""
     (models,) = Ensemble.of({DEFAULT_MODEL_NAME: scorer}, unknown_rule, None).split(1)
-    if context and ignores_context(scorer):
-        log.warning(CONTEXT_UNREAD)
     stats = EncodingStats()
     warned = False
     first_line = 1

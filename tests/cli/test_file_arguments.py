@@ -11,6 +11,9 @@ import typer
 from fstlm.cli import app
 from fstlm.cli.file_arguments import NOT_FILES
 from fstlm.cli.help_layout import Section, section_of
+from fstlm.errors import InputError
+from fstlm.files import protecting_inputs, write_folder
+from fstlm.formats.audio import read_wav_scp
 from tests.conftest import ROOT
 
 STORED = ROOT / "tests" / "stored" / "1"
@@ -145,3 +148,10 @@ def test_a_shard_reads_each_pipe_once(run, pipe, lattices):
     assert run("rescore", *lattices, *options).status == 0
     Path("out.ark").write_bytes(gzip.decompress(Path("out.gz").read_bytes()))
     assert run("best", "out.ark").out == "1\n"
+
+
+def test_a_recording_that_a_wav_scp_lists_is_an_input():
+    Path("wav.scp").write_text("talk refs\n")
+    with protecting_inputs([]), pytest.raises(InputError, match="would overwrite an input"):
+        read_wav_scp("wav.scp")
+        write_folder(".", {"refs": b""})

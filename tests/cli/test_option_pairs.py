@@ -99,6 +99,8 @@ def test_what_cannot_be_done_is_refused(run, command, cause):
         (f"{RESCORE} --lm-weight 2 --weight nlm=3", "--weight nlm=3 has no effect"),
         ("oracle in.slf --references lm.arpa --references refs", "only the last counts"),
         (f"info {STORED / 'bpe'} --weight words=1", "--weight has no effect"),
+        ("best in.slf --scores log10", "--scores has no effect on the format slf"),
+        ("best in.slf --frame-shift 0.03", "--frame-shift has no effect"),
         ("score refs --model lm.arpa --prompt right", "context is left unread"),
     ],
 )
@@ -125,6 +127,11 @@ def test_a_sparse_feature_may_first_fire_in_any_sentence(run, monkeypatch):
     assert done.err.endswith("no such score: pp_y~up\n")
     lattices = fstlm.read_lattices("list")
     assert [each.best({"pp_x~left": -5}).text for each in lattices] == ["left", "right"]
+
+
+def test_a_kaldi_specifier_picks_kaldis_format(run):
+    assert run("prune", "in.slf", "--beam", "1", "-o", "ark,t:pruned").status == 0
+    assert Path("pruned").read_text().split()[0] == "talk"
 
 
 def test_a_score_need_not_be_in_the_first_file(run):
