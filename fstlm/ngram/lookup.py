@@ -14,8 +14,11 @@ from fstlm.lattice.kernel import kernel
 from fstlm.ngram.kenlm_lookup import LAYOUT, KenlmTables, score_in_kenlm
 from fstlm.ngram.subroutine import subroutine
 from fstlm.ngram.trie import EMPTY_STATE, Trie
+from fstlm.ngram.trie_lookup import score_in_trie, score_many_in_trie
 
 LN_10 = math.log(10)
+BATCH_SIZE = 512  # look-ups that are in progress at once
+MIN_BATCH_SIZE = 16  # fewer are quicker one by one
 
 
 class NgramTables(NamedTuple):
@@ -63,41 +66,29 @@ def score_word(tables: NgramTables, state: int, word: int) -> tuple[float, int]:
     if len(tables.kenlm.layout):
         log_prob, next_state = score_in_kenlm(tables.kenlm, state, word)
     else:
-        log_prob, next_state = _score_in_trie(tables.trie, state, word)
+        log_prob, next_state = score_in_trie(tables.trie, state, word)
     return -LN_10 * log_prob, next_state
-
-
-@subroutine
-def _score_in_trie(trie: Trie, state: int, word: int) -> tuple[float, int]:
-    """Return log10 P(word | state), and the next state. No table's content is trusted."""
-    words, log_probs, links, back_offs, first_child = trie
-    back_off = 0.0
-    node = 1 + word  # the unigram, unless a longer n-gram is listed
-    while EMPTY_STATE < state < len(back_offs):
-        low = max(int(first_child[state]), 0)
-        count = min(int(first_child[state + 1]), len(words)) - low
-        while count > 1:  # a binary search that compiles to no unpredictable branch
-            half = count >> 1
-            low += half * int(words[low + half] <= word)
-            count -= half
-        if count == 1 and words[low] == word:
-            node = low
-            break
-        back_off += float(back_offs[state])
-        state = min(int(links[state]), state - 1)
-    log_prob = back_off + float(log_probs[node])
-    if node < len(back_offs) and (first_child[node + 1] > first_child[node] or back_offs[node]):
-        return log_prob, node
-    return log_prob, int(links[node])
 
 
 @kernel
 def score_words(tables: NgramTables, states: Ints, words: Ints) -> tuple[Floats, Ints]:
-    """Return the cost of each word after its state, and the next state. All arrays are [n]."""
+    """Return what `score_word` does for each state and word, but faster. All arrays are [n]."""
     costs = np.empty(len(words))
     next_states = np.empty(len(words), np.int64)
-    for row in range(len(words)):
-        costs[row], next_states[row] = score_word(tables, int(states[row]), int(words[row]))
+    for first in range(0, len(words), BATCH_SIZE):
+        stop = min(first + BATCH_SIZE, len(words))
+        is_batched = len(tables.kenlm.layout) == 0 and stop - first >= MIN_BATCH_SIZE
+        for row in range(first, stop):
+            is_batched &= 0 <= words[row] < tables.vocabulary_size
+        if is_batched:
+            log_probs, after = score_many_in_trie(
+                tables.trie, states[first:stop], words[first:stop]
+            )
+            for row in range(stop - first):
+                costs[first + row], next_states[first + row] = -LN_10 * log_probs[row], after[row]
+        else:
+            for row in range(first, stop):
+                costs[row], next_states[row] = score_word(tables, int(states[row]), int(words[row]))
     return costs, next_states
 
 
@@ -108,14 +99,27 @@ def score_sentences(
     """Return the cost of each sentence `words[bounds[i] : bounds[i + 1]]`, with its end.
 
     `start_and_end` is the state in which a sentence starts, and the ID of the word that ends it.
+    A batch of sentences advances a word at a time, and a new one takes the place of one that ends.
     """
     start_state, end_id = start_and_end
-    costs = np.zeros(len(bounds) - 1)
-    for sentence in range(len(costs)):
-        state = start_state
-        stop = bounds[sentence + 1]
-        for position in range(bounds[sentence], stop + 1):
-            word = int(words[position]) if position < stop else end_id
-            cost, state = score_word(tables, state, word)
-            costs[sentence] += cost
-    return costs
+    totals = np.zeros(len(bounds) - 1)
+    sentences = np.empty(BATCH_SIZE, np.int64)
+    positions = np.empty(BATCH_SIZE, np.int64)
+    states = np.empty(BATCH_SIZE, np.int64)
+    next_words = np.empty(BATCH_SIZE, np.int64)
+    size = started = 0
+    while size or started < len(totals):
+        while size < BATCH_SIZE and started < len(totals):
+            sentences[size], positions[size], states[size] = started, bounds[started], start_state
+            size, started = size + 1, started + 1
+        for row in range(size):
+            has_ended = positions[row] == bounds[sentences[row] + 1]
+            next_words[row] = end_id if has_ended else words[positions[row]]
+        costs, next_states = score_words(tables, states[:size], next_words[:size])
+        size = 0
+        for row in range(len(costs)):
+            sentence, position = sentences[row], positions[row] + 1
+            totals[sentence] += costs[row]
+            sentences[size], positions[size], states[size] = sentence, position, next_states[row]
+            size += int(position <= bounds[sentence + 1])
+    return totals

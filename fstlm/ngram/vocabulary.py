@@ -50,7 +50,7 @@ class Vocabulary:
         # A hash's top bits choose a bucket, and most words are the first in theirs.
         bucket_bits = len(hashes).bit_length() + 2
         self._shift = np.uint64(64 - bucket_bits)
-        self._first_in_bucket = np.zeros(2**bucket_bits, np.int32)
+        self._first_in_bucket = np.full(2**bucket_bits, len(hashes), np.int32)
         buckets = (self._hashes >> self._shift).view(np.int64)
         self._first_in_bucket[buckets[::-1]] = np.arange(len(buckets))[::-1]
 
@@ -84,10 +84,11 @@ class Vocabulary:
         positions = self._first_in_bucket.take((hashes >> self._shift).view(np.int64))
         ids = self._ids.take(positions)
         others = np.flatnonzero(self._hashes.take(positions) != hashes)
-        positions = np.searchsorted(self._hashes, hashes[others])
-        ids[others] = np.where(
-            self._hashes[positions] == hashes[others], self._ids[positions], UNLISTED
-        )
+        hashes, positions = hashes[others], positions[others]
+        positions += self._hashes[positions] < hashes  # most of the others are second
+        later = np.flatnonzero(self._hashes[positions] < hashes)
+        positions[later] = np.searchsorted(self._hashes, hashes[later])
+        ids[others] = np.where(self._hashes[positions] == hashes, self._ids[positions], UNLISTED)
         return ids
 
     def find(self, words: Sequence[str]) -> Ints:

@@ -20,6 +20,7 @@ from fstlm.search.ensemble import Ensemble
 log = logging.getLogger(__name__)
 
 SENTENCES_PER_BATCH = 1000
+SENTENCES_PER_NGRAM_BATCH = 10_000  # more of the model stays in the CPU's cache during a long one
 
 
 def score(
@@ -89,7 +90,7 @@ def _score_with_ngrams(
     rule = scorer.unknown if unknown_rule is None else unknown_rule
     stats = EncodingStats()
     warned = False
-    while batch := list(islice(sentences, SENTENCES_PER_BATCH)):
+    while batch := list(islice(sentences, SENTENCES_PER_NGRAM_BATCH)):
         costs, batch_stats = scorer.score_text(batch, rule)
         stats += batch_stats
         if not warned:

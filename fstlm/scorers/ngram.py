@@ -17,7 +17,7 @@ from fstlm.encoding.normalisation import Normaliser
 from fstlm.encoding.table import WholeWords
 from fstlm.encoding.units import END, SPECIAL_UNITS, UNKNOWN
 from fstlm.files import PathLike, name_of_file
-from fstlm.lattice.arrays import Floats, Ints, offsets
+from fstlm.lattice.arrays import Flags, Floats, Ints
 from fstlm.lattice.symbols import NON_WORDS
 from fstlm.lattice.words import split_text
 from fstlm.ngram.fields import BLANKS, Fields
@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 LARGE_ARPA_NGRAMS = 2_000_000  # about a second's reading
 WORD = re.compile(f"[^{BLANKS.decode()}]+")
+MARKERS = frozenset(map(to_bytes, NON_WORDS))
+NOT_PRINTABLE_ASCII = re.compile(rb"[^!-~]")
 
 _advised_files: set[str] = set()
 
@@ -179,30 +181,35 @@ class NgramScorer(Scorer):
     ) -> tuple[Floats, EncodingStats]:
         """Return the cost of each sentence, and the counts of their words.
 
-        This needs a plain encoding. It makes no Python object for a word that the model lists.
+        This needs a plain encoding. The text is split and looked up as bytes, all at once. Only
+        a word that is not found so, and may be a marker or have another form, is decoded.
         """
-        lines = list(map(to_bytes, sentences))
-        fields, _ = Fields.split(b"\n".join([*lines, b""]))
-        line_starts = offsets(np.fromiter(map(len, lines), np.int64, len(lines)) + 1)
-        bounds = np.searchsorted(fields.starts, line_starts)
+        lines = [sentence.replace("\n", " ") for sentence in sentences]
+        fields, line_ends = Fields.split(to_bytes("\n".join([*lines, ""])))
+        bounds = np.append(0, line_ends)
 
         word_ids = self.model.vocabulary.find_exact(fields)
-        is_word = ~np.isin(word_ids, self._non_word_ids, kind="sort")
-        if len(unlisted := np.flatnonzero(word_ids == UNLISTED)):
-            words = list(map(to_text, fields.take(unlisted).strings()))
+        is_skipped = self._is_marker.take(word_ids)
+        unlisted = np.flatnonzero(word_ids == UNLISTED)
+        word_ids[unlisted] = self.model.unknown_id
+        strings = fields.take(unlisted).strings()
+        if NOT_PRINTABLE_ASCII.search(b"".join(strings)) or not MARKERS.isdisjoint(strings):
+            words = list(map(to_text, strings))
             found = self.model.vocabulary.find(words)
             if any(map(_has_space, compress(words, found == UNLISTED))):
                 return self.score_text(list(map(self._respaced, sentences)), unknown)
             word_ids[unlisted] = np.where(found == UNLISTED, self.model.unknown_id, found)
-            is_word[unlisted] = [word not in NON_WORDS for word in words]
-        is_unknown = is_word & (word_ids == self.model.unknown_id)
+            is_skipped[unlisted] = [string in MARKERS for string in strings]
 
-        is_scored = is_word & ~is_unknown if unknown == "free" else is_word
-        costs = self.model.score_sentences(word_ids[is_scored], offsets(is_scored)[bounds])
+        word_count = len(word_ids) - np.count_nonzero(is_skipped)
+        unknowns = np.flatnonzero(~is_skipped & (word_ids == self.model.unknown_id))
+        if unknown == "free":
+            is_skipped[unknowns] = True
+        skipped_before = np.searchsorted(np.flatnonzero(is_skipped), bounds)
+        costs = self.model.score_sentences(word_ids[~is_skipped], bounds - skipped_before)
         if unknown != "free":
-            costs += unknown * np.diff(offsets(is_unknown)[bounds])
-        word_count = int(is_word.sum())
-        return costs, EncodingStats(word_count, word_count, int(is_unknown.sum()))
+            costs += unknown * np.diff(np.searchsorted(unknowns, bounds))
+        return costs, EncodingStats(int(word_count), int(word_count), len(unknowns))
 
     def _respaced(self, sentence: str) -> str:
         """Put plain spaces for any other white space, except within the words that are listed."""
@@ -210,10 +217,12 @@ class NgramScorer(Scorer):
         return " ".join(w if w in self.encoding.units else " ".join(w.split()) for w in words)
 
     @cached_property
-    def _non_word_ids(self) -> Ints:
-        """The IDs of the markers, such as `<s>`, that the model lists."""
-        word_ids = self.model.vocabulary.find(list(NON_WORDS))
-        return word_ids[word_ids != UNLISTED]
+    def _is_marker(self) -> Flags:
+        """Whether each word ID is a marker's, such as `<s>`. `UNLISTED` indexes a last False."""
+        is_marker = np.zeros(self.model.vocabulary.size + 1, np.bool_)
+        is_marker[self.model.vocabulary.find(list(NON_WORDS))] = True
+        is_marker[UNLISTED] = False
+        return is_marker
 
 
 def _has_space(word: str) -> bool:

@@ -14,6 +14,7 @@ import pytest
 
 import fstlm
 from fstlm.ngram import trie
+from fstlm.ngram.lookup import score_word, score_words
 from fstlm.ngram.model import NgramModel
 from fstlm.ngram.ranges import range_probability_function
 from fstlm.ngram.trie import Section
@@ -30,6 +31,15 @@ def test_costs_follow_the_definition(either_kernels, monkeypatch, order, seed):
     oracle = RandomModel(order, seed)
     sentences = oracle.sentences()
     assert costs_of(oracle.build(), sentences) == pytest.approx(list(map(oracle.cost, sentences)))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_look_ups_in_a_batch_are_those_made_one_by_one(either_kernels, seed):
+    tables = RandomModel(5, seed).build().tables
+    all_states = range(-1, len(tables.trie.back_offs) + 1)
+    pairs = [*itertools.product(all_states, range(len(WORDS))), (0, -1), (0, len(WORDS))]
+    found = score_words(tables, *np.array(pairs).T.copy())
+    np.testing.assert_allclose(np.transpose(found), [score_word(tables, *each) for each in pairs])
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -146,7 +156,7 @@ def test_a_later_version_is_refused(packed, tmp_path):
 @pytest.mark.filterwarnings("ignore:invalid value")
 def test_nonsense_with_a_right_checksum_neither_crashes_nor_hangs(either_kernels, packed, tmp_path):
     """As plain Python, a read beyond an array would be an IndexError."""
-    dice, sentences = random.Random(0), RandomModel(3, 0).sentences()[::3]
+    dice, sentences = random.Random(0), RandomModel(3, 0).sentences()[::2]
     refused = 0
     for number in range(150):
         body = bytearray(packed[24:])
