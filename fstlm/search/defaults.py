@@ -11,3 +11,13 @@ BEAM_WIDTH = 12  # hypotheses for each source
 FUSION_WEIGHT = 0.1  # of a language model in shallow fusion
 CTC_WEIGHT = 0.5
 COVERAGE_THRESHOLD = 0.5  # the total attention above which an encoder frame counts as covered
+
+# The CTC search. Costs and beams are natural logarithms, and the weight of `ctc` is 1.
+CTC_BEAM = 8.0  # with no LM; it is multiplied by 1 + the LM's weight
+CTC_MAX_ACTIVE = 200
+CTC_LM_WEIGHT = 0.4
+CTC_WORD_PENALTY = -1.0  # with an LM; it is 0 without one
+CTC_OOV_COST = 10.0
+CTC_OOV_LETTER_COST = 1.5
+
+HOTWORD_WEIGHT = 1.25  # the bonus for each letter, in the CTC search and in any other lattice
