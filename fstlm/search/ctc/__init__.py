@@ -1,0 +1,1 @@
+"""The frame-synchronous CTC search, which turns emissions into a word lattice."""
