@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from fstlm.scorers.loading import load_scorer as load_scorer
     from fstlm.scorers.model import Model as Model
     from fstlm.scorers.protocol import Scorer as Scorer
+    from fstlm.training.estimate_ngrams import estimate as estimate
     from fstlm.training.learn_encoding import learn as learn
     from fstlm.training.train import train as train
     from fstlm.tuning.tune import tune as tune
@@ -41,6 +42,7 @@ _MODULE_OF_NAME = {
     "Scorer": "scorers.protocol",
     "check_scorer": "scorers.conformance",
     "draw": "pictures.drawing",
+    "estimate": "training.estimate_ngrams",
     "evaluate": "metrics.evaluation",
     "learn": "training.learn_encoding",
     "load_scorer": "scorers.loading",

@@ -20,6 +20,7 @@ def test_the_public_names_are_these():
         "Scorer",
         "check_scorer",
         "draw",
+        "estimate",
         "evaluate",
         "learn",
         "load_scorer",

@@ -13,7 +13,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from fstlm.cli import decoding, demo, encodings, lattices, models, rescoring
+from fstlm.cli import decoding, demo, encodings, lattices, models, ngrams, rescoring
 from fstlm.cli.command import CheckedCommand
 from fstlm.cli.console import log, show_log
 from fstlm.cli.help_layout import Program
@@ -45,10 +45,11 @@ COMMANDS: dict[str, dict[str, Any]] = {
         "learn": encodings.learn,
         "encode": encodings.encode,
         "export": encodings.export,
-        "compile": encodings.compile_encoding,
+        "compile": encodings.compile_fst,
         "compose": encodings.compose,
     },
     "Models": {
+        "ngram": ngrams.ngram,
         "train": models.train,
         "score": models.score,
     },

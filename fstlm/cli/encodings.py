@@ -8,12 +8,13 @@ from typer import Argument
 import fstlm
 from fstlm.cli import options
 from fstlm.cli.console import exit_if_any_failed, log
+from fstlm.cli.file_arguments import is_pipe
 from fstlm.cli.help_layout import Section
 from fstlm.cli.lattice_options import LatticeInput
 from fstlm.cli.output_formats import lattice_format
 from fstlm.cli.parallel_options import ParallelOptions, ShardOption, read_shard
-from fstlm.errors import InputError
-from fstlm.files import writing
+from fstlm.errors import InputError, error_context
+from fstlm.files import name_of_file, writing
 
 EncodingArgument = Annotated[
     str, Argument(metavar="ENCODING", help="A folder from `fstlm learn`, or a model's folder.")
@@ -135,31 +136,48 @@ def export(encoding: EncodingArgument, output: options.Output = "-") -> None:
         file.write(merges_to_codes(loaded.speller))
 
 
-def compile_encoding(
-    encoding: EncodingArgument,
+def compile_fst(
+    source: Annotated[
+        str,
+        Argument(
+            metavar="ENCODING|LM",
+            help="A folder from `fstlm learn` or a model's folder; or an n-gram model.",
+        ),
+    ],
     symbols: Annotated[
         str,
         Section.INPUT.option(metavar="SYMS", help="The symbol table of the words to cover."),
     ],
     output: Annotated[
         str,
-        Section.OUTPUT.option("-o", "--output", metavar="M.fst", help="The OpenFst file to write."),
+        Section.OUTPUT.option("-o", "--output", metavar="FST", help="The OpenFst file to write."),
     ],
 ) -> None:
-    """Compile an encoding into a word-to-subword FST.
+    """Compile an encoding or an n-gram model into an FST.
 
-    This mapping transducer is for `fstlm compose` and for OpenFst's own tools. `fstlm rescore` does
-    not need it.
+    An encoding gives the word-to-subword mapping transducer, for `fstlm compose` and for OpenFst's
+    own tools. An n-gram model gives the back-off acceptor, as Kaldi's arpa2fst does: its back-off
+    arcs read #0 if the table has it, and else epsilon. `fstlm rescore` needs neither.
 
     Examples:
         fstlm compile bpe --symbols words.txt -o M.fst
+        fstlm compile lm.arpa --symbols words.txt -o G.fst
     """
     from fstlm.encoding.transducer import compile_transducer
     from fstlm.formats.symbol_tables import read_symbols
+    from fstlm.ngram.acceptor import compile_acceptor
+    from fstlm.ngram.detection import is_ngram_model
+    from fstlm.ngram.model import NgramModel
 
-    transducer = compile_transducer(fstlm.Encoding.load(encoding), read_symbols(symbols))
+    table = read_symbols(symbols)
+    if is_pipe(source) or is_ngram_model(source):  # no encoding can come through a pipe
+        model = NgramModel.load(source)
+        with error_context(name_of_file(source)):
+            fst = compile_acceptor(model, table)
+    else:
+        fst = compile_transducer(fstlm.Encoding.load(source), table)
     with writing(output) as file:
-        file.write(transducer.write_to_string())
+        file.write(fst.write_to_string())
 
 
 def compose(

@@ -21,6 +21,7 @@ from fstlm.files import FileId, file_id
 NOT_FILES = {
     "ADDRESS",
     "COST|free",
+    "COUNTS",
     "FOLDER",
     "FORMAT",
     "I/N",

@@ -11,9 +11,10 @@ import numpy as np
 from fstlm.errors import InputError
 from fstlm.formats.columns import quote_field
 from fstlm.lattice.arrays import Floats, Ints
+from fstlm.lattice.symbols import parse_units_table_name
 from fstlm.ngram.fields import Fields
 from fstlm.ngram.trie import Section, Trie, TrieBuilder
-from fstlm.ngram.vocabulary import UNKNOWN_WORDS, UNLISTED, Vocabulary, to_bytes
+from fstlm.ngram.vocabulary import UNKNOWN_WORDS, UNLISTED, Vocabulary, to_bytes, to_text
 from fstlm.stream import MAX_LINE_BYTES, Stream
 
 log = logging.getLogger(__name__)
@@ -59,10 +60,14 @@ def read_arpa(stream: Stream, name: str) -> tuple[Vocabulary, Trie, list[int]]:
     Raises:
         InputError: if it is not an ARPA file, or is damaged. The message gives the line.
     """
+    first_line = to_text(stream.peek(LINE_BYTES).removeprefix(codecs.BOM_UTF8).split(b"\n")[0])
+    fingerprint = parse_units_table_name(first_line.removeprefix("#"))
     reader = _Reader(stream)
     counts = reader.read_header()
     builder = TrieBuilder()
     vocabulary, unigrams, repeated_words = _read_unigrams(reader.read_section(1, counts[0]))
+    if fingerprint:
+        vocabulary.record_encoding(fingerprint)
     builder.add_order([unigrams])
     for order, count in enumerate(counts[1:], 2):
         blocks = reader.read_section(order, count)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Ints
 from fstlm.lattice.kernel import kernel
+from fstlm.lattice.symbols import units_table_name
 from fstlm.ngram.subroutine import subroutine
 from fstlm.ngram.trie import MIN_LOG, Logs, Numbers, Section
 from fstlm.ngram.vocabulary import Vocabulary
@@ -28,6 +29,8 @@ def write_arpa(file: BinaryIO, vocabulary: Vocabulary, sections: Sequence[Sectio
     """
     text, word_starts, word_lengths = vocabulary.fields()
     spellings = np.frombuffer(text, np.uint8)
+    if fingerprint := vocabulary.encoding_fingerprint:  # other tools skip it as a comment
+        file.write(b"# %s\n" % units_table_name(fingerprint).encode())
     file.write(b"\\data\\\n")
     for order, section in enumerate(sections, 1):
         file.write(b"ngram %d=%d\n" % (order, len(section.words)))

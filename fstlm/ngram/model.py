@@ -203,15 +203,21 @@ class NgramModel:
                 KenLM binary whose words or n-grams cannot be listed.
         """
         as_ngram = is_ngram_name(path)
-        model = self._converted() if self.is_kenlm else self
+        model = self.with_own_tables()
         with writing(path) as file:
             if as_ngram:
                 file.writelines(model._pack())
             else:
                 write_arpa(file, model.vocabulary, model.sections())
 
-    def _converted(self) -> "NgramModel":
-        """Return a KenLM binary's model in fstlm's own tables, less any unused copies of words."""
+    def with_own_tables(self) -> "NgramModel":
+        """Return the model in a `Trie`. A KenLM binary is copied, less any unused copies of words.
+
+        Raises:
+            InputError: for a KenLM binary whose words or n-grams cannot be listed.
+        """
+        if not self.is_kenlm:
+            return self
         unigrams, *others = self.sections()
         is_used = self.word_ids(self.words) == np.arange(self.vocabulary.size)
         new_ids = (np.cumsum(is_used) - 1).astype(np.int32)

@@ -8,7 +8,7 @@ Version 1 has these parts, with little-endian numbers and no padding:
 | `SIZES` | The order, and the number of bytes in the vocabulary |
 | Counts | The number of n-grams of each order, in 64 bits each |
 | Tables | The arrays of `Trie`, in the order of its fields |
-| Vocabulary | Each word and a newline, by ID |
+| Vocabulary | Each word and a newline, by ID. For a model over units, then their table's name |
 """
 
 import struct

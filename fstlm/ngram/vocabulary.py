@@ -9,6 +9,7 @@ import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Ints
+from fstlm.lattice.symbols import parse_units_table_name, units_table_name
 from fstlm.ngram.fields import Fields, Hashes
 
 START_WORD = "<s>"
@@ -38,6 +39,7 @@ class Vocabulary:
     Attributes:
         size: the number of IDs.
         text: every word followed by a newline, by ID; or None if only the hashes are known.
+            The name of an encoding's table of units may follow the last newline.
     """
 
     def __init__(self, size: int, text: bytes | None, hashes: Hashes, ids: Ints) -> None:
@@ -64,6 +66,16 @@ class Vocabulary:
     def words(self) -> list[str]:
         """The words by ID, as `to_text` decodes them. Raises InputError if they are not known."""
         return to_text(self._known_text()).split("\n")[:-1]
+
+    @property
+    def encoding_fingerprint(self) -> str | None:
+        """The fingerprint of the encoding whose units the words are, if one is recorded."""
+        text = self.text or b""
+        return parse_units_table_name(to_text(text[text.rfind(b"\n") + 1 :]))
+
+    def record_encoding(self, fingerprint: str) -> None:
+        """Record, in a new vocabulary, that its words are the units of this encoding."""
+        self.text = self._known_text() + to_bytes(units_table_name(fingerprint))
 
     def fields(self) -> Fields:
         """Return the words' bytes by ID. Raises InputError if they are not known."""

@@ -16,6 +16,7 @@ from fstlm.encoding.encoding import LISTED_KIND, Encoding, EncodingStats
 from fstlm.encoding.normalisation import Normaliser
 from fstlm.encoding.table import WholeWords
 from fstlm.encoding.units import END, SPECIAL_UNITS, UNKNOWN
+from fstlm.errors import InputError
 from fstlm.files import PathLike, name_of_file
 from fstlm.lattice.arrays import Flags, Floats, Ints
 from fstlm.lattice.symbols import NON_WORDS
@@ -165,7 +166,7 @@ class NgramScorer(Scorer):
         return self
 
     def save(self, path: PathLike) -> None:
-        """Write the n-grams to a file. The encoding is not part of it.
+        """Write the n-grams to a file. It names the encoding, if any, but does not hold it.
 
         Args:
             path: a name that ends in `.ngram`, or in `.arpa` and any suffix for compression.
@@ -233,9 +234,10 @@ def _has_space(word: str) -> bool:
 def open_ngram(path: str, encoding: str | None = None, normalise: str | None = None) -> NgramScorer:
     """Open any n-gram file. The optional arguments are the options of its description."""
     model_encoding = Encoding.of_whole_words() if encoding is None else Encoding.load(encoding)
-    if normalise is not None:
-        model_encoding = replace(model_encoding, normaliser=Normaliser.load(normalise))
+    normaliser = model_encoding.normaliser if normalise is None else Normaliser.load(normalise)
     model = NgramModel.load(path)
+    if encoding is not None or normalise != "none":
+        _check_encoding(path, model, None if encoding is None else model_encoding)
     if model.is_arpa and sum(model.counts) >= LARGE_ARPA_NGRAMS and path not in _advised_files:
         _advised_files.add(path)
         log.warning(
@@ -244,4 +246,19 @@ def open_ngram(path: str, encoding: str | None = None, normalise: str | None = N
             name_of_file(path),
             shlex.quote(name_of_file(path)),
         )
-    return NgramScorer(model, model_encoding)
+    return NgramScorer(model, replace(model_encoding, normaliser=normaliser))
+
+
+def _check_encoding(path: str, model: NgramModel, encoding: Encoding | None) -> None:
+    """Raise InputError if a model records that it needs another encoding than this."""
+    needed = model.vocabulary.encoding_fingerprint
+    if needed and encoding is None:
+        raise InputError(
+            f"{name_of_file(path)}: its n-grams are of the units of the encoding {needed}; add "
+            ",encoding=ENCODING to its name, or ,normalise=none if the input is already in units"
+        )
+    if needed and encoding and encoding.fingerprint != needed:
+        raise InputError(
+            f"{name_of_file(path)}: was estimated with the encoding {needed}, and the one given is "
+            f"{encoding.fingerprint}"
+        )

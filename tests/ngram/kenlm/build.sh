@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes the files in this folder from text.txt, with KenLM 0.3.0's programs on the path.
+# Makes the files in this folder from the two texts, with KenLM 0.3.0's programs on the path.
 set -eu
 cd "$(dirname "$0")"
 scratch=$(mktemp -d)
@@ -7,6 +7,7 @@ for order in 1 2 3 6; do
     lmplz -o $order -S 50M --discount_fallback < text.txt > "$scratch/$order.arpa"
 done
 cp "$scratch/3.arpa" trigram.arpa
+lmplz -o 4 -S 50M --discount_fallback --skip_symbols --prune 1 1 2 < random.txt > pruned.arpa
 build_binary probing trigram.arpa probing.bin
 build_binary trie trigram.arpa trie.bin
 build_binary -r "$scratch/1.arpa $scratch/2.arpa" probing trigram.arpa rest.bin
