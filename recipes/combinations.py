@@ -14,7 +14,6 @@ from fstlm.encoding.text import read_sentences
 from fstlm.formats.weights import read_weights
 from fstlm.scorers.loading import AnyModel
 from fstlm.search.defaults import BEAM
-from recipes import opengrm
 from recipes.experiment import QUICK_LSTM
 from recipes.running import Study, saved, table
 
@@ -43,15 +42,16 @@ class Combinations:
         self.scorer = cache(lambda name: fstlm.load_scorer(self.model(name)))
 
     def has(self, name: str) -> bool:
-        needs = {"5-gram": opengrm.is_installed(), "4-gram": self.first_pass_models}
-        return bool(needs.get(name, True))
+        return name != "4-gram" or bool(self.first_pass_models)
 
     def model(self, name: str) -> AnyModel:
         if name == "forward":
             return self.forward
         if name == "4-gram":
             return self.first_pass_models[0]
-        path, make = self.study.path(name), self._estimate if name == "5-gram" else self._train
+        is_ngram = name == "5-gram"
+        path = self.study.path(name, ".ngram" if is_ngram else "")
+        make = self._estimate if is_ngram else self._train
         self.study.stage(f"train {name}", lambda: make(path))
         return (
             f"{path},normalise={self.forward.encoding.normaliser.name}" if path.is_file() else path
@@ -111,7 +111,7 @@ class Combinations:
         words = list(set(chain.from_iterable(sentences)))
         tokens = dict(zip(words, self.forward.encoding.normaliser.tokens(words), strict=True))
         lines = (" ".join(token for word in each for token in tokens[word]) for each in sentences)
-        opengrm.estimate(lines, 5, path)
+        fstlm.estimate(saved(path.with_suffix(".txt"), lines), 5).save(path)
 
 
 def main(study: Study) -> str:

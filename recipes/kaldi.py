@@ -5,13 +5,10 @@ predict the rescored ones, and is far worse without that. So a unit bigram is ad
 and given as the old LM: it cancels on every path, but guides the search.
 """
 
-import math
 import shutil
 import struct
 import subprocess
-from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +20,13 @@ from fstlm.encoding.encoded_lattice import Dictionary
 from fstlm.encoding.text import read_sentences
 from fstlm.encoding.transducer import Transducer
 from fstlm.encoding.units import END, START, UNKNOWN
+from fstlm.files import writing
 from fstlm.lattice.arrays import Floats
 from fstlm.lattice.graph import Weights
+from fstlm.ngram.arpa_writing import write_arpa
+from fstlm.ngram.counts import END_ID, START_ID, UNKNOWN_ID, count_ngrams
+from fstlm.ngram.estimate import kneser_ney
+from fstlm.ngram.vocabulary import Vocabulary
 from fstlm.scorers.lstm import LSTMScorer
 from fstlm.scorers.unknown import UNKNOWN_COST
 from fstlm.search.prefix_cache import ROOT, PrefixCache
@@ -32,7 +34,6 @@ from recipes.running import Study, run, saved
 
 RESCORER = "lattice-lmrescore-kaldi-rnnlm-pruned"
 MARKS = f"--bos-symbol={START + 1}", f"--eos-symbol={END + 1}"
-DISCOUNT = 0.75
 NETWORK = """\
 input-node name=input dim={width}
 component name=gates type=AffineComponent matrix={folder}/gates.mat
@@ -66,7 +67,7 @@ class Kaldi:
         self.folder.mkdir(exist_ok=True)
         self._export_network()
         self._check_network()
-        saved(self.folder / "bigram.arpa", self._bigram())
+        self._save_bigram(self.folder / "bigram.arpa")
         run("arpa-to-const-arpa", *MARKS, self.folder / "bigram.arpa", self.folder / "bigram")
         transducer = Transducer(self.model.encoding)
         lattices = [self._of_units(each, transducer) for each in self.study.read(self.study.test)]
@@ -142,21 +143,16 @@ class Kaldi:
         if abs(ours - theirs) > 0.01:
             raise RuntimeError(f"Kaldi's copy of the model gives {theirs} where fstlm gives {ours}")
 
-    def _bigram(self) -> list[str]:
-        """An ARPA file, by interpolated Kneser-Ney smoothing."""
-        dictionary, pairs = Dictionary(self.model.encoding), Counter[tuple[int, int]]()
-        for units in dictionary.encode_sentences(list(read_sentences(self.study.texts))):
-            pairs.update(pairwise([START, *units, END]))
-        size = len(self.model.encoding.units)
-        (firsts, seconds), counts = np.array(list(pairs)).T, np.array(list(pairs.values()))
-        unigram = (np.bincount(seconds, minlength=size) + 1) / (len(pairs) + size)
-        totals, kinds = np.bincount(firsts, counts, size), np.bincount(firsts, minlength=size)
-        backoff = np.where(kinds, DISCOUNT * kinds / np.maximum(totals, 1), 1)
-        bigram = (counts - DISCOUNT) / totals[firsts] + backoff[firsts] * unigram[seconds]
-        return [
-            *("\\data\\", f"ngram 1={size}", f"ngram 2={len(pairs)}", "", "\\1-grams:"),
-            *(f"{math.log10(unigram[u])}\t{u + 1}\t{math.log10(backoff[u])}" for u in range(size)),
-            *("", "\\2-grams:"),
-            *(f"{math.log10(p)}\t{a + 1} {b + 1}" for (a, b), p in zip(pairs, bigram, strict=True)),
-            *("", "\\end\\"),
-        ]
+    def _save_bigram(self, path: Path) -> None:
+        """Write a Kneser-Ney bigram of all the units as ARPA, with Kaldi's labels for words."""
+        encoding = self.model.encoding
+        sentences = Dictionary(encoding).encode_sentences(list(read_sentences(self.study.texts)))
+        units = np.concatenate([[START, *sentence, END] for sentence in sentences])
+        unit_of_word = np.arange(len(encoding.units))
+        unit_of_word[[START_ID, END_ID, UNKNOWN_ID]] = START, END, UNKNOWN
+        tokens = np.argsort(unit_of_word).astype(np.int32)[units]
+        keep_unused_units = [-1, 0]
+        trie, counts, _ = kneser_ney(count_ngrams(tokens, len(unit_of_word), 2), keep_unused_units)
+        labels = Vocabulary.from_text(b"".join(b"%d\n" % (unit + 1) for unit in unit_of_word))
+        with writing(path) as file:
+            write_arpa(file, labels, trie.sections(counts))

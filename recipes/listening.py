@@ -3,7 +3,6 @@
 Usage: python -m recipes.listening DATA [--quick], with AN4 in a folder `an4` beside DATA
 """
 
-import sys
 import tarfile
 import time
 from collections.abc import Sequence
@@ -19,7 +18,6 @@ from fstlm.formats.references import Sentences
 from fstlm.metrics.wer import Wer
 from fstlm.reports.attention import draw_decoding
 from fstlm.search.prefix_cache import open_session
-from recipes import opengrm
 from recipes.plots import plot
 from recipes.running import Study, saved, table
 from recipes.speech import TASKS, by_speaker
@@ -193,12 +191,11 @@ class Listening:
                 archive.extractall(self.study.path("audio"), filter="data")
 
     def _scorer(self, name: str) -> fstlm.Scorer:
-        path = self.study.path(name)
         if name == "lm":
-            self.study.stage(name, partial(opengrm.estimate, self.said["train"].values(), 3, path))
-        elif name in THEIRS:
+            return fstlm.estimate(saved(self.study.path("lm", ".txt"), self.said["train"].values()))
+        if name in THEIRS:
             self.minutes(name)
-        return fstlm.load_scorer(path)
+        return fstlm.load_scorer(self.study.path(name))
 
     def _texts(self, decoder: fstlm.Decoder, split: str) -> list[str]:
         return [result.text for result in decoder.decode(self.audio(split))]
@@ -219,8 +216,6 @@ class Listening:
 
 
 def main(study: Study) -> str:
-    if not opengrm.is_installed():
-        sys.exit("the trigram needs OpenGrm's ngrammake on the path; conda-forge's ngram has it")
     work = Listening(study)
     parts = [work.smoothings(), work.deletions(), work.lattices()]
     parts.append(f"Training took {sum(map(work.minutes, THEIRS)):.0f} minutes of processor time.")
