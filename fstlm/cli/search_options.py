@@ -71,7 +71,7 @@ class SearchOptions:
         Section.SEARCH.option(
             metavar="X",
             help="The pruning beam, in the models' costs: 0 is fastest, and inf prunes nothing.",
-            show_default=f"{BEAM:g}",
+            show_default=f"{BEAM:g}, or an exact search with n-gram models alone",
         ),
     ] = None
     nbest: Annotated[

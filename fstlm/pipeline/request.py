@@ -34,6 +34,7 @@ class Outcome:
         agreed: Whether all methods found the same best cost, or the lattice is empty.
         unknown_words: How many words of the best path are OOV for at least one model.
         encoding_stats: For each model, the counts of words, units and OOVs over all arcs.
+        fell_back: Whether the lattice was too large for the exact search, and was pruned.
     """
 
     result: Result
@@ -41,6 +42,7 @@ class Outcome:
     agreed: bool
     unknown_words: int = 0
     encoding_stats: Mapping[str, EncodingStats] = field(default_factory=dict)
+    fell_back: bool = False
 
     @classmethod
     def without_path(cls, lattice: Lattice) -> "Outcome":
@@ -91,11 +93,11 @@ class Request:
                 compared with it.
             encoding_stats: The lattice's counts of words, units and OOVs, by model.
         """
-        best_paths = [tree.best_path() for tree, _ in search_results]
+        best_paths = [each.strings.best_path() for each in search_results]
         best_costs = [path.lattice.weighted_costs().sum() for path in best_paths]
         agreed = bool(max(best_costs) - min(best_costs) <= AGREEMENT_TOLERANCE)
 
-        tree, rescored_lattice = search_results[0]
+        tree, rescored_lattice, *_ = search_results[0]
         scale = self._posterior_scale(encoding_stats.keys())
         hypotheses = tree_hypotheses(tree.lattice)
         if self.mbr:
@@ -108,7 +110,9 @@ class Request:
             pruned_lattice = rescored_lattice.prune(self.lattice_beam)
 
         result = Result(tree.lattice.key, hypotheses)
-        return Outcome(result, pruned_lattice, agreed, _count_oovs(best_paths[0]), encoding_stats)
+        oovs = _count_oovs(best_paths[0])
+        fell_back = search_results[0].fell_back
+        return Outcome(result, pruned_lattice, agreed, oovs, encoding_stats, fell_back)
 
     def _posterior_scale(self, model_names: Iterable[str]) -> float:
         """Return the scale in P(path) ∝ exp(-scale × cost), for MBR and confidences."""

@@ -23,7 +23,7 @@ from fstlm.pipeline.run import Run, RunSettings
 from fstlm.pipeline.statistics import MethodReport, Report
 from fstlm.scorers.loading import Models, named_scorers, without_normalisers
 from fstlm.scorers.unknown import UnknownRule, check_unknown_rule
-from fstlm.search.defaults import BEAM, LATTICE_BEAM
+from fstlm.search.defaults import BEAM, EXACT_BEAM, LATTICE_BEAM, DefaultBeam
 from fstlm.search.ensemble import Ensemble
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,8 @@ class Rescorer:
             and `online` looks each word up. Both feed the same search. `both` times the two and
             compares their best costs.
         beam: The pruning beam, in the models' own costs. 0 is the fastest, and `math.inf` prunes
-            nothing.
+            nothing. If it is not given and all the models are n-grams, the search is exact, except
+            that a lattice that needs over 20 million hypotheses is pruned, with a warning.
         nbest: If given, rescore only this many of each lattice's best first-pass strings, instead
             of searching the whole lattice.
         unknown: The OOV penalty: a cost that is added for each `<unk>`, or `free` to let the model
@@ -111,6 +112,8 @@ class Rescorer:
             if beam not in (BEAM, math.inf):
                 log.warning("--beam has no effect with --nbest, which prunes nothing")
             beam = math.inf
+        elif isinstance(beam, DefaultBeam) and models.has_only_ngrams:
+            beam = EXACT_BEAM
 
         self.names = tuple(models.scorers)
         self.weights = dict.fromkeys(self.names, 1.0) | user_weights

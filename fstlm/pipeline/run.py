@@ -23,6 +23,7 @@ from fstlm.pipeline.request import Outcome, Request
 from fstlm.pipeline.statistics import MethodReport, Report
 from fstlm.pipeline.streams import failed_lattice
 from fstlm.search.ensemble import Ensemble
+from fstlm.search.exact import search_within_limits
 from fstlm.search.lattice_search import estimate_states
 from fstlm.search.results import SearchGoal, SearchResult, find_best_strings
 
@@ -234,7 +235,7 @@ class Run:
         for index, report in self._search_order(batch_number):
             encoded = [task.encoded[index] for task in tasks]
             with report.total.timed(), models.sessions(report.lm) as sessions:
-                results_by_method[index] = find_best_strings(
+                results_by_method[index] = search_within_limits(
                     encoded, sessions, self._settings.beam, goal
                 )
         return list(zip(*results_by_method, strict=True))

@@ -1,5 +1,6 @@
 """The counts and timings of a run, for `--report` and the log."""
 
+import logging
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,7 +8,16 @@ from typing import Any
 from fstlm.encoding.encoding import EncodingStats
 from fstlm.pipeline.request import Outcome
 from fstlm.pipeline.streams import LatticeCounts
+from fstlm.search.defaults import BEAM
+from fstlm.search.lattice_search import MAX_HYPOTHESES
 from fstlm.search.stats import SearchStats
+
+log = logging.getLogger(__name__)
+
+FELL_BACK = (
+    f"an exact search needs more than {MAX_HYPOTHESES:,} hypotheses, so it was searched at "
+    f"--beam {BEAM:g}, which may miss its best path"
+)
 
 
 @dataclass
@@ -73,6 +83,8 @@ class Report(LatticeCounts):
         """Count one lattice's outcome, and log it if the lattice failed or is empty."""
         result = outcome.result
         self._record(result.key, result.error, is_empty=not result.hypotheses)
+        if outcome.fell_back:
+            log.warning("lattice %s: %s", result.key, FELL_BACK)
         self.agreed += outcome.agreed
         self.unknown_words += outcome.unknown_words
         self.unknown_lattices += outcome.unknown_words > 0

@@ -1,7 +1,13 @@
 """Default search settings, kept apart so that the command line need not import the search."""
 
+
+class DefaultBeam(float):
+    """A beam that the user did not give, so that a better one may take its place."""
+
+
 # Lattice rescoring.
-BEAM = 6.0  # the pruning beam, in the models' unweighted costs
+BEAM: float = DefaultBeam(6)  # the pruning beam, in the models' unweighted costs
+EXACT_BEAM: float = DefaultBeam("inf")  # replaces it for n-gram models alone
 LATTICE_BEAM = 30.0  # for pruning the rescored lattices that are written out
 MEMORY = 512.0  # megabytes for the models' states
 TRANSFORMER_MEMORY = 2048.0  # megabytes, when one of the models has a KV cache

@@ -14,7 +14,7 @@ import numpy as np
 from fstlm.encoding.tokeniser import AnyEncoding
 from fstlm.errors import InputError
 from fstlm.lattice.lattice import Lattice
-from fstlm.scorers.protocol import Scorer, has_few_states
+from fstlm.scorers.protocol import Scorer, has_few_states, is_expensive
 from fstlm.scorers.unknown import UnknownRule
 from fstlm.search.defaults import MEMORY, TRANSFORMER_MEMORY
 from fstlm.search.lattice_search import Sessions
@@ -72,6 +72,11 @@ class Ensemble:
     def recombines(self) -> bool:
         """Whether all models have a limited history, so that any number of paths is affordable."""
         return all(has_few_states(scorer) for scorer in self.scorers.values())
+
+    @property
+    def has_only_ngrams(self) -> bool:
+        """Whether all models are cheap and say that they recombine, so that none needs pruning."""
+        return all(each.recombines and not is_expensive(each) for each in self.scorers.values())
 
     @property
     def encodings(self) -> dict[str, AnyEncoding]:

@@ -19,7 +19,7 @@ from fstlm.lattice.paths import count_paths
 from fstlm.scorers.protocol import is_expensive
 from fstlm.search import kernels
 from fstlm.search.batch import Batch
-from fstlm.search.defaults import BEAM
+from fstlm.search.defaults import BEAM, DefaultBeam
 from fstlm.search.kernels import HYPOTHESIS, NONE, PER_MODEL
 from fstlm.search.pruning import LookAhead, PruningLimits
 from fstlm.search.records import GrowingTable
@@ -33,7 +33,12 @@ FIRST_MARGIN = 0.6
 SECOND_MARGIN = 2.2
 INFINITE_BEAM = 1e6  # a beam this wide or wider prunes nothing
 MAX_HYPOTHESES = 20_000_000
+MAX_EXACT_BATCH_HYPOTHESES = 2_000_000  # for several lattices at `EXACT_BEAM`
 TOO_LARGE_ADVICE = "use a narrower beam or a shorter n-best list"
+
+
+class TooManyHypothesesError(InputError):
+    """A sweep has outgrown its limit."""
 
 
 def width_for_beam(beam: float) -> int:
@@ -93,7 +98,10 @@ def search(
     roots = np.array([session.lattice_roots(lattices) for session in models.values()]).T
     run_sweep = partial(_sweep, batch, models, roots)
     if beam >= INFINITE_BEAM:
-        unpruned = run_sweep(PruningLimits.width_only(batch, width_for_beam(beam)))
+        limit = None
+        if isinstance(beam, DefaultBeam):
+            limit = MAX_HYPOTHESES if len(encoded) == 1 else MAX_EXACT_BATCH_HYPOTHESES
+        unpruned = run_sweep(PruningLimits.width_only(batch, width_for_beam(beam)), limit)
         return Trellis(encoded, names, batch, unpruned, lambda: unpruned)
 
     look_ahead = _start_look_ahead(batch, models, roots)
@@ -119,13 +127,18 @@ def _start_look_ahead(batch: Batch, models: Mapping[int, ScorerSession], roots: 
 
 
 def _sweep(
-    batch: Batch, models: Mapping[int, ScorerSession], roots: Ints, limits: PruningLimits
+    batch: Batch,
+    models: Mapping[int, ScorerSession],
+    roots: Ints,
+    limits: PruningLimits,
+    max_hypotheses: int | None = None,
 ) -> Sweep:
     """Make one pass over the batch, a tick at a time.
 
     Args:
         models: the sessions to score with, by their index among the batch's models.
         roots: [lattices, models], the prefixes at the start states.
+        max_hypotheses: a limit to use in place of four times `MAX_HYPOTHESES`.
     """
     hypotheses, per_model = _start_hypotheses(batch, roots)
     last_at_state = np.full(batch.states, NONE)
@@ -140,8 +153,8 @@ def _sweep(
 
         old_size = hypotheses.size
         max_new = degree[hypotheses.rows["state"][survivors]].sum()
-        if old_size + max_new > 4 * MAX_HYPOTHESES:
-            raise InputError(
+        if old_size + max_new > (max_hypotheses or 4 * MAX_HYPOTHESES):
+            raise TooManyHypothesesError(
                 f"the search has grown to {old_size + max_new:,} hypotheses; {TOO_LARGE_ADVICE}"
             )
         hypotheses.reserve(max_new)

@@ -47,10 +47,12 @@ class SearchResult(NamedTuple):
     Attributes:
         strings: the best word strings as a prefix tree. Each path has the models' exact costs.
         lattice: the rescored lattice, if it was wanted. It has the same best path as the tree.
+        fell_back: whether the lattice was too large for the exact search, and was pruned.
     """
 
     strings: EncodedLattice
     lattice: Lattice | None = None
+    fell_back: bool = False
 
 
 def find_best_strings(
