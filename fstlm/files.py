@@ -20,6 +20,7 @@ Paths = PathLike | Iterable[PathLike]
 FileId = tuple[int, int]  # the device and inode, which all links to a file share
 
 _protected_files: ContextVar[set[FileId | None]] = ContextVar("protected_files")
+_updated_files: ContextVar[set[FileId | None]] = ContextVar("updated_files")
 
 
 def as_list(paths: Paths) -> list[PathLike]:
@@ -37,18 +38,28 @@ def file_id(file: PathLike | int) -> FileId | None:
 
 
 @contextmanager
-def protecting_inputs(paths: Iterable[PathLike]) -> Iterator[None]:
-    """Refuse, during the block, to replace these files or any other that the block reads."""
+def protecting_inputs(
+    paths: Iterable[PathLike], updated: Iterable[PathLike] = ()
+) -> Iterator[None]:
+    """Refuse, during the block, to replace these files or any other that the block reads.
+
+    Args:
+        updated: files that the block may both read and replace.
+    """
     token = _protected_files.set(set(map(file_id, paths)))
+    updated_token = _updated_files.set(set(map(file_id, updated)))
     try:
         yield
     finally:
         _protected_files.reset(token)
+        _updated_files.reset(updated_token)
 
 
 def protect_input(path: PathLike) -> None:
     """Add a file to those that an enclosing `protecting_inputs` block protects."""
-    _protected_files.get(set()).add(file_id(path))
+    identity = file_id(path)
+    if identity not in _updated_files.get(()):
+        _protected_files.get(set()).add(identity)
 
 
 @contextmanager

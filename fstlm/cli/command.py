@@ -26,8 +26,8 @@ class CheckedCommand(Command):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
-        input_files = check_files(self.params, ctx.params)
-        with protecting_inputs(input_files):
+        input_files, updated_files = check_files(str(self.name), self.params, ctx.params)
+        with protecting_inputs(input_files, updated_files):
             return super().invoke(ctx)
 
 

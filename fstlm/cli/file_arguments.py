@@ -32,6 +32,8 @@ NOT_FILES = {
     "NAME=X",
     "WORDS",
 }
+# The inputs that a command's -o may name, to update them in place with more of their own kind.
+UPDATED_IN_PLACE = {"tune": ("--weights",), "train": ("--init", "--encoding")}
 STDIN_NAMES = "-", "/dev/stdin", "/dev/fd/0"
 STDOUT_NAMES = "-", "/dev/stdout", "/dev/fd/1"
 # The files that mark the folder of a model or an encoding, and those that belong to it.
@@ -55,12 +57,18 @@ class FileArgument:
     path: str
 
 
-def check_files(parameters: Sequence[Any], values: Mapping[str, Any]) -> list[str]:
-    """Check the files that a command line names, and return those that it reads.
+def check_files(
+    command: str, parameters: Sequence[Any], values: Mapping[str, Any]
+) -> tuple[list[str], list[str]]:
+    """Check the files that a command line names.
 
     Args:
+        command: the command's name.
         parameters: the command's arguments and options.
         values: their parsed values, by name.
+
+    Returns:
+        The files that the command only reads, and those that it updates in place.
 
     Raises:
         InputError: if a file's name is empty, a pipe would be read twice, or an output is an input
@@ -74,6 +82,12 @@ def check_files(parameters: Sequence[Any], values: Mapping[str, Any]) -> list[st
     _check_pipes(inputs)
     _check_outputs_differ(outputs)
 
+    output_ids = {_identify(each.path, 1) for each in outputs if each.flag == "-o"} - {None}
+    updatable = [each for each in inputs if each.flag in UPDATED_IN_PLACE.get(command, ())]
+    updated = [each for each in updatable if _identify(each.path, 0) in output_ids]
+    updated_files = [file for each in updated for file in (each.path, *_members(each.path))]
+    inputs = [each for each in inputs if each not in updated]
+
     input_files = {file: each for each in inputs for file in (each.path, *_members(each.path))}
     input_by_id = {_identify(file, 0): each for file, each in input_files.items()}
     for output in outputs:
@@ -84,7 +98,7 @@ def check_files(parameters: Sequence[Any], values: Mapping[str, Any]) -> list[st
                 f"{name} would overwrite an input, {input_by_id[output_id].flag}; "
                 "write to another file"
             )
-    return list(input_files)
+    return list(input_files), updated_files
 
 
 def paths_in(argument: str, is_model: bool = False) -> list[str]:

@@ -68,12 +68,12 @@ def pipe():
         "rescore in.plf --model old=lm.arpa,normalise=none --report lm.arpa",
         "rescore in.plf --model lm.arpa --context refs --html refs",
         "rescore in.plf --model lm.arpa,encoding=bpe -o bpe/units.txt",
-        "tune in.plf --model lm.arpa --references refs --weights w.json -o w.json",
+        "tune in.plf --model lm.arpa --references refs --weights w.json --plot w.json",
         "tune in.plf --model lm.arpa --references refs --plot refs",
         "translate refs --model bpe --attention refs",
         "encode refs --encoding bpe -o bpe/spelling.tsv",
         "score refs --model lm.arpa -o refs",
-        "train refs --encoding bpe -o bpe/",
+        "train refs --encoding bpe -o refs",
         "learn bpe/units.txt --encoding char -o bpe",
     ],
 )
@@ -82,6 +82,22 @@ def test_an_output_may_not_be_an_input(run, command):
     done = run(*command.split())
     assert done.status == 2 and "would overwrite an input" in done.err
     assert contents() == before
+
+
+def test_weights_may_be_tuned_in_place(run):
+    command = "tune in.plf --model lm.arpa --references refs --metric wer --weights w.json"
+    expected = run(*command.split()).out
+    assert run(*command.split(), "-o", "w.json").status == 0
+    assert Path("w.json").read_text() == expected
+
+
+@pytest.mark.slow
+def test_a_model_may_be_trained_into_its_encodings_folder_and_then_further(run):
+    sizes = "--epochs 1 --cells 4 --embedding 4"
+    assert run(*f"train refs --encoding bpe {sizes} -o bpe".split()).status == 0
+    first = Path("bpe/parameters.npz").read_bytes()
+    assert run("train", "refs", "--init", "bpe", "--epochs", "1", "-o", "bpe").status == 0
+    assert Path("bpe/parameters.npz").read_bytes() != first
 
 
 def test_an_archive_that_a_script_file_points_to_is_an_input(run):
