@@ -257,8 +257,8 @@ class Lattice(Graph):
             goes to the path with the lowest weighted cost.
 
         Raises:
-            InputError: if the lattice has a cycle, or its number of states times the length of
-                the reference exceeds 200 million.
+            InputError: if the lattice has a cycle, or is so long and so unlike the reference that
+                their alignment needs more than 200 million cells.
         """
         if not self.arcs:
             return None

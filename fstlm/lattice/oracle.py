@@ -5,13 +5,14 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from fstlm.errors import InputError
-from fstlm.lattice.arrays import Floats, Ints
+from fstlm.lattice.arrays import Floats, Ints, offsets
 from fstlm.lattice.graph import Graph
 from fstlm.lattice.kernel import kernel
+from fstlm.lattice.oracle_band import UNREACHED, oracle_band
 from fstlm.lattice.words import normal_form
 
-MAX_CELLS = 200_000_000  # states × reference words; each cell takes 20 bytes
-UNREACHED = 2**30  # a cell's initial error count
+MAX_CELLS = 200_000_000  # of the table, a state and a reference position each; a cell is 20 bytes
+MAX_UNBANDED_CELLS = 1_000_000  # a larger table is first narrowed to a band
 DELETION = -1  # the backpointer of a cell that is reached by skipping a reference word
 NOT_IN_LATTICE = -1  # the ID of a reference word that no arc has
 
@@ -23,11 +24,6 @@ def oracle_path(lattice: Graph, reference: Sequence[str], lowercase: bool = Fals
     """
     if not lattice.acyclic:
         raise InputError("has a cycle; an oracle path needs an acyclic lattice")
-    if lattice.states * (len(reference) + 1) > MAX_CELLS:
-        raise InputError(
-            f"is too large for an oracle path: states × reference words exceeds {MAX_CELLS:,}; "
-            "prune it first"
-        )
     words, word_ids = lattice.vocabulary
     if lowercase:
         words = [word.lower() for word in words]
@@ -37,8 +33,20 @@ def oracle_path(lattice: Graph, reference: Sequence[str], lowercase: bool = Fals
     reference = [word for field in reference for word in _split_unless_listed(field, ids)]
     arc_ids = np.array([ids[word] for word in words])[word_ids]
     reference_ids = np.array([ids.get(word, NOT_IN_LATTICE) for word in reference], np.int64)
-    costs = lattice.weighted_costs()
-    return _align(lattice.first_arc, lattice.source, lattice.target, arc_ids, costs, reference_ids)
+
+    if lattice.states * (len(reference) + 1) > MAX_UNBANDED_CELLS:
+        lowest, highest = oracle_band(lattice, arc_ids, reference_ids)
+    else:
+        lowest = np.zeros(lattice.states, np.int64)
+        highest = np.full(lattice.states, len(reference))
+    first_cell = offsets(highest - lowest + 1)
+    if first_cell[-1] > MAX_CELLS:
+        raise InputError(
+            f"needs more than {MAX_CELLS:,} cells to align with its reference; check that the "
+            "reference is the right one, or prune the lattice"
+        )
+    graph = lattice.first_arc, lattice.source, lattice.target
+    return _align(*graph, arc_ids, lattice.weighted_costs(), reference_ids, lowest, first_cell)
 
 
 def _split_unless_listed(field: str, vocabulary: Container[str]) -> list[str]:
@@ -49,31 +57,45 @@ def _split_unless_listed(field: str, vocabulary: Container[str]) -> list[str]:
 
 @kernel
 def _align(
-    first_arc: Ints, source: Ints, target: Ints, words: Ints, costs: Floats, reference: Ints
+    first_arc: Ints,
+    source: Ints,
+    target: Ints,
+    words: Ints,
+    costs: Floats,
+    reference: Ints,
+    lowest: Ints,
+    first_cell: Ints,
 ) -> Ints:
     """Align a lattice with a reference by Levenshtein's algorithm, and return the best path's arcs.
 
     Word 0 is epsilon. A cell of the table is a state and a position in the reference. Its
     backpointer is `DELETION`, or `2 * arc` for an arc that consumes no reference word, or
     `2 * arc + 1` for an arc that consumes one.
+
+    Args:
+        lowest: [states], the first position that the table has for each state.
+        first_cell: [states + 1], where each state's cells begin.
     """
     states = len(first_arc) - 1
-    shape = states, len(reference) + 1
-    best_errors = np.full(shape, UNREACHED, np.int32)
-    best_costs = np.zeros(shape)
-    backpointers = np.empty(shape, np.int64)
-    best_errors[0, 0] = 0
+    best_errors = np.full(first_cell[-1], UNREACHED, np.int32)
+    best_costs = np.zeros(first_cell[-1])
+    backpointers = np.empty(first_cell[-1], np.int64)
+    best_errors[0] = 0
+    origins = first_cell[:-1] - lowest  # a cell's index is its state's origin plus its position
 
     def update(state: int, position: int, errors: int, cost: float, backpointer: int) -> None:
-        if (errors, cost) < (np.int64(best_errors[state, position]), best_costs[state, position]):
-            best_errors[state, position] = errors
-            best_costs[state, position] = cost
-            backpointers[state, position] = backpointer
+        cell = origins[state] + position
+        is_in_table = first_cell[state] <= cell < first_cell[state + 1]
+        if is_in_table and (errors, cost) < (np.int64(best_errors[cell]), best_costs[cell]):
+            best_errors[cell] = errors
+            best_costs[cell] = cost
+            backpointers[cell] = backpointer
 
     for state in range(states):
-        for position in range(len(reference) + 1):
-            errors = int(best_errors[state, position])
-            cost = best_costs[state, position]
+        for cell in range(first_cell[state], first_cell[state + 1]):
+            position = cell - origins[state]
+            errors = int(best_errors[cell])
+            cost = best_costs[cell]
             if position < len(reference):
                 update(state, position + 1, errors + 1, cost, DELETION)
             for arc in range(first_arc[state], first_arc[state + 1]):
@@ -88,7 +110,7 @@ def _align(
     state = states - 1
     position = len(reference)
     while state:
-        backpointer = backpointers[state, position]
+        backpointer = backpointers[origins[state] + position]
         if backpointer == DELETION:
             position -= 1
         else:

@@ -7,6 +7,8 @@ from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.graph import Graph, Weights
 from fstlm.lattice.kernel import kernel
 
+MAX_PATH_COUNT = 1e300
+
 
 def distances_from_start(lattice: Graph, costs: Floats) -> tuple[Floats, Ints]:
     """Compute the shortest distance from the start to each state, given each arc's cost.
@@ -85,9 +87,12 @@ def follow_arcs(arc_of_state: Ints, next_state: Ints, state: int) -> Ints:
 
 @kernel
 def count_paths(source: Ints, target: Ints, states: int) -> Floats:
-    """Return the number of paths from the start to each state of an acyclic lattice."""
+    """Return the number of paths from the start to each state of an acyclic lattice.
+
+    A count stops at `MAX_PATH_COUNT`, so that it cannot overflow.
+    """
     paths = np.zeros(states)
     paths[0] = 1
     for arc in range(len(source)):
-        paths[target[arc]] += paths[source[arc]]
+        paths[target[arc]] = min(paths[target[arc]] + paths[source[arc]], MAX_PATH_COUNT)
     return paths

@@ -24,6 +24,18 @@ def arc_posteriors(lattice: Graph) -> Floats:
     return np.exp(np.minimum(log_posteriors, 0))
 
 
+def state_posteriors(lattice: Graph, scale: float) -> Floats:
+    """Return the probability of passing each state of an acyclic lattice, with scaled costs."""
+    costs = scale * lattice.weighted_costs()
+    backward = _backward(lattice, costs)
+    return np.exp(_forward(lattice, costs) + backward - backward[0])
+
+
+def log_path_count(lattice: Graph) -> float:
+    """Return the natural logarithm of the number of paths of an acyclic lattice."""
+    return float(_backward(lattice, np.zeros(lattice.arcs))[0])
+
+
 def sample_paths(lattice: Graph, scale: float, count: int) -> list[Ints]:
     """Draw `count` paths from an acyclic lattice with a fixed seed, and return the arcs of each.
 

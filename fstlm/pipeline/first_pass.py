@@ -80,7 +80,13 @@ def oracle_results(
         result = Result(path.key, path.nbest(1), path.error)
         results.append(result)
         total_statistics += wer.statistics([result.text], alternatives)[0]
-    return results, wer.describe(total_statistics, 1)
+    failed = sum(result.error is not None for result in results)
+    if failed == len(results):
+        return results, "WER is not known, because no lattice could be aligned"
+    description = wer.describe(total_statistics, 1)
+    if failed:
+        description += f"; this is an upper bound, with no words for the {failed} that failed"
+    return results, description
 
 
 def linear_lattice(lattice: Lattice, path: Ints) -> Lattice:

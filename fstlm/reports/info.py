@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -13,7 +15,8 @@ from fstlm.encoding.text_statistics import TextStatistics, unit_lengths
 from fstlm.encoding.tokeniser import AnyEncoding
 from fstlm.files import PathLike
 from fstlm.lattice.lattice import Lattice
-from fstlm.lattice.paths import best_path, count_paths
+from fstlm.lattice.paths import MAX_PATH_COUNT, best_path, count_paths
+from fstlm.lattice.posteriors import log_path_count
 from fstlm.pipeline.checks import check_has_symbols
 from fstlm.scorers.loading import load_scorer
 from fstlm.scorers.model import Model
@@ -71,7 +74,8 @@ class _LatticeTotals:
     with_times: int = 0
     word_arcs: int = 0
     best_path_words: int = 0
-    sizes: list[tuple[int, int, float]] = field(default_factory=list)  # states, arcs and paths
+    sizes: list[tuple[int, int]] = field(default_factory=list)  # states and arcs
+    path_counts: list[Decimal] = field(default_factory=list)
     words: set[str] = field(default_factory=set)
     weights: dict[str, float] = field(default_factory=dict)
     fingerprints: set[str] = field(default_factory=set)
@@ -82,16 +86,16 @@ class _LatticeTotals:
         if not lattice.arcs:
             return
         if lattice.acyclic:
-            path_count = count_paths(lattice.source, lattice.target, lattice.states)[-1]
+            self.path_counts.append(_count_paths(lattice))
             self.word_arcs += int(lattice.has_word.sum())
             self.best_path_words += int(lattice.has_word[best_path(lattice)].sum())
         else:
-            path_count = math.inf
+            self.path_counts.append(Decimal(math.inf))
             self.with_cycle += 1
         # The last state and the arcs into it stand for final weights, so they are not counted.
         state_count = lattice.end
         arc_count = int(np.count_nonzero(lattice.target != lattice.end))
-        self.sizes.append((state_count, arc_count, path_count))
+        self.sizes.append((state_count, arc_count))
         if lattice.times is not None:
             self.with_times += 1
         self.words.update(lattice.vocabulary[0][1:])
@@ -108,12 +112,14 @@ class _LatticeTotals:
             "with times": str(self.with_times),
         }
         if self.sizes:
-            states, arcs, paths = np.array(self.sizes).T
+            states, arcs = np.array(self.sizes).T
             for label, counts in {"states": states, "arcs": arcs}.items():
                 description[label] = (
                     f"{counts.sum():.0f} (median {np.median(counts):.0f}, most {counts.max():.0f})"
                 )
-            description["paths"] = f"median {np.median(paths):.6g}, most {paths.max():.6g}"
+            median_paths = _format_count(median(self.path_counts))
+            most_paths = _format_count(max(self.path_counts))
+            description["paths"] = f"median {median_paths}, most {most_paths}"
             description["density"] = f"{self.word_arcs / max(self.best_path_words, 1):.2f}"
             description["distinct words"] = str(len(self.words))
             description["weights"] = ", ".join(
@@ -122,6 +128,17 @@ class _LatticeTotals:
         if self.fingerprints:
             description["units of encoding"] = ", ".join(sorted(self.fingerprints))
         return description
+
+
+def _count_paths(lattice: Lattice) -> Decimal:
+    """Return the number of paths of an acyclic lattice, which may be far beyond a float's range."""
+    count = count_paths(lattice.source, lattice.target, lattice.states)[-1]
+    return Decimal(count) if count < MAX_PATH_COUNT else Decimal(log_path_count(lattice)).exp()
+
+
+def _format_count(count: Decimal) -> str:
+    is_huge = count.is_finite() and count >= MAX_PATH_COUNT
+    return f"{count:.3g}" if is_huge else f"{float(count):.6g}"
 
 
 def describe_encoding(encoding: Encoding) -> Description:

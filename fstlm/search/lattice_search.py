@@ -15,7 +15,7 @@ import numpy as np
 from fstlm.encoding.encoded_lattice import EncodedLattice
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Ints
-from fstlm.lattice.paths import count_paths
+from fstlm.lattice.paths import MAX_PATH_COUNT, count_paths
 from fstlm.scorers.protocol import is_expensive
 from fstlm.search import kernels
 from fstlm.search.batch import Batch
@@ -66,8 +66,9 @@ def estimate_states(encoded: EncodedLattice, beam: float, every_arc: bool, recom
     histories = np.minimum(paths, width_for_beam(beam))
     worst_case = (histories[lattice.source] * arc_units).sum()
     if worst_case > MAX_HYPOTHESES and beam > BEAM:
+        path_count = f"{paths[-1]:.3g}" if paths[-1] < MAX_PATH_COUNT else "over 1e+300"
         raise InputError(
-            f"has {paths[-1]:.3g} paths, and could need more than {MAX_HYPOTHESES:,} hypotheses; "
+            f"has {path_count} paths, and could need more than {MAX_HYPOTHESES:,} hypotheses; "
             + TOO_LARGE_ADVICE
         )
 
