@@ -16,7 +16,7 @@ from fstlm.scorers.loading import SOURCE_FLAGS
 from fstlm.scorers.ngram import NgramScorer
 from fstlm.scorers.protocol import Scorer
 from fstlm.search.ensemble import Ensemble
-from fstlm.search.session import max_context_length
+from fstlm.search.windows import max_path_units
 
 log = logging.getLogger(__name__)
 
@@ -107,9 +107,7 @@ def check_length(encoded: EncodedLattice, name: str, scorer: Scorer) -> None:
     """Raise InputError if a lattice has a path with more units than the model `name` can read."""
     lattice = encoded.lattice
     units_per_arc = encoded.spellings[name].length
-    capacity = scorer.max_units - 1
-    if lattice.context:
-        capacity -= max_context_length(scorer)
+    capacity = max_path_units(scorer, lattice)
     if units_per_arc.sum() <= capacity:
         return
     # The longest path is the shortest one under negated lengths.

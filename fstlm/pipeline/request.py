@@ -1,20 +1,21 @@
 """The output that a caller wants for each lattice (Request), and that output itself (Outcome)."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fstlm.decision.confidences import with_confidences
-from fstlm.decision.mbr import MBR_CANDIDATES, MBR_LOSSES, rank_by_risk
+from fstlm.decision.mbr import MBR_CANDIDATES, MBR_LOSSES, lowest_risk_paths, rank_by_risk
 from fstlm.encoding.encoded_lattice import EncodedLattice
 from fstlm.encoding.encoding import EncodingStats
 from fstlm.errors import InputError
+from fstlm.lattice.arrays import Ints
 from fstlm.lattice.graph import Weights
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
-from fstlm.lattice.nbest import tree_hypotheses
+from fstlm.lattice.nbest import tree_hypotheses, tree_paths
 from fstlm.search.results import SearchGoal, SearchResult
 
 log = logging.getLogger(__name__)
@@ -81,7 +82,7 @@ class Request:
         """What the search must return: how many strings, and whether a rescored lattice."""
         string_count = max(self.top, MBR_CANDIDATES) if self.mbr else self.top
         needs_lattice = self.confidences or self.lattice_beam is not None
-        return SearchGoal(string_count, needs_lattice)
+        return SearchGoal(string_count, needs_lattice, self._choose_by_risk if self.mbr else None)
 
     def make_outcome(
         self, search_results: Sequence[SearchResult], encoding_stats: Mapping[str, EncodingStats]
@@ -99,9 +100,12 @@ class Request:
 
         tree, rescored_lattice, *_ = search_results[0]
         scale = self._posterior_scale(encoding_stats.keys())
-        hypotheses = tree_hypotheses(tree.lattice)
-        if self.mbr:
-            hypotheses = rank_by_risk(hypotheses, self.mbr, scale)
+        if search_results[0].is_chosen:
+            hypotheses = [tree.lattice.hypothesis(path) for path in tree_paths(tree.lattice)]
+        elif self.mbr:
+            hypotheses = rank_by_risk(tree_hypotheses(tree.lattice), self.mbr, scale)
+        else:
+            hypotheses = tree_hypotheses(tree.lattice)
         hypotheses = hypotheses[: self.top]
         if rescored_lattice and self.confidences:
             hypotheses = with_confidences(hypotheses, rescored_lattice, scale)
@@ -114,10 +118,20 @@ class Request:
         fell_back = search_results[0].fell_back
         return Outcome(result, pruned_lattice, agreed, oovs, encoding_stats, fell_back)
 
+    def _choose_by_risk(self, lattice: Lattice, model_names: Collection[str]) -> list[Ints]:
+        """Return the paths that MBR decoding chooses from a long rescored lattice."""
+        assert self.mbr
+        return lowest_risk_paths(lattice, self.top, self.mbr, self._posterior_scale(model_names))
+
     def _posterior_scale(self, model_names: Iterable[str]) -> float:
-        """Return the scale in P(path) ∝ exp(-scale × cost), for MBR and confidences."""
+        """Return the scale in P(path) ∝ exp(-scale × cost), for MBR and confidences.
+
+        Costs are divided by the models' total weight W, which puts them on a language model's
+        scale. Below W = 0.5 the first pass dominates, and the divisor 1 - W returns smoothly to
+        the first pass's own scale.
+        """
         total_weight = sum(max(self.weights[name], 0) for name in model_names)
-        return self.sharpness / (total_weight or 1)
+        return self.sharpness / max(total_weight, 1 - total_weight)
 
 
 def _count_oovs(path: EncodedLattice) -> int:

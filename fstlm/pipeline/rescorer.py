@@ -162,8 +162,8 @@ class Rescorer:
             confidences: Whether to give each word the probability that it is right, in
                 `Hypothesis.confidences`.
             sharpness: The posterior scale for MBR and confidences. A path's probability is
-                proportional to exp(-sharpness × cost / W), where W is the sum of the models'
-                positive weights. A higher value puts more trust in the best path.
+                proportional to exp(-sharpness × cost / max(W, 1 - W)), where W is the sum of the
+                models' positive weights. A higher value puts more trust in the best path.
 
         Returns:
             An iterator with one Result for each lattice, in input order, its best hypothesis first.

@@ -26,6 +26,7 @@ from fstlm.search.ensemble import Ensemble
 from fstlm.search.exact import search_within_limits
 from fstlm.search.lattice_search import estimate_states
 from fstlm.search.results import SearchGoal, SearchResult, find_best_strings
+from fstlm.search.windows import cut_to_fit
 
 MAX_BATCH_LATTICES = 2000  # so that results come out steadily even if the lattices are tiny
 
@@ -196,10 +197,11 @@ class Run:
         first_pass_penalty = {WORDS: lattice.weights()[WORDS]}
         lattice = models.with_zero_costs(lattice).with_weights(request.weights)
         encoded = [method.spell(lattice) for method in self._methods]
-        encoding_stats = {}
-        for name, scorer in models.scorers.items():
-            check_length(encoded[0], name, scorer)
-            encoding_stats[name] = encoded[0].spellings[name].count_units(encoded[0].lattice)
+        encoding_stats = {
+            name: encoded[0].spellings[name].count_units(encoded[0].lattice)
+            for name in models.scorers
+        }
+        encoded = [self._fit_length_limits(each) for each in encoded]
         if settings.nbest:
             encoded = [
                 self._keep_nbest(method, whole, settings.nbest, first_pass_penalty)
@@ -207,6 +209,17 @@ class Run:
             ]
         load = estimate_states(encoded[0], settings.beam, request.goal.every_arc, models.recombines)
         return _Task(lattice, encoded, load + models.source_load, encoding_stats)
+
+    def _fit_length_limits(self, encoded: EncodedLattice) -> EncodedLattice:
+        """Return a lattice that every model can read, whole or in windows, or raise InputError."""
+        settings = self._settings
+        scorers = settings.models.scorers
+        cut = None if settings.nbest else cut_to_fit(encoded, scorers, settings.beam)
+        if cut:
+            return cut
+        for name, scorer in scorers.items():
+            check_length(encoded, name, scorer)
+        return encoded
 
     def _keep_nbest(
         self, method: Method, encoded: EncodedLattice, n: int, weights: Weights

@@ -49,6 +49,11 @@ def open_session(
     return cache_class(scorer, unknown, memory, stats)
 
 
+def session_capacity(session: ScorerSession) -> int:
+    """Return how many states a session can hold before it must evict some."""
+    return session.capacity if isinstance(session, PrefixCache) else state_capacity(0, 0)
+
+
 class PrefixCache(ScorerSession):
     """A session that scores each prefix only once. Leaving its `with` block releases the states.
 
@@ -65,8 +70,8 @@ class PrefixCache(ScorerSession):
         stats: SearchStats | None = None,
     ) -> None:
         super().__init__(scorer, unknown, stats)
-        self._capacity = state_capacity(scorer.state_bytes, memory)
-        self._batch_size = self._capacity // (32 if scorer.needs_ancestors else 8)
+        self.capacity = state_capacity(scorer.state_bytes, memory)
+        self._batch_size = self.capacity // (32 if scorer.needs_ancestors else 8)
         self._clock = 0
         self._state_count = 0
 
@@ -94,7 +99,7 @@ class PrefixCache(ScorerSession):
                 state[new] = self.scorer.advance(state[nodes["parent"][new]], units)
             self._acquire(new)
             self._touch(generation)
-            if self._state_count > self._capacity * 7 // 8:
+            if self._state_count > self.capacity * 7 // 8:
                 self._evict_half(keep=np.concatenate((self._roots, needed, generation)))
         return state[prefixes]
 

@@ -1,6 +1,6 @@
 """What the lattice search returns: each lattice's best word strings, and the rescored lattice."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,10 +14,13 @@ from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.nbest import nbest_tree, tree_paths
 from fstlm.lattice.paths import best_path
 from fstlm.lattice.pruning import COST_TOLERANCE
+from fstlm.lattice.segments import is_long
 from fstlm.scorers.protocol import Scorer
 from fstlm.search.directions import rescore_both_directions, total_weight
 from fstlm.search.lattice_search import Sessions, search
+from fstlm.search.long_paths import score_long_paths
 from fstlm.search.trellis import required_increases
+from fstlm.search.windows import Window, plan_windows, rescore_in_windows
 
 # Where the search's own costs are not exact, at least this many of the best strings are scored
 # again as whole sentences.
@@ -30,10 +33,13 @@ class SearchGoal(NamedTuple):
     Attributes:
         strings: the number of best word strings.
         lattice: whether the rescored lattice is wanted too.
+        choose_paths: if given, it chooses a long lattice's paths in place of an n-best list, from
+            the rescored lattice and the names of the models.
     """
 
     strings: int = 1
     lattice: bool = False
+    choose_paths: Callable[[Lattice, Collection[str]], list[Ints]] | None = None
 
     @property
     def every_arc(self) -> bool:
@@ -48,17 +54,62 @@ class SearchResult(NamedTuple):
         strings: the best word strings as a prefix tree. Each path has the models' exact costs.
         lattice: the rescored lattice, if it was wanted. It has the same best path as the tree.
         fell_back: whether the lattice was too large for the exact search, and was pruned.
+        is_chosen: whether the tree has the paths of the goal's `choose_paths`, in their order.
     """
 
     strings: EncodedLattice
     lattice: Lattice | None = None
     fell_back: bool = False
+    is_chosen: bool = False
 
 
 def find_best_strings(
     encoded: Sequence[EncodedLattice], sessions: Sessions, beam: float, goal: SearchGoal
 ) -> list[SearchResult]:
     """Search the lattices, and return a result for each. It may have more strings than `goal`."""
+    scorers = {name: session.scorer for name, session in sessions.items()}
+    results = {}
+    for index, each in enumerate(encoded):
+        windows = plan_windows(each, scorers, beam)
+        if windows or (goal.choose_paths and is_long(each.lattice)):
+            results[index] = _search_long(each, windows, sessions, beam, goal)
+    others = [index for index in range(len(encoded)) if index not in results]
+    if others:
+        sentences = [encoded[index] for index in others]
+        results.update(zip(others, _search_whole(sentences, sessions, beam, goal), strict=True))
+    return [results[index] for index in range(len(encoded))]
+
+
+def _search_long(
+    encoded: EncodedLattice,
+    windows: Sequence[Window],
+    sessions: Sessions,
+    beam: float,
+    goal: SearchGoal,
+) -> SearchResult:
+    """Rescore a long lattice, in windows if there are any, and then score its best paths whole."""
+    if encoded.lattice.arcs == encoded.lattice.end:  # there is only one path
+        rescored = encoded
+    elif windows:
+        rescored = rescore_in_windows(encoded, windows, sessions, beam, goal.every_arc)
+    else:
+        (rescored,) = rescore_both_directions([encoded], sessions, beam, goal.every_arc)
+
+    lattice = rescored.lattice
+    if goal.choose_paths:
+        paths = goal.choose_paths(lattice, sessions.keys())
+    else:
+        nbest = nbest_tree(lattice, goal.strings)
+        paths = [nbest.arcs[path] for path in tree_paths(lattice.take(*nbest))]
+    tree, rescored = score_long_paths(rescored, paths, sessions)
+    wanted_lattice = rescored.lattice if goal.lattice else None
+    return SearchResult(tree, wanted_lattice, is_chosen=bool(goal.choose_paths))
+
+
+def _search_whole(
+    encoded: Sequence[EncodedLattice], sessions: Sessions, beam: float, goal: SearchGoal
+) -> list[SearchResult]:
+    """Search lattices together, each from its start to its end."""
     is_exact = all(_has_exact_costs(session.scorer) for session in sessions.values())
     if is_exact and not goal.every_arc:
         trellis = search(encoded, sessions, beam, total_weight(encoded, sessions))

@@ -40,7 +40,7 @@ def test_pairwise_metrics_are_jiwers_and_sacrebleus():
 def test_mbr_takes_the_string_of_least_expected_loss(model, metric, loss):
     graphs = [Graph.random(seed, ["ein", "Mann", "mit", "Hund"], 5) for seed in range(15)]
     rescorer = fstlm.Rescorer(model, {"nlm": 0.1, "words": -1}, beam=math.inf)
-    results = rescorer.rescore([each.lattice() for each in graphs], mbr=metric, sharpness=0.03)
+    results = rescorer.rescore([each.lattice() for each in graphs], mbr=metric, sharpness=0.27)
     changed = 0
     for graph, result in zip(graphs, results, strict=True):
         costs = rescored_strings(graph, model, 0.1, -1)

@@ -152,6 +152,22 @@ def test_a_lattice_too_long_for_the_model_costs_only_itself(saved):
         list(fstlm.score(["the", "the " * 40], saved("gpt2")[0]))
 
 
+def test_a_long_recording_is_read_through_a_sliding_context(saved, tokeniser):
+    folder, _ = saved("gpt2", FAMILIES["gpt2"] | {"n_positions": 101})
+    lattice = Graph.sausage([["the", "York"], ["the", "<eps>"]] * 110).lattice()
+    (result,) = fstlm.Rescorer(folder, {"nlm": 0.01}, beam=1).rescore([lattice])
+    network = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    tokens = [*tokeniser.encode(result.text), tokeniser.eos_token_id]
+    expected = 0
+    for start in range(0, len(tokens), 50):
+        context, scored = tokens[max(start - 50, 0) : start], tokens[start : start + 50]
+        inputs = torch.tensor([[tokeniser.bos_token_id, *context, *scored[:-1]]])
+        logs = network(inputs).logits[0, len(context) :].log_softmax(1)
+        expected -= logs[range(len(scored)), scored].sum().item()
+    assert len(tokens) > 150
+    assert result.best.scores["nlm"] == pytest.approx(expected, abs=0.01)
+
+
 def test_a_models_own_code_is_never_run(saved, tmp_path):
     folder = saved("gpt2")[0]
     (folder / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
