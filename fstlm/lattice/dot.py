@@ -1,6 +1,7 @@
 """Graphviz drawings of word lattices, subword lattices and transducers, laid out by dot."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import graphviz
 import numpy as np
@@ -9,8 +10,10 @@ import pygraphviz
 from fstlm.files import silenced_stderr
 from fstlm.lattice.arrays import Ints
 from fstlm.lattice.graph import Graph, label_to_symbol
+from fstlm.lattice.order import Subgraph
 from fstlm.lattice.paths import best_path
 from fstlm.lattice.pruning import prune_to_size
+from fstlm.lattice.segments import concatenate, is_long, segment
 from fstlm.lattice.symbols import Symbols
 
 DEFAULT_MAX_ARCS = 40  # how many arcs a drawing shows by default
@@ -37,16 +40,23 @@ COMPARISON_STYLES = {
 def render(lattice: Graph, format: str, max_arcs: int = DEFAULT_MAX_ARCS) -> bytes:
     """Draw a lattice, pruned to `max_arcs` arcs, with its best path highlighted.
 
-    `format` is a Graphviz output format, such as `svg`, or `dot` for the graph's source text.
+    Of a long lattice whose best path alone does not fit, only the beginning is drawn. `format` is a
+    Graphviz output format, such as `svg`, or `dot` for the graph's source text.
     """
     graph = _empty_graph()
     if lattice.arcs:
         best = best_path(lattice)
-        kept = prune_to_size(lattice, max_arcs, [best])
-        shown = lattice.take(*kept)
+        is_cut_short = len(best) > max_arcs + 1 and is_long(lattice)
+        part = lattice
+        if is_cut_short:
+            part, (best,) = _excerpt(lattice, [best[: max_arcs // 2 + 1]])
+        kept = prune_to_size(part, max_arcs, [best])
+        shown = part.take(*kept)
         styles = [HIGHLIGHT if is_best else {} for is_best in np.isin(kept.arcs, best)]
         _add_arcs(graph, shown, styles)
         caption = _caption(lattice, shown)
+        if is_cut_short:
+            caption += " so far; only the beginning is drawn"
     else:
         caption = f"{lattice.key}: no path"
     graph.attr(label=_escape(caption), labelloc="t", labeljust="l")
@@ -54,7 +64,11 @@ def render(lattice: Graph, format: str, max_arcs: int = DEFAULT_MAX_ARCS) -> byt
 
 
 def render_two_paths(lattice: Graph, old: Ints, new: Ints) -> str:
-    """Draw an old and a new path, each given as its arcs, among the best other arcs, as SVG."""
+    """Draw an old and a new path, each given as its arcs, among the best other arcs, as SVG.
+
+    The two may be parts of paths, between the same two states.
+    """
+    lattice, (old, new) = _excerpt(lattice, [old, new])
     max_arcs = len(np.union1d(old, new)) + MAX_BACKGROUND_ARCS
     kept = prune_to_size(lattice, max_arcs, [old, new])
     on_old = np.isin(kept.arcs, old)
@@ -63,6 +77,22 @@ def render_two_paths(lattice: Graph, old: Ints, new: Ints) -> str:
     graph = _empty_graph()
     _add_arcs(graph, lattice.take(*kept), styles)
     return _lay_out(graph, "svg").decode()
+
+
+def _excerpt(lattice: Graph, paths: Sequence[Ints]) -> tuple[Graph, list[Ints]]:
+    """Return the part of a lattice between the ends of some partial paths, and their arcs in it."""
+    first = int(lattice.source[paths[0][0]])
+    last = int(lattice.target[paths[0][-1]])
+    inner = segment(lattice, first, last)
+    new_index = np.empty(lattice.arcs, np.int64)
+    new_index[inner.arcs] = np.arange(len(inner.arcs))
+    if last == lattice.end:
+        return lattice.take(*inner), [new_index[path] for path in paths]
+
+    closing_arc = Subgraph.of_path(np.array([lattice.arcs - 1]))
+    part = lattice.take(*concatenate([inner, closing_arc]))
+    costs = {name: np.append(cost[:-1], 0) for name, cost in part.costs.items()}
+    return replace(part, costs=costs), [np.append(new_index[path], part.arcs - 1) for path in paths]
 
 
 def _lay_out(graph: graphviz.Digraph, format: str) -> bytes:

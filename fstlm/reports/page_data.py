@@ -1,28 +1,40 @@
-"""The content of the HTML page: which sentences rescoring changed, and what the metric gained."""
+"""The content of the HTML page: which sentences rescoring changed, and what each change gained."""
 
-import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fstlm.errors import InputError
-from fstlm.lattice.arrays import Floats, Ints
+from fstlm.lattice.arrays import Ints
 from fstlm.lattice.dot import render_two_paths
+from fstlm.lattice.graph import WORDS
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.oracle import oracle_path
 from fstlm.lattice.paths import best_path
-from fstlm.lattice.words import split_fields
+from fstlm.lattice.segments import MAX_SENTENCE_WORDS
+from fstlm.lattice.words import normal_form
 from fstlm.metrics.evaluation import References
-from fstlm.metrics.metric import Metric
-from fstlm.metrics.significance import paired_bootstrap
 from fstlm.pipeline.compose import as_word_lattice
 from fstlm.pipeline.first_pass import linear_lattice
 from fstlm.pipeline.rescorer import Rescorer
-from fstlm.reports.explain import comparison_tables, score_paths, with_first_pass_weights
-from fstlm.reports.page import Change, MetricScores, Page
+from fstlm.reports.comparison import Comparison
+from fstlm.reports.explain import score_paths
+from fstlm.reports.page import Change, Page, Unchanged
+from fstlm.reports.page_scores import MetricScores
+from fstlm.reports.passages import WHOLE_SENTENCE, Passage, divide, divide_reference
 
-log = logging.getLogger(__name__)
+MAX_PICTURES = 50  # for one long recording; the passages that gain or lose the most have them
+
+
+class _PathPair(NamedTuple):
+    """A lattice, and the arcs of its best path before and after rescoring."""
+
+    lattice: Lattice
+    old: Ints
+    new: Ints
 
 
 def build_page(
@@ -33,6 +45,8 @@ def build_page(
 ) -> Page:
     """Build the page for a rescorer's latest run.
 
+    The first pass is each lattice's best path under its own weights, not the rescorer's.
+
     Args:
         lattices: The run's input.
         outputs: The result or the rescored lattice for each of them.
@@ -40,49 +54,54 @@ def build_page(
         references: The references and the metric, if the page is to show one.
     """
     results = [_as_result(output) for output in outputs]
-    lattices = [with_first_pass_weights(as_word_lattice(lattice), rescorer) for lattice in lattices]
+    lattices = [as_word_lattice(lattice) for lattice in lattices]
     old_paths = [_best_path_or_empty(lattice) for lattice in lattices]
-    old_texts = [_text_of(lattice, path) for lattice, path in zip(lattices, old_paths, strict=True)]
+    old_texts = list(map(_text_of, lattices, old_paths))
     new_texts = [result.text for result in results]
 
-    new_paths = {}  # by index, for the sentences that changed
-    for index, result in enumerate(results):
+    scores = None
+    if references and lattices:
+        reweighted_texts = [_reweighted_text(lattice, rescorer) for lattice in lattices]
+        scores = MetricScores.of(references, lattices, old_texts, reweighted_texts, new_texts)
+
+    pairs = {}  # by index, for the lattices whose answer changed
+    for index, (lattice, result) in enumerate(zip(lattices, results, strict=True)):
         if result.best and old_texts[index] != new_texts[index]:
             # A result has only words, so find the lowest-cost path that has exactly those.
-            reweighted = lattices[index].with_weights(rescorer.weights)
-            new_paths[index] = oracle_path(reweighted, result.best.words)
-    scored_pairs = _score_path_pairs(lattices, old_paths, new_paths, rescorer)
+            new_path = oracle_path(lattice.with_weights(rescorer.weights), result.best.words)
+            pairs[index] = _PathPair(lattice, old_paths[index], new_path)
+    comparisons = _compare(pairs, rescorer)
 
-    scores = metric_gains = None
-    if references and lattices:
-        scores, metric_gains = _evaluate(references, lattices, old_texts, new_texts)
-
-    changes = []
-    for index, (old_scored, new_scored) in zip(new_paths, scored_pairs, strict=True):
-        lattice = lattices[index]
-        if metric_gains is None:
-            gain = old_scored.weighted_costs().sum() - new_scored.weighted_costs().sum()
+    entries: list[Change | Unchanged] = []
+    for index, result in enumerate(results):
+        sentence_references = references.references[index] if references else ()
+        if index in pairs:
+            entries += _entries(pairs[index], comparisons[index], sentence_references, scores)
         else:
-            gain = metric_gains[index]
-        change = Change(
-            key=lattice.key,
-            gain=float(gain),
-            old=lattice.words_on(old_paths[index]),
-            new=lattice.words_on(new_paths[index]),
-            references=references.references[index] if references else (),
-            tables=comparison_tables(old_scored, new_scored),
-            picture=render_two_paths(lattice, old_paths[index], new_paths[index]),
-        )
-        changes.append(change)
-    errors = [result.error for result in results if result.error]
-    report = rescorer.report
-    return Page(report.summary(), rescorer.weights, report.encoding_stats, scores, changes, errors)
+            entries.append(Unchanged(result.key, result.text, sentence_references, _status(result)))
+    return Page(
+        report=rescorer.report.summary(),
+        weights=rescorer.weights,
+        encoding_stats=rescorer.report.encoding_stats,
+        scores=scores,
+        changed_lattices=len(pairs),
+        changes=[entry for entry in entries if isinstance(entry, Change)],
+        unchanged=[entry for entry in entries if isinstance(entry, Unchanged)],
+        errors=[result.error for result in results if result.error],
+    )
 
 
 def _as_result(output: Result | Lattice) -> Result:
     if isinstance(output, Lattice):
         return Result(output.key, output.nbest(1), output.error)
     return output
+
+
+def _status(result: Result) -> str:
+    """Return why a result is not among the changes."""
+    if result.error:
+        return "failed"
+    return "did not change" if result.best else "has no path"
 
 
 def _text_of(lattice: Lattice, path: Ints) -> str:
@@ -100,76 +119,87 @@ def _best_path_or_empty(lattice: Lattice) -> Ints:
         return no_arcs
 
 
-def _score_path_pairs(
-    lattices: Sequence[Lattice],
-    old_paths: Sequence[Ints],
-    new_paths: Mapping[int, Ints],
-    rescorer: Rescorer,
-) -> list[tuple[Lattice, Lattice]]:
-    """Return each changed sentence's old and new path as linear lattices with the models' costs.
+def _reweighted_text(lattice: Lattice, rescorer: Rescorer) -> str:
+    """Return the best words under the rescorer's weights for the lattice's own costs.
+
+    The word penalty is left out, because it is tuned to offset the models' costs.
+    """
+    ignored = WORDS, *rescorer.names
+    weights = {name: weight for name, weight in rescorer.weights.items() if name not in ignored}
+    return _text_of(lattice, _best_path_or_empty(lattice.with_weights(weights)))
+
+
+def _compare(pairs: Mapping[int, _PathPair], rescorer: Rescorer) -> dict[int, Comparison]:
+    """Score both paths of each pair with the models.
 
     This extra run is kept out of the rescorer's report, and the rescorer's journal is dropped.
     """
     paths = (
-        linear_lattice(lattices[index], path)
-        for index, new_path in new_paths.items()
-        for path in (old_paths[index], new_path)
+        linear_lattice(pair.lattice, path)
+        for pair in pairs.values()
+        for path in (pair.old, pair.new)
     )
     report = rescorer.report
     rescorer.journal = None
     scored = list(score_paths(paths, rescorer))
     rescorer.report = report
-    return list(zip(scored[::2], scored[1::2], strict=True))
+    return dict(zip(pairs, map(Comparison, scored[::2], scored[1::2]), strict=True))
 
 
-def _evaluate(
-    references: References,
-    lattices: Sequence[Lattice],
-    old_texts: Sequence[str],
-    new_texts: Sequence[str],
-) -> tuple[MetricScores, Floats]:
-    """Return the metric's scores for the whole set, and each sentence's gain.
+def _entries(
+    pair: _PathPair, whole: Comparison, references: Sequence[str], scores: MetricScores | None
+) -> list[Change | Unchanged]:
+    """Return the entry of a changed sentence, or one for each passage of a long recording."""
+    new_words = whole.new.words
+    if len(new_words) <= MAX_SENTENCE_WORDS:
+        change = _change(pair.lattice.key, whole, references, scores)
+        return [_with_picture(change, pair, WHOLE_SENTENCE)]
 
-    A sentence's gain is how much worse the whole set would score if only its change were undone.
-    """
-    metric = references.metric
-    oracle_texts = [
-        _oracle_text(lattice, sentence_references, metric)
-        for lattice, sentence_references in zip(lattices, references.references, strict=True)
-    ]
-    # Each of these has a row of the metric's sufficient statistics for each sentence.
-    old_stats = references.statistics(old_texts)
-    new_stats = references.statistics(new_texts)
-    oracle_stats = references.statistics(oracle_texts)
-    new_total = new_stats.sum(0)
-    scores = MetricScores(
-        metric=references.name,
-        before=float(metric.score(old_stats.sum(0))),
-        after=float(metric.score(new_total)),
-        oracle=float(metric.score(oracle_stats.sum(0))),
-        p=paired_bootstrap(metric, new_stats, old_stats),
-        description=metric.describe(new_total, references.file_count),
-    )
-    scores_with_one_undone = metric.score(new_total - new_stats + old_stats)
-    gains = metric.sign * (scores.after - scores_with_one_undone)
-    return scores, gains
+    passages = divide(*pair)
+    divided_references = [_divide_text(text, new_words, passages) for text in references]
+    changes: dict[int, Change] = {}  # by the passage's index
+    unchanged = []
+    for index, passage in enumerate(passages):
+        old = whole.old.passage(passage.old_words)
+        new = whole.new.passage(passage.new_words)
+        start = passage.new_words.start
+        key = f"{pair.lattice.key}, words {start + 1}–{start + len(new.words)}"
+        passage_references = [texts[index] for texts in divided_references]
+        if old.words == new.words:
+            unchanged.append(Unchanged(key, " ".join(new.words), passage_references))
+        else:
+            changes[index] = _change(key, Comparison(old, new), passage_references, scores)
+
+    for index in sorted(changes, key=lambda index: -abs(changes[index].gain))[:MAX_PICTURES]:
+        if len(changes[index].new) <= MAX_SENTENCE_WORDS:
+            changes[index] = _with_picture(changes[index], pair, passages[index])
+    return [*changes.values(), *unchanged]
 
 
-def _oracle_text(lattice: Lattice, references: Sequence[str], metric: Metric) -> str:
-    """Return a lattice's oracle string, or an empty one if it has no path or has a cycle.
+def _divide_text(reference: str, new_words: Sequence[str], passages: list[Passage]) -> list[str]:
+    """Return the part of a reference that belongs to each passage."""
 
-    Each reference gives the path with the fewest word errors, and the metric chooses among those.
-    """
-    if not lattice.arcs or not lattice.acyclic:
-        return ""
-    try:
-        paths = [
-            oracle_path(lattice, split_fields(reference), metric.lowercase)
-            for reference in references
-        ]
-    except InputError as error:
-        log.warning("lattice %s: %s, so its best path stands for its oracle", lattice.key, error)
-        paths = [best_path(lattice)]
-    texts = [_text_of(lattice, path) for path in paths]
-    scores = metric.score(metric.statistics(texts, references))
-    return texts[np.argmax(metric.sign * scores)]
+    def comparable(words: Sequence[str]) -> list[str]:
+        return [normal_form(word).lower() for word in words]
+
+    words = reference.split()
+    spans = divide_reference(comparable(words), comparable(new_words), passages)
+    return [" ".join(words[span]) for span in spans]
+
+
+def _change(
+    key: str, comparison: Comparison, references: Sequence[str], scores: MetricScores | None
+) -> Change:
+    """Return a change with its gain, and no picture."""
+    if scores:
+        old_text = " ".join(comparison.old.words)
+        gain = scores.gain_of(old_text, " ".join(comparison.new.words), references)
+    else:
+        gain = -comparison.weighted
+    return Change(key, float(gain), comparison, references)
+
+
+def _with_picture(change: Change, pair: _PathPair, passage: Passage) -> Change:
+    old = pair.old[passage.old_arcs]
+    new = pair.new[passage.new_arcs]
+    return replace(change, picture=render_two_paths(pair.lattice, old, new))
