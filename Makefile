@@ -10,7 +10,7 @@ MODEL ?= models/demo
 DATA ?= ../shared/data/multi30k
 
 .PHONY: install browser test docs demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained \
-	translation listening cluster shipping oldest
+	long translation listening cluster shipping oldest
 .DELETE_ON_ERROR:
 
 install: .venv/installed
@@ -96,6 +96,9 @@ benchmark: install
 scale: install
 	$(BIN)/python -m recipes.formats $(DATA)
 	$(BIN)/python -m recipes.scale $(DATA)
+
+long: install
+	$(BIN)/python -m recipes.long_recording $(DATA)/../callhome
 
 speech: install
 	$(BIN)/python -m recipes.speech $(DATA)/..
