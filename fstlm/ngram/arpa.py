@@ -35,6 +35,7 @@ OTHER_FORMATS = {
         "a binary CMU Sphinx model; convert it to ARPA with `pocketsphinx_lm_convert`"
     ),
     rb"\xff\xfe|\xfe\xff": "UTF-16 text; save it as UTF-8",
+    rb"[^\n]*\\data\\\r+ngram": "text whose lines end in CR alone; save it with LF or CRLF",
 }
 
 

@@ -14,7 +14,7 @@ EMPTY_STATE = 0  # the state of the empty history, in every kind of model
 MAX_NGRAMS = 2**31 - 2
 LOG_ZERO = -99.0  # what most tools write for log10(0)
 MIN_LOG = -1e9  # anything lower, such as -inf, stands for log10(0)
-ROWS_AT_ONCE = 2**17  # bounds the temporary arrays
+ROWS_AT_ONCE = 2**16  # bounds the temporary arrays
 
 # While a trie is built, an n-gram's key is its history's index in the order below, then its word.
 WORD_BITS = 32
@@ -147,19 +147,24 @@ class TrieBuilder:
 
     def add_order(self, blocks: Iterable[Section]) -> None:
         """Add all n-grams of the next order. The unigrams must have every word ID from 0 up."""
-        keys = [np.zeros(0, np.int64)]
-        log_probs, back_offs = [np.zeros(0, np.float32)], [np.zeros(0, np.float32)]
+        keys, log_probs, back_offs = bytearray(), bytearray(), bytearray()  # these grow in place
         orphans = []  # n-grams whose history is missing
         for block in blocks:
             block_keys = self._keys(block.words)
             if (is_orphan := block_keys < 0).any():
                 orphans.append(block.take(is_orphan))
                 block, block_keys = block.take(~is_orphan), block_keys[~is_orphan]
-            keys.append(block_keys)
-            log_probs.append(_finite(block.log_probs))
-            back_offs.append(_finite(block.back_offs))
-        self._levels.append(_Level(_join(keys), _join(log_probs), _join(back_offs)))
-        self._sort(self._levels[-1])
+            keys += block_keys.data
+            log_probs += _finite(block.log_probs).data
+            back_offs += _finite(block.back_offs).data
+        level = _Level(
+            np.frombuffer(keys, np.int64),
+            np.frombuffer(log_probs, np.float32),
+            np.frombuffer(back_offs, np.float32),
+        )
+        del keys, log_probs, back_offs  # so that sorting frees each in turn
+        self._sort(level)
+        self._levels.append(level)
         if orphans:
             self._insert(Section.concatenate(orphans))
 
@@ -286,13 +291,6 @@ def _find(keys: Ints, wanted: Ints) -> Ints:
 def _finite(logs: NDArray[np.floating[Any]]) -> Logs:
     """Return logarithms in single precision, with `LOG_ZERO` for -inf and the like."""
     return np.where(logs < MIN_LOG, LOG_ZERO, logs).astype(np.float32)
-
-
-def _join(arrays: list[NDArray[Any]]) -> NDArray[Any]:
-    """Concatenate arrays, and empty their list to free them."""
-    joined = np.concatenate(arrays)
-    arrays.clear()
-    return joined
 
 
 def _blocks(count: int) -> Iterator[slice]:

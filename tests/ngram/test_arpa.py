@@ -143,6 +143,7 @@ def test_words_match_by_bytes_and_else_in_nfc(minus_log10):
         (b"\\data\\", b"\niARPA\r\n\\data\\", "is IRSTLM's iARPA form.*compile-lm"),
         (b"\\data\\", b"Trie Language Model", "is a binary CMU Sphinx model"),
         (TEA, TEA.decode().encode("utf-16"), "is UTF-16 text"),
+        (b"\n", b"\r", "is text whose lines end in CR alone"),
         (b"1=5", b"1=4", "line 10: there are more 1-grams than the 4"),
         (b"ngram 1=5", b"", "line 3: expected `ngram 1=`"),
         (b"ngram 2=3", b"", r"line 12: expected \\end\\, not .*2-grams"),
