@@ -21,6 +21,7 @@ nav:
   - Guides:
       - Rescoring: rescoring.md
       - Models: models.md
+      - N-gram models: ngrams.md
       - Encodings: encodings.md
       - Training: training.md
       - Translation: translation.md
