@@ -79,8 +79,9 @@ def test_options_and_unknown_words(tmp_path, caplog):
         return next(fstlm.score(sentence, f"{path}{options}", **settings)) / math.log(10)
 
     assert logarithm("a") == logarithm("A", ",normalise=fold") == pytest.approx(1.75)
-    assert logarithm("a", context=["a a"]) == pytest.approx(1.75)
     assert not caplog.text
+    assert logarithm("a", context=["a a"]) == pytest.approx(1.75)
+    assert "context is left unread" in caplog.text
     assert logarithm("A") == pytest.approx(102)
     assert "100.0% of these words are unknown" in caplog.text
     assert logarithm("A", unknown=math.log(10)) == pytest.approx(103)
