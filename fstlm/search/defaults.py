@@ -19,8 +19,9 @@ CTC_WEIGHT = 0.5
 COVERAGE_THRESHOLD = 0.5  # the total attention above which an encoder frame counts as covered
 
 # The CTC search. Costs and beams are natural logarithms, and the weight of `ctc` is 1.
-CTC_BEAM = 8.0  # with no LM; it is multiplied by 1 + the LM's weight
-CTC_MAX_ACTIVE = 200
+CTC_BEAM = 9.0  # with no LM
+CTC_BEAM_PER_LM_WEIGHT = 4.0  # a heavier LM spreads the costs, so the beam grows with its weight
+CTC_MAX_ACTIVE = 400
 CTC_LM_WEIGHT = 0.4
 CTC_WORD_PENALTY = -1.0  # with an LM; it is 0 without one
 CTC_OOV_COST = 10.0

@@ -23,17 +23,26 @@ class Trie(NamedTuple):
     Attributes:
         first_child: [nodes + 1]. Node `n` has children `first_child[n]` up to `first_child[n + 1]`.
         symbols: [nodes], the symbol on the edge into each node.
+        child_bits: [nodes], the `symbol_bit` of each of a node's children, combined. A symbol whose
+            bit is not set can be ruled out without a search.
     """
 
     first_child: Int32s
     symbols: Int32s
+    child_bits: Ints
+
+
+@subroutine
+def symbol_bit(symbol: int) -> int:
+    """Return the bit that stands for a symbol in `Trie.child_bits`. It is never the lowest bit."""
+    return 2 << (symbol % 61)
 
 
 def build_trie(sequences: Sequence[Sequence[int]]) -> tuple[Trie, Ints]:
     """Build the trie of a sorted list of sequences, and return it with each sequence's node."""
     lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
     bounds = offsets(lengths)
-    symbols = np.fromiter(chain.from_iterable(sequences), np.int32, bounds[-1])
+    symbols = np.fromiter(chain.from_iterable(sequences), np.int64, bounds[-1])
 
     # A sequence adds a node at each depth beyond the prefix that it shares with the one before it.
     shared = np.zeros(len(sequences), np.int64)
@@ -41,13 +50,11 @@ def build_trie(sequences: Sequence[Sequence[int]]) -> tuple[Trie, Ints]:
     _count_nodes(symbols, bounds, shared, nodes_at_depth)
     first_at_depth = 1 + offsets(nodes_at_depth)
 
-    child_counts = np.zeros(first_at_depth[-1], np.int64)
-    node_symbols = np.zeros(first_at_depth[-1], np.int32)
+    nodes = first_at_depth[-1]
+    trie = Trie(np.zeros(nodes + 1, np.int32), np.zeros(nodes, np.int32), np.zeros(nodes, np.int64))
     last_nodes = np.full(len(sequences), ROOT)
-    latest_at_depth = first_at_depth - 1
-    _number_nodes(symbols, bounds, shared, latest_at_depth, child_counts, node_symbols, last_nodes)
-    first_child = 1 + offsets(child_counts)
-    return Trie(first_child.astype(np.int32), node_symbols), last_nodes
+    _number_nodes(symbols, bounds, shared, first_at_depth - 1, trie, last_nodes)
+    return trie, last_nodes
 
 
 def minimum_below(trie: Trie, nodes: Ints, costs: Floats, ceiling: float) -> Floats:
@@ -74,7 +81,7 @@ def find_child(trie: Trie, node: int, symbol: int) -> int:
 
 
 @kernel
-def _count_nodes(symbols: Int32s, bounds: Ints, shared: Ints, nodes_at_depth: Ints) -> None:
+def _count_nodes(symbols: Ints, bounds: Ints, shared: Ints, nodes_at_depth: Ints) -> None:
     """Fill in the prefix length that each sequence shares with the last, and the nodes by depth."""
     previous_start = 0
     for sequence in range(len(shared)):
@@ -92,24 +99,22 @@ def _count_nodes(symbols: Int32s, bounds: Ints, shared: Ints, nodes_at_depth: In
 
 @kernel
 def _number_nodes(
-    symbols: Int32s,
-    bounds: Ints,
-    shared: Ints,
-    latest_at_depth: Ints,
-    child_counts: Ints,
-    node_symbols: Int32s,
-    last_nodes: Ints,
+    symbols: Ints, bounds: Ints, shared: Ints, latest_at_depth: Ints, trie: Trie, last_nodes: Ints
 ) -> None:
-    """Number the nodes breadth first, and fill in the last three arrays."""
+    """Number the nodes breadth first, and fill in `trie`, which is all zeros, and `last_nodes`."""
     for sequence in range(len(shared)):
         start = bounds[sequence]
         node = latest_at_depth[shared[sequence] - 1] if shared[sequence] else ROOT
         for depth in range(shared[sequence], bounds[sequence + 1] - start):
-            child_counts[node] += 1
+            trie.first_child[node + 1] += 1  # a count, until they are summed below
+            trie.child_bits[node] |= symbol_bit(int(symbols[start + depth]))
             latest_at_depth[depth] += 1
             node = latest_at_depth[depth]
-            node_symbols[node] = symbols[start + depth]
+            trie.symbols[node] = symbols[start + depth]
         last_nodes[sequence] = node
+    trie.first_child[ROOT] = 1
+    for node in range(len(trie.symbols)):
+        trie.first_child[node + 1] += trie.first_child[node]
 
 
 @kernel

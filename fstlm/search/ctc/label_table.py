@@ -9,9 +9,13 @@ from fstlm.lattice.arrays import Ints, offsets
 from fstlm.search.ctc.emissions import LogProbabilities
 from fstlm.search.ctc.labels import SEPARATOR, CtcLabels, starts_character
 from fstlm.search.ctc.records import BLANK, Records, inner_kernel
+from fstlm.search.trie import symbol_bit
+
+SEPARATOR_BIT = 1  # the `first_bits` of a label with no text
 
 LABEL = np.dtype(
     [
+        ("first_bits", "i8"),  # the `symbol_bit` of its first byte, as written and as folded
         ("letters", "i4"),  # how many characters it writes
         ("before", "i4"),  # a `Boundary`
         ("after", "i4"),
@@ -56,17 +60,26 @@ class LabelTable(NamedTuple):
     def of(cls, labels: CtcLabels) -> "LabelTable":
         """Convert labels to arrays."""
         pieces = [piece or SEPARATOR for piece in labels.pieces]
-        records = [(sum(map(starts_character, text)), *sides) for text, *sides in pieces]
-        is_blank = np.array([piece is None for piece in labels.pieces])
         texts = [piece.text for piece in pieces]
-        folded = [text.decode(errors="surrogateescape").casefold() for text in texts]
-        return cls(
-            np.array(records, LABEL),
-            is_blank,
-            np.flatnonzero(is_blank),
-            LabelTexts.of(texts),
-            LabelTexts.of([text.encode(errors="surrogateescape") for text in folded]),
-        )
+        folded = [_fold_case(text) for text in texts]
+        records = np.zeros(len(pieces), LABEL)
+        records["first_bits"] = list(map(_first_bits, texts, folded))
+        records["letters"] = [sum(map(starts_character, text)) for text in texts]
+        records["before"] = [piece.before for piece in pieces]
+        records["after"] = [piece.after for piece in pieces]
+        is_blank = np.array([piece is None for piece in labels.pieces])
+        blanks = np.flatnonzero(is_blank)
+        return cls(records, is_blank, blanks, LabelTexts.of(texts), LabelTexts.of(folded))
+
+
+def _fold_case(text: bytes) -> bytes:
+    """Fold the case of a label's text. A byte that is only part of a character is unchanged."""
+    return text.decode(errors="surrogateescape").casefold().encode(errors="surrogateescape")
+
+
+def _first_bits(written: bytes, folded: bytes) -> int:
+    """Return the `first_bits` of a label with these texts."""
+    return symbol_bit(written[0]) | symbol_bit(folded[0]) if written else SEPARATOR_BIT
 
 
 @inner_kernel

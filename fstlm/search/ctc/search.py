@@ -37,9 +37,9 @@ class CtcSettings:
     """The settings of the CTC search. Beams are in natural logarithms of CTC probability.
 
     Attributes:
-        beam: how much more than the best hypothesis of a frame another may cost. A heavier LM
-            spreads the costs, so the default is `CTC_BEAM` × (1 + the LM's weight). About half of
-            that finds nearly the same best path, in a fraction of the time, but a poor lattice.
+        beam: how much more than the best hypothesis of a frame another may cost. The default is
+            9 + 4 × the LM's weight. A beam of 4 + 5 × that weight finds nearly the same best path
+            in a half to a third of the time, but makes a poorer lattice.
         max_active: the most hypotheses that survive a frame.
         lattice_beam: how much more than the best path a path of the lattice may cost. The default
             is the beam.
@@ -62,7 +62,7 @@ class CtcSettings:
     oov_letter_cost: float = defaults.CTC_OOV_LETTER_COST
     score_boundaries: bool = True
     max_labels: int = 32
-    max_incoming_arcs: int = 32
+    max_incoming_arcs: int = 64
 
     def __post_init__(self) -> None:
         minimums = {
@@ -170,7 +170,8 @@ class CtcSearch:
             A lattice with the costs `ctc`, the LM's, and `hotwords` if they were given. Its default
             weights are the search's, so `best()` is the search's answer. A word's times run from
             the first frame of its first letter to the end of the last frame of its last. They are
-            exact on the best path; where other paths share an arc, it has one of their alignments.
+            exact on the best path. An arc that other paths share has one of their alignments, so
+            on those paths a word may occasionally overlap the next.
 
         Raises:
             InputError: if the emissions are unusable, a weight is not finite, or the weight of
@@ -238,7 +239,9 @@ class CtcSearch:
         settings = self.settings
         is_unspaced = self.labels.kind is LabelKind.UNSPACED
         lm_weight = 0.0 if self.lm_name is None else weights[self.lm_name] / weights[CTC]
-        beam = defaults.CTC_BEAM * (1 + abs(lm_weight)) if settings.beam is None else settings.beam
+        beam = settings.beam
+        if beam is None:
+            beam = defaults.CTC_BEAM + defaults.CTC_BEAM_PER_LM_WEIGHT * abs(lm_weight)
         values = {
             "lm_weight": lm_weight,
             "hotword_weight": weights.get(HOTWORDS, 0.0) / weights[CTC],

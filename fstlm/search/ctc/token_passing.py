@@ -1,7 +1,7 @@
 """The kernel of the CTC search: Viterbi token passing over a trie of spellings.
 
 A token is an LM state, a hotword state, an unfinished word and the last label. Each frame takes
-three steps:
+three steps, of which the first two may come in either order:
 
 1. Every token takes the labels that start no new word: the blank, a repeat, or more letters.
 2. If a likely label can start a word, the tokens' words are ended and scored by the LM. The tokens
@@ -19,7 +19,7 @@ import numpy as np
 from fstlm.lattice.arrays import Ints
 from fstlm.ngram.lookup import score_word
 from fstlm.search.ctc.emissions import LogProbabilities
-from fstlm.search.ctc.label_table import LabelTable, LabelTexts, choose_candidates
+from fstlm.search.ctc.label_table import SEPARATOR_BIT, LabelTable, LabelTexts, choose_candidates
 from fstlm.search.ctc.labels import Boundary
 from fstlm.search.ctc.lexicon import Lexicon
 from fstlm.search.ctc.records import (
@@ -146,15 +146,14 @@ def _expand(
 ) -> None:
     """Extend each parent by the first `count` candidates, where the beam and boundaries allow."""
     expanded = workspace.expanded
-    labels = models.labels
-    hotword_trie = models.hotwords.trie
     for parent_index in range(parents.usage[0].size):
         parent = parents.tokens[parent_index]
         has_just_ended = parent.spelling == EMPTY and parent.boundary == ALWAYS
         for index in range(count):
             label = workspace.candidates[index].label
             cost = workspace.candidates[index].cost
-            if parent.estimate + cost > expanded.usage[0].cutoff:
+            max_cost = expanded.usage[0].cutoff - cost
+            if parent.estimate > max_cost:
                 break
             if label == BLANK or label == parent.label:
                 if has_just_ended:  # the token that it was copied from takes these
@@ -163,49 +162,63 @@ def _expand(
                 if label != BLANK:
                     token.end_frame = frame + 1
                 token.label = label
-            else:
-                before = labels.labels[label].before
-                if not _can_follow(parent, before):
-                    continue
-                node = _descend(models.lexicon.trie, parent.lexicon_node, labels.written, label)
-                # With no mark to show where words end, only the LM's words are longer than a label.
-                is_unmarked = parent.boundary == OPTIONAL and before == OPTIONAL
-                if is_unmarked and parent.spelling != EMPTY and node == NO_NODE:
-                    continue
+            elif _can_follow(parent, models.labels.labels[label], max_cost, models, parameters):
                 token = prepare_token(expanded, parent, cost)
-                token.lexicon_node = node
-                token.hotword_node = _descend(
-                    hotword_trie, parent.hotword_node, labels.folded, label
-                )
-                _write_label(token, label, frame, labels)
+                if not _write_label(token, label, frame, models):
+                    continue
                 token.estimate = token.cost + _look_ahead(token, models, parameters)
+            else:
+                continue
             add_prepared(expanded, workspace.graph, parameters)
 
 
 @inner_kernel
-def _can_follow(token: Record, boundary_before: int) -> bool:
-    """Return whether a label with this boundary can come next without ending a word first."""
+def _can_follow(
+    token: Record, label: Record, max_cost: float, models: Models, parameters: Record
+) -> bool:
+    """Return whether a label can come next without ending a word, and is worth trying.
+
+    It is not if it surely leaves both tries, and the OOV cost takes the token above `max_cost`.
+    That is so for most labels, and this test is much quicker than trying them.
+    """
+    known_bits = SEPARATOR_BIT
+    if token.lexicon_node != NO_NODE:
+        known_bits |= models.lexicon.trie.child_bits[token.lexicon_node]
+    if token.hotword_node != NO_NODE:
+        known_bits |= models.hotwords.trie.child_bits[token.hotword_node]
+    is_oov = (known_bits & label.first_bits) == 0
+    if is_oov & (_cost_as_oov(token, label.letters, parameters) > max_cost):
+        return False
     if token.spelling != EMPTY:
-        return token.boundary != ALWAYS and boundary_before != ALWAYS
-    return token.boundary != ALWAYS or boundary_before != NEVER
+        return token.boundary != ALWAYS and label.before != ALWAYS
+    return token.boundary != ALWAYS or label.before != NEVER
 
 
 @inner_kernel
-def _write_label(token: Record, label: int, frame: int, table: LabelTable) -> None:
-    """Add a label's letters to a token's unfinished word."""
+def _write_label(token: Record, label: int, frame: int, models: Models) -> bool:
+    """Add a label's letters to a token's unfinished word, and return whether that is allowed.
+
+    With no marks to show where words end, only the LM's words may be longer than one label.
+    """
+    table = models.labels
+    is_unmarked = token.boundary == OPTIONAL and table.labels[label].before == OPTIONAL
+    is_first = token.spelling == EMPTY
     token.label = label
     token.boundary = table.labels[label].after
     start = table.written.first_byte[label]
     end = table.written.first_byte[label + 1]
     if start == end:  # a separator
-        return
-    if token.spelling == EMPTY:
+        return True
+    if is_first:
         token.start_frame = frame
     token.end_frame = frame + 1
     token.letters += table.labels[label].letters
     token.is_unlinked = True
     for index in range(start, end):
         token.spelling = mix_hash(token.spelling, table.written.text[index])
+    token.lexicon_node = _descend(models.lexicon.trie, token.lexicon_node, table.written, label)
+    token.hotword_node = _descend(models.hotwords.trie, token.hotword_node, table.folded, label)
+    return is_first or not is_unmarked or token.lexicon_node != NO_NODE
 
 
 @inner_kernel
@@ -221,28 +234,33 @@ def _descend(trie: Trie, start_node: int, texts: LabelTexts, label: int) -> int:
 
 @inner_kernel
 def _look_ahead(token: Record, models: Models, parameters: Record) -> float:
-    """Estimate the weighted costs that a token's unfinished word and phrase will add."""
+    """Estimate the weighted costs of a token's unfinished or next word, and of its phrase."""
     hotword_cost = models.phrases.partial_costs[token.phrase_state]
-    word_cost = 0.0
-    if token.spelling != EMPTY:
-        if token.lexicon_node == NO_NODE:
-            lm_cost = _oov_cost(token, parameters)
-        else:
-            lm_cost = models.lexicon.look_ahead[token.lexicon_node]
-        word_cost = parameters.lm_weight * lm_cost + parameters.word_penalty
-        if token.hotword_node != NO_NODE:
-            letter_cost = -1.0
-            if token.phrase_state == ROOT:
-                letter_cost = models.hotwords.letter_costs[token.hotword_node]
-            hotword_cost += token.letters * letter_cost
+    if token.lexicon_node == NO_NODE:
+        lm_cost = _oov_cost(token.letters, parameters)
+    else:
+        lm_cost = models.lexicon.look_ahead[token.lexicon_node]
+    word_cost = parameters.lm_weight * lm_cost + parameters.word_penalty
+    if token.hotword_node != NO_NODE:
+        letter_cost = -1.0
+        if token.phrase_state == ROOT:
+            letter_cost = models.hotwords.letter_costs[token.hotword_node]
+        hotword_cost += token.letters * letter_cost
     max_bonus = MAX_ADVANCE_BONUS * parameters.beam
     return word_cost + max(parameters.hotword_weight * hotword_cost, -max_bonus)
 
 
 @inner_kernel
-def _oov_cost(token: Record, parameters: Record) -> float:
-    """Return the unigram cost of a token's word if the LM does not know it."""
-    return parameters.oov_cost + parameters.oov_letter_cost * token.letters
+def _oov_cost(letters: int, parameters: Record) -> float:
+    """Return the unigram cost of a word that the LM does not know."""
+    return parameters.oov_cost + parameters.oov_letter_cost * letters
+
+
+@inner_kernel
+def _cost_as_oov(token: Record, more_letters: int, parameters: Record) -> float:
+    """Estimate a token's cost if its word gets more letters, and is no LM word and no hotword."""
+    oov_cost = _oov_cost(token.letters + more_letters, parameters)
+    return token.cost + parameters.lm_weight * oov_cost + parameters.word_penalty
 
 
 @inner_kernel
@@ -261,11 +279,9 @@ def _end_words(is_end: bool, models: Models, workspace: Workspace, parameters: R
         if token.lexicon_node != NO_NODE:
             first_entry = lexicon.first_entry[token.lexicon_node]
             entry_count = lexicon.first_entry[token.lexicon_node + 1] - first_entry
-        if not entry_count and token.hotword_node == NO_NODE and not is_end:
-            # Most of these would fall outside the beam, so test that before the LM is asked.
-            oov_cost = parameters.lm_weight * _oov_cost(token, parameters) + parameters.word_penalty
-            if token.phrase_state == ROOT and token.cost + oov_cost > ended.usage[0].cutoff:
-                continue
+        is_oov = not entry_count and token.hotword_node == NO_NODE
+        if is_oov and _cost_as_oov(token, 0, parameters) > ended.usage[0].cutoff and not is_end:
+            continue  # as most of these would be pruned, this saves asking the LM
         for entry in range(max(entry_count, 1)):
             word = lexicon.words[first_entry + entry] if entry_count else lexicon.unknown_word
             successor = prepare_token(ended, token, 0.0)
@@ -284,7 +300,7 @@ def _end_word(
     if lexicon.tables.vocabulary_size:
         lm_cost, token.lm_state = score_word(lexicon.tables, token.lm_state, word)
         if word == lexicon.unknown_word:
-            lm_cost += _oov_cost(token, parameters) - lexicon.unknown_cost
+            lm_cost += _oov_cost(token.letters, parameters) - lexicon.unknown_cost
 
     hotword = OTHER_WORD
     if token.hotword_node != NO_NODE:
@@ -319,6 +335,7 @@ def _end_sentences(lexicon: Lexicon, workspace: Workspace, parameters: Record) -
         if lexicon.end_word != NONE:
             lm_cost, _ = score_word(lexicon.tables, parent.lm_state, lexicon.end_word)
         token = prepare_token(workspace.expanded, parent, parameters.lm_weight * lm_cost)
+        token.start_frame = token.end_frame  # the closing arc takes no time
         token.state = add_word_arc(workspace.graph, token, lexicon.end_word, lm_cost, 0.0)
         token.estimate = token.cost
         token.lm_state = 0

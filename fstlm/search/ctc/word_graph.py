@@ -100,14 +100,19 @@ def merge_states(
             second_cost = arcs[next_second].extra_cost + margin
         if min(first_cost, second_cost) >= parameters.lattice_beam:
             break
+        if second_cost >= parameters.lattice_beam and not is_changed:
+            return winner
+        # An arc is a duplicate if the other list has already given one like it.
         is_from_loser = second_cost < first_cost
         if is_from_loser:
             arc = next_second
             next_second += 1
+            is_duplicate = _has_signature(arcs, first.first_arc, next_first, arcs[arc].signature)
         else:
             arc = next_first
             next_first += 1
-        if not _has_signature(arcs, start, end, arcs[arc].signature):
+            is_duplicate = _has_signature(arcs, second.first_arc, next_second, arcs[arc].signature)
+        if not is_duplicate:
             arcs[end] = arcs[arc]
             arcs[end].extra_cost = min(first_cost, second_cost)
             end += 1

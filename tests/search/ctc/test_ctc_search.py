@@ -13,6 +13,7 @@ from scipy.special import log_softmax
 import fstlm
 from fstlm.errors import InputError
 from fstlm.ngram.model import NgramModel
+from fstlm.scorers.ngram import NgramScorer
 from fstlm.search.ctc import workspace
 from fstlm.search.ctc.labels import CtcLabels
 from fstlm.search.ctc.search import CtcSearch, CtcSettings, guiding_ngram
@@ -240,8 +241,10 @@ def test_five_thousand_labels_give_what_the_few_possible_ones_give(ngram):
 
 def test_words_have_the_times_of_their_letters():
     emissions = spoken(CHARACTERS, "__aab_||_b_bb__")
-    best = CtcSearch(CtcLabels(CHARACTERS)).decode("key", emissions, frame_shift=0.04).best()
+    lattice = CtcSearch(CtcLabels(CHARACTERS)).decode("key", emissions, frame_shift=0.04)
+    best = lattice.best()
     assert (best.words, best.times) == (("ab", "bb"), ((0.08, 0.2), (0.36, 0.52)))
+    assert lattice.times[-1].tolist() == [0.52, 0.52]
 
 
 def test_alignments_of_one_string_share_its_arcs():
@@ -286,6 +289,18 @@ def test_full_buffers_and_garbage_collection_change_nothing(ngram, monkeypatch):
     small, large = lattices
     assert small.arcs == large.arcs > 1000
     assert small.nbest(20) == large.nbest(20)
+
+
+def test_a_lattice_can_be_written_and_rescored(ngram, tmp_path):
+    back_off, model = ngram()
+    lattice = CtcSearch(CtcLabels(CHARACTERS)).decode("key", random_emissions(12, 4, spread=4))
+    fstlm.write_lattices([lattice], tmp_path / "lattices", "slf")
+    (copy,) = fstlm.read_lattices(tmp_path / "lattices")
+    assert copy.best().words == lattice.best().words
+
+    totals = {words: cost + back_off.cost(words) for words, cost in all_costs(lattice).items()}
+    rescorer = fstlm.Rescorer(NgramScorer(model), weights={"nlm": 1})
+    assert next(iter(rescorer.rescore([lattice]))).best.words == min(totals, key=totals.get)
 
 
 def test_threads_can_share_a_search(ngram):
