@@ -10,7 +10,7 @@ MODEL ?= models/demo
 DATA ?= ../shared/data/multi30k
 
 .PHONY: install browser test docs demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained \
-	long translation listening cluster shipping oldest
+	long translation listening ngrams cluster shipping oldest
 .DELETE_ON_ERROR:
 
 install: .venv/installed
@@ -117,6 +117,11 @@ listening: .venv/oracles
 
 cluster: .venv/oracles
 	$(BIN)/python -m recipes.cluster $(STUDY) --model $(MODEL)
+
+LMPLZ ?= lmplz
+
+ngrams: .venv/oracles
+	$(BIN)/python -m recipes.ngrams $(DATA)/.. --lmplz $(LMPLZ)
 
 shipping: install
 	$(BIN)/python -m recipes.shipping wheel git
