@@ -25,8 +25,8 @@ from fstlm.training.ngram_text import TokenReader
 
 MAX_ORDER = 6
 # Upper bounds on the memory that estimating and saving take.
-BYTES_PER_TOKEN = 60
-BYTES_PER_NGRAM = 60
+BYTES_PER_TOKEN = 50
+BYTES_PER_NGRAM = 50
 BYTES_PER_DISTINCT_WORD = 300
 # A container's memory limit and its statistics, under each version of Linux's control groups.
 CGROUP_FILES = {
@@ -140,10 +140,10 @@ class _Job:
         if max(self.tokens, self.ngrams) > MAX_NGRAMS:
             reason = f"it has more than {MAX_NGRAMS:,} tokens or n-grams"
         elif needed > self.free_bytes:
-            reason = (
-                f"{self.tokens:,} tokens and {self.ngrams:,} n-grams so far need more than the "
-                f"{self.free_bytes >> 20:,} MB of memory that is free"
-            )
+            size = f"the first {self.tokens:,} tokens"
+            if self.ngrams:
+                size = f"its {self.tokens:,} tokens and {self.ngrams:,} n-grams so far"
+            reason = f"{size} need over the {self.free_bytes >> 20:,} MB of memory that is free"
         else:
             return
         raise InputError(

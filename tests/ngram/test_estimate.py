@@ -207,7 +207,7 @@ def test_an_arpa_file_is_never_taken_for_text():
 
 
 @pytest.mark.parametrize(
-    ("free", "advice"), [(1000, "less text, or"), (50_000, "or --order [1-5]")]
+    ("free", "advice"), [(1000, "less text, or"), (45_000, "or --order [1-5]")]
 )
 def test_a_text_too_large_for_the_memory_is_refused(monkeypatch, free, advice):
     monkeypatch.setattr(estimate_ngrams, "_free_memory", lambda: free)
