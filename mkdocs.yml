@@ -16,6 +16,7 @@ nav:
   - Getting started:
       - Tutorial: tutorial.md
       - Kaldi lattices: kaldi.md
+      - CTC models and Whisper: ctc.md
       - Python: python.md
       - Glossary: glossary.md
   - Guides:

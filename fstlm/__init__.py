@@ -1,8 +1,9 @@
 """Rescore word lattices from MT and ASR systems with subword neural language models.
 
 Read lattices with `read_lattices`, rescore them with a `Rescorer`, and measure the result with
-`evaluate`. The names in `__all__` are the whole public API, and everything in the subpackages is
-internal. Each name is imported on first use, so that `import fstlm` is quick.
+`evaluate`. A `Transcriber` starts from audio or CTC emissions instead. The names in `__all__` are
+the whole public API, and everything in the subpackages is internal. Each name is imported on first
+use, so that `import fstlm` is quick.
 """
 
 from importlib import import_module
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from fstlm.pipeline.decoder import Decoder as Decoder
     from fstlm.pipeline.rescorer import Rescorer as Rescorer
     from fstlm.pipeline.score import score as score
+    from fstlm.pipeline.transcriber import Transcriber as Transcriber
     from fstlm.scorers.conformance import check_scorer as check_scorer
     from fstlm.scorers.loading import load_scorer as load_scorer
     from fstlm.scorers.model import Model as Model
@@ -40,6 +42,7 @@ _MODULE_OF_NAME = {
     "Rescorer": "pipeline.rescorer",
     "Result": "lattice.hypothesis",
     "Scorer": "scorers.protocol",
+    "Transcriber": "pipeline.transcriber",
     "check_scorer": "scorers.conformance",
     "draw": "pictures.drawing",
     "estimate": "training.estimate_ngrams",

@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -118,6 +119,11 @@ def decode_lines(stream: Stream) -> Iterator[str]:
         except InputError as error:
             raise InputError(f"line {line_number}: {error}") from None
         yield text
+
+
+def unstripped_lines(text: str) -> list[str]:
+    """Split text at line ends of any system, for a file in which a space or a tab has meaning."""
+    return [line.removeprefix("\ufeff") for line in re.split("\r\n?|\n", text)]
 
 
 def read_json(path: PathLike, max_version: int) -> dict[str, Any]:

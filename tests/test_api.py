@@ -18,6 +18,7 @@ def test_the_public_names_are_these():
         "Rescorer",
         "Result",
         "Scorer",
+        "Transcriber",
         "check_scorer",
         "draw",
         "estimate",

@@ -13,7 +13,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from fstlm.cli import decoding, demo, encodings, lattices, models, ngrams, rescoring
+from fstlm.cli import decoding, demo, encodings, lattices, models, ngrams, rescoring, transcription
 from fstlm.cli.command import CheckedCommand
 from fstlm.cli.console import log, show_log
 from fstlm.cli.help_layout import Program
@@ -53,9 +53,9 @@ COMMANDS: dict[str, dict[str, Any]] = {
         "train": models.train,
         "score": models.score,
     },
-    "Decode with no lattice": {
+    "Decode audio, CTC emissions or text": {
+        "transcribe": transcription.transcribe,
         "translate": decoding.translate,
-        "transcribe": decoding.transcribe,
     },
 }
 

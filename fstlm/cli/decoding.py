@@ -140,7 +140,7 @@ class DecoderOutput:
         str | None,
         Section.OUTPUT.option(
             metavar="FORMAT",
-            help=f"Write each final beam as a lattice instead: {options.LATTICE_FORMATS}.",
+            help=f"Write lattices instead of hypotheses: {options.LATTICE_FORMATS}.",
         ),
     ] = None
     attention: Annotated[
@@ -154,10 +154,10 @@ class DecoderOutput:
     def __post_init__(self) -> None:
         if self.to and (self.top is not None or self.output_format):
             raise InputError("--to writes lattices, so it cannot go with --top or --output-format")
-        if not self._lattice_format():
+        if not self.lattice_format():
             self._hypothesis_format()  # so that a bad one fails before the models load
 
-    def _lattice_format(self) -> str | None:
+    def lattice_format(self) -> str | None:
         """Return the format of --to or of the output's name, if lattices are to be written."""
         if self.top is not None or self.output_format:
             return None
@@ -177,7 +177,7 @@ class DecoderOutput:
             draw_decoding(decoder, first, self.attention)
         elif self.attention:
             log.warning("no attention is drawn, since the input is empty")
-        lattice_format = self._lattice_format()
+        lattice_format = self.lattice_format()
         with write_report_after(decoder, self.report):
             if lattice_format:
                 lattices = decoder.decode_lattices(sources)
@@ -221,34 +221,3 @@ def translate(
     _, lines = _peek(read_lines(source))  # so that a bad path fails before the models load
     decoder = decoding.make_decoder("text", "translate", SpeechOptions())
     outputs.write(decoder, as_sources(lines))
-
-
-def transcribe(
-    audio: Annotated[
-        str,
-        Argument(
-            metavar="WAV.scp",
-            help="A list with an utterance id and a WAV or FLAC file a line, or one such file.",
-        ),
-    ],
-    decoding: DecoderOptions,
-    speech: SpeechOptions,
-    outputs: DecoderOutput,
-) -> None:
-    """Transcribe audio with an ASR model and any LMs.
-
-    Runs a beam search with a model from `fstlm train --audio`. With a language model beside it,
-    their scores are called am and nlm. The other scores are ctc, coverage and words.
-
-    Examples:
-        fstlm transcribe wav.scp --model am --output-format kaldi -o test.txt
-
-        # Shallow fusion with a word n-gram
-        fstlm transcribe wav.scp --model am --model lm.arpa --weights weights.json
-    """
-    from fstlm.formats.audio import read_wav_scp
-    from fstlm.pipeline.decoder import as_sources
-
-    recordings = read_wav_scp(audio)
-    decoder = decoding.make_decoder("audio", "transcribe", speech)
-    outputs.write(decoder, as_sources(recordings))

@@ -88,18 +88,20 @@ class LatticeInput:
             keep_going=True,
         )
 
-    def read_weighted(self) -> Iterator["Lattice"]:
+    def read_weighted(self, hotwords: str | None = None) -> Iterator["Lattice"]:
         """Read the lattices with the user's weights in place of their files' own.
 
         The file of --weights may also have weights for models, which get only a warning.
+        `hotwords` is the value of --hotwords.
         """
         from fstlm.pipeline.score_names import check_score_names
 
         weights = self.user_weights
+        lattices = with_hotwords_of(self.read(), hotwords)
         if not weights:
-            return self.read()
+            return lattices
         optional = weights.keys() - named_weights(None, self.weight).keys()
-        lattices = check_score_names(self.read(), weights, optional=optional)
+        lattices = check_score_names(lattices, weights, optional=optional)
         return (lattice.with_weights(weights) for lattice in lattices)
 
     def write(self, lattices: Iterable["Lattice"], output: str, format: str) -> None:
@@ -115,3 +117,13 @@ class OptionalLatticeInput(LatticeInput):
     lattices: Annotated[list[str] | None, Argument(metavar="[LATTICES...]", help=LATTICES_HELP)] = (
         None  # type: ignore[assignment]
     )
+
+
+def with_hotwords_of(lattices: Iterator["Lattice"], path: str | None) -> Iterator["Lattice"]:
+    """Give the lattices the score `hotwords`, if `path`, the value of --hotwords, is given."""
+    if path is None:
+        return lattices
+    from fstlm.formats.hotword_lists import HotwordLists
+    from fstlm.pipeline.hotwords import with_hotwords
+
+    return with_hotwords(lattices, HotwordLists.read(path))

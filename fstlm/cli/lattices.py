@@ -19,7 +19,7 @@ OutputFormat = Annotated[
     Section.OUTPUT.option(
         metavar="NAME",
         help=f"The hypotheses' format: {options.HYPOTHESIS_FORMATS}. Without it, the extension of "
-        "-o decides, if that is .jsonl, .nbest, .trn or .ctm.",
+        "-o decides, if that is .jsonl, .nbest, .trn, .ctm, .srt or .vtt.",
     ),
 ]
 LatticeFormat = Annotated[
@@ -41,18 +41,24 @@ LatticeOutput = Annotated[
 
 
 def best(
-    inputs: LatticeInput, output: options.Output = "-", output_format: OutputFormat = "text"
+    inputs: LatticeInput,
+    output: options.Output = "-",
+    output_format: OutputFormat = "text",
+    hotwords: options.Hotwords = None,
 ) -> None:
     r"""Write each lattice's best path by its own costs.
 
     Examples:
         fstlm best lattices.far -o first-pass.txt
 
+        # Favour a list of names
+        fstlm best lattices.far --hotwords names.txt
+
         # Kaldi lattices, at an acoustic scale of 0.1
         fstlm best lat.1.gz --symbols words.txt --weight acoustic=0.1 \
             --output-format kaldi
     """
-    nbest(inputs, 1, output, output_format)
+    nbest(inputs, 1, output, output_format, hotwords)
 
 
 def nbest(
@@ -65,6 +71,7 @@ def nbest(
     ],
     output: options.Output = "-",
     output_format: OutputFormat = "nbest",
+    hotwords: options.Hotwords = None,
 ) -> None:
     """Write each lattice's N best distinct hypotheses.
 
@@ -78,7 +85,7 @@ def nbest(
 
     format = hypothesis_format(output, output_format, n)
     counts = LatticeCounts()
-    results = best_results(inputs.read_weighted(), n, counts)
+    results = best_results(inputs.read_weighted(hotwords), n, counts)
     write_results(with_progress(results, "lattices", output), output, format, top=n)
     exit_if_any_failed(counts)
 

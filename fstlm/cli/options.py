@@ -8,7 +8,7 @@ from fstlm.cli.help_layout import Section
 from fstlm.scorers.unknown import UNKNOWN_COST
 
 LATTICE_FORMATS = "far, fst, text, kaldi, kaldi-text, slf, plf or nbest"
-HYPOTHESIS_FORMATS = "text, jsonl, nbest (Moses), kaldi (`key words`), trn or ctm"
+HYPOTHESIS_FORMATS = "text, jsonl, nbest (Moses), kaldi (`key words`), trn, ctm, srt or vtt"
 BY_NAME = "by the extension of -o, else"  # the start of a format's default
 TEXT_LAYOUTS = "plain lines, Kaldi's `key words`, or sclite's trn or STM"
 
@@ -47,6 +47,14 @@ Source = Annotated[
 Prompt = Annotated[
     str | None,
     Section.CONTEXT.option(metavar="WORDS", help="Words that a model reads before each sentence."),
+]
+Hotwords = Annotated[
+    str | None,
+    Section.CONTEXT.option(
+        metavar="FILE",
+        help="Words and phrases to favour, as the score hotwords: one a line for all utterances, "
+        "or a key and then its phrases, between tabs.",
+    ),
 ]
 
 WeightsFile = Annotated[

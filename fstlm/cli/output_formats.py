@@ -5,7 +5,14 @@ from pathlib import PurePath
 from fstlm.cli.command import is_given
 from fstlm.errors import InputError
 
-HYPOTHESES_BY_SUFFIX = {".jsonl": "jsonl", ".nbest": "nbest", ".trn": "trn", ".ctm": "ctm"}
+HYPOTHESES_BY_SUFFIX = {
+    ".jsonl": "jsonl",
+    ".nbest": "nbest",
+    ".trn": "trn",
+    ".ctm": "ctm",
+    ".srt": "srt",
+    ".vtt": "vtt",
+}
 LATTICES_BY_SUFFIX = {
     ".far": "far",
     ".fst": "fst",
@@ -39,6 +46,17 @@ def hypothesis_format(output: str, format: str, top: int = 1) -> str:
             )
         format = _format_by_name(output, HYPOTHESES_BY_SUFFIX) or format
     check_format(format, top)
+    return format
+
+
+def decision_format(output: str, requested: str | None, top: int | None, confidences: bool) -> str:
+    """Return the format that --output-format requests, or else the one that suits the output."""
+    default = "nbest" if top else "text"
+    if confidences:
+        default = "jsonl"
+    format = hypothesis_format(output, requested or default, top or 1)
+    if confidences and format not in ("jsonl", "ctm"):
+        raise InputError(f"--confidences are written as jsonl or ctm, not as {format}")
     return format
 
 

@@ -37,6 +37,7 @@ FILE_OPTIONS = (
     "source",
     "audio",
     "context",
+    "hotwords",
     "references",
     "encoding",
 )

@@ -12,10 +12,13 @@ if TYPE_CHECKING:
     from fstlm.metrics.evaluation import References
     from fstlm.pipeline.decoder import Decoder
     from fstlm.pipeline.rescorer import Rescorer
+    from fstlm.pipeline.transcriber import Transcriber
 
 
 @contextmanager
-def write_report_after(searcher: "Rescorer | Decoder", path: str | None) -> Iterator[None]:
+def write_report_after(
+    searcher: "Rescorer | Decoder | Transcriber", path: str | None
+) -> Iterator[None]:
     """After the block's search, write any --report, log a summary and set the exit status."""
     with writing(path or os.devnull) as file:  # opened first, so that a bad path fails at once
         yield

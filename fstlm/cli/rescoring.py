@@ -2,22 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
 import fstlm
 from fstlm.cli import options
-from fstlm.cli.command import warn_if_given
+from fstlm.cli.command import refuse_if_given, warn_if_given
 from fstlm.cli.console import exit_if_any_failed, with_progress
 from fstlm.cli.decoding import SpeechOptions
 from fstlm.cli.help_layout import Section
 from fstlm.cli.lattice_options import LatticeInput, OptionalLatticeInput
-from fstlm.cli.output_formats import hypothesis_format, lattices_by_name
+from fstlm.cli.output_formats import decision_format, lattices_by_name
 from fstlm.cli.parallel_options import ParallelOptions, ShardOption, read_shard
 from fstlm.cli.reporting import write_page_after, write_report_after
-from fstlm.cli.search_options import SearchOptions
+from fstlm.cli.search_options import SearchOptions, TuningSearchOptions
+from fstlm.cli.transcriber_options import ATTENTION_OPTIONS, CtcOptions
 from fstlm.errors import InputError
 from fstlm.files import read_lines, writing
 from fstlm.search.defaults import LATTICE_BEAM
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from fstlm.metrics.evaluation import References
     from fstlm.pipeline.decoder import Decoder
     from fstlm.pipeline.rescorer import Rescorer
+    from fstlm.pipeline.transcriber import Transcriber
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,7 @@ def rescore(
         )
     if not wants_hypotheses:
         to = to or lattices_by_name(output)
-    format = to or _hypothesis_format(output, output_format, top, decision.confidences)
+    format = to or decision_format(output, output_format, top, decision.confidences)
     if not to:
         warn_if_given("lattice_beam", reason="without --to; the search's beam is --beam")
 
@@ -191,19 +193,6 @@ def rescore(
             results = rescorer.rescore(lattices, 1 if top is None else top, **asdict(decision))
             results = with_progress(page.record_answers(results), "lattices", output)
             write_results(results, output, format, first_index, top or 1)
-
-
-def _hypothesis_format(
-    output: str, requested: str | None, top: int | None, confidences: bool
-) -> str:
-    """Return the format that --output-format requests, or else the one that suits the output."""
-    default = "nbest" if top else "text"
-    if confidences:
-        default = "jsonl"
-    format = hypothesis_format(output, requested or default, top or 1)
-    if confidences and format not in ("jsonl", "ctm"):
-        raise InputError(f"--confidences are written as jsonl or ctm, not as {format}")
-    return format
 
 
 def _read_with_references(
@@ -247,9 +236,10 @@ def explain(inputs: LatticeInput, search: SearchOptions, key: options.Key = None
 
 def tune(
     inputs: OptionalLatticeInput,
-    search: SearchOptions,
+    search: TuningSearchOptions,
     evaluation: MetricOptions,
     speech: SpeechOptions,
+    ctc_options: CtcOptions,
     parallel: ParallelOptions,
     vary: Annotated[
         list[str] | None,
@@ -272,23 +262,35 @@ def tune(
     Optimises BLEU or WER on a development set, starting from any weights that are given, and writes
     JSON for --weights. Use the search options that you will rescore with.
 
-    With no lattices, it tunes `fstlm translate` on --source or `fstlm transcribe` on --audio.
-    --beam is then the beam size, and the defaults of --beam and --lm-weight are those commands'.
-    The speech decoding options are only for --audio with no lattices.
+    With no lattices, it tunes `fstlm transcribe` on --audio, which may also be CTC emissions, or
+    `fstlm translate` on --source. --beam is then the beam size, and the defaults of --beam,
+    --lm-weight and --frame-shift are those commands'.
 
     Examples:
         fstlm tune dev.far --model model --references dev-references.txt \
             --metric wer -o my-weights.json
 
+        # An n-gram and an LSTM for the emissions of a CTC model
+        fstlm tune --audio dev.npz --symbols vocab.json --model ngram=lm.arpa \
+            --model lstm=model --references dev.txt --metric wer -o weights.json
+
         # Shallow fusion of a translation model and a language model
         fstlm tune --source dev.en --model nmt --model lm --references dev.de \
             -o fusion.json
     """
-    from fstlm.formats.audio import read_wav_scp
+    from fstlm.formats.recordings import list_recordings
     from fstlm.formats.weights import weights_as_bytes
 
-    _check_tuning_options(inputs, search, speech, parallel)
-    searcher: Rescorer | Decoder
+    _check_tuning_options(inputs, search, speech)
+    job = None if inputs.lattices else search.transcription_job(inputs, ctc_options, parallel.jobs)
+    if job is None:
+        ctc_names = (field.name for field in fields(CtcOptions))
+        refuse_if_given(*ctc_names, reason="is for --audio with a CTC model or its emissions")
+    if not inputs.lattices:
+        parallel_names = ["scheduler", "resume"] if job else ["scheduler", "resume", "jobs"]
+        refuse_if_given(*parallel_names, reason="is for lattices, and none are given")
+
+    searcher: Rescorer | Decoder | Transcriber
     dev_set: Any
     with ExitStack() as stack:
         if inputs.lattices:
@@ -296,9 +298,13 @@ def tune(
             journal = parallel.journal(output, inputs, search, evaluation, vary=vary)
             searcher.journal = stack.enter_context(journal)
             dev_set = search.read(inputs)
+            vary = [*(vary or ()), "hotwords"] if search.hotwords else vary
+        elif job:
+            refuse_if_given(*ATTENTION_OPTIONS, reason="is for a model from `fstlm train --audio`")
+            searcher, dev_set = stack.enter_context(job.open())
         else:
             if search.audio:
-                dev_set = read_wav_scp(search.audio)
+                dev_set = list_recordings(search.audio)
             else:
                 dev_set = read_lines(search.source or "")
             searcher = search.make_decoder(inputs, speech)
@@ -311,7 +317,7 @@ def tune(
 
 
 def _check_tuning_options(
-    inputs: LatticeInput, search: SearchOptions, speech: SpeechOptions, parallel: ParallelOptions
+    inputs: LatticeInput, search: SearchOptions, speech: SpeechOptions
 ) -> None:
     """Refuse a call with nothing to tune on, or with options that do not apply to its input."""
     if not (inputs.lattices or search.source or search.audio):
@@ -323,8 +329,8 @@ def _check_tuning_options(
             "--temperature, --end-margin, --coverage-threshold and --no-ctc are for --audio with "
             "no lattices"
         )
-    if parallel != ParallelOptions() and not inputs.lattices:
-        raise InputError("--jobs, --scheduler and --resume are for lattices, and none are given")
+    if not search.model and (inputs.lattices or not search.audio):
+        raise InputError("tune needs a --model, unless --audio gives it CTC emissions")
 
 
 def evaluate(

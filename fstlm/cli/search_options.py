@@ -1,18 +1,19 @@
 """The options of the lattice search, which `rescore`, `tune` and `explain` share."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Annotated
 
 import fstlm
 from fstlm.cli import options
-from fstlm.cli.command import warn_if_given
+from fstlm.cli.command import is_given, warn_if_given
 from fstlm.cli.console import log
 from fstlm.cli.decoding import DecoderOptions, SpeechOptions
 from fstlm.cli.help_layout import Section
-from fstlm.cli.lattice_options import READING_OPTIONS, LatticeInput
+from fstlm.cli.lattice_options import READING_OPTIONS, LatticeInput, with_hotwords_of
 from fstlm.cli.model_options import open_models, require_model_for
 from fstlm.cli.parallel_options import ParallelOptions
+from fstlm.cli.transcriber_options import CtcOptions, TranscriptionJob
 from fstlm.cli.weight_options import shorthand_weights
 from fstlm.errors import InputError
 from fstlm.scorers.unknown import check_unknown_rule
@@ -23,20 +24,28 @@ if TYPE_CHECKING:
     from fstlm.pipeline.decoder import Decoder
     from fstlm.pipeline.rescorer import Rescorer
 
+MODEL_OPTION = Section.MODELS.option(
+    "--model",
+    metavar="[NAME=]MODEL",
+    help="A folder from `fstlm train`, an ARPA file, or a Transformers model such as "
+    "hf:openai-community/gpt2. Its score is called NAME, or else nlm. May be repeated.",
+)
+OPTIONS_WITHOUT_LATTICES = (
+    "model",
+    "lm_weight",
+    "word_penalty",
+    "source",
+    "audio",
+    "beam",
+    "hotwords",
+)
+
 
 @dataclass(frozen=True)
 class SearchOptions:
     """The models, their inputs and the search's settings. Journals store the fields by name."""
 
-    model: Annotated[
-        list[str],
-        Section.MODELS.option(
-            "--model",
-            metavar="[NAME=]MODEL",
-            help="A folder from `fstlm train`, an ARPA file, or a Transformers model such as "
-            "hf:openai-community/gpt2. Its score is called NAME, or else nlm. May be repeated.",
-        ),
-    ]
+    model: Annotated[list[str], MODEL_OPTION]
     lm_weight: Annotated[
         float | None,
         Section.WEIGHTS.option(
@@ -112,6 +121,7 @@ class SearchOptions:
             metavar="FILE", help="A line for each lattice, which the models read before it."
         ),
     ] = None
+    hotwords: options.Hotwords = None
 
     @property
     def needs_positions(self) -> bool:
@@ -119,7 +129,7 @@ class SearchOptions:
         return bool(self.source or self.audio or self.context or self.previous)
 
     def read(self, inputs: LatticeInput) -> Iterator["Lattice"]:
-        """Read the lattices, and attach to each its source sentence, recording and context."""
+        """Read the lattices, and give each its source sentence, recording, hotwords and context."""
         from fstlm.pipeline.inputs import with_contexts, with_recordings, with_sources
 
         weights = inputs.user_weights
@@ -128,6 +138,7 @@ class SearchOptions:
             lattices = with_sources(lattices, self.source)
         if self.audio:
             lattices = with_recordings(lattices, self.audio)
+        lattices = with_hotwords_of(lattices, self.hotwords)
         return with_contexts(lattices, self.prompt, self.context, self.previous, weights)
 
     def make_rescorer(self, inputs: LatticeInput, parallel: ParallelOptions) -> "Rescorer":
@@ -162,27 +173,65 @@ class SearchOptions:
         )
         return rescorer
 
+
+@dataclass(frozen=True)
+class TuningSearchOptions(SearchOptions):
+    """The search options of `tune`, which can also tune a search that starts from audio or text."""
+
+    model: Annotated[list[str] | None, MODEL_OPTION] = None  # type: ignore[assignment]
+    audio: Annotated[
+        str | None,
+        Section.MODELS.option(
+            metavar="AUDIO|EMISSIONS",
+            help="With lattices, the wav.scp for a speech model. With none, the input of `fstlm "
+            "transcribe`; --symbols then gives the labels of CTC emissions.",
+        ),
+    ] = None
+
+    def transcription_job(
+        self, inputs: LatticeInput, ctc: CtcOptions, jobs: int | None
+    ) -> TranscriptionJob | None:
+        """Return the job of transcribing --audio, unless that needs an attention model."""
+        decoding = self._decoder_options(inputs)
+        if not self.audio:
+            return None
+        frame_shift = inputs.frame_shift if is_given("frame_shift") else None
+        beam = None if self.beam is None else decoding.beam
+        job = TranscriptionJob(
+            self.audio, decoding, ctc, inputs.symbols, frame_shift, self.hotwords, beam, jobs
+        )
+        if not job.uses_lattices:
+            return None
+        warn_if_given("format", "scores", reason="without lattices")
+        return job
+
     def make_decoder(self, inputs: LatticeInput, speech: SpeechOptions) -> "Decoder":
-        """Open the models, and return a Decoder for `tune` to use when there are no lattices."""
+        """Open the models, and return a Decoder for an attention model's beam search."""
+        if self.hotwords:
+            raise InputError("--hotwords is for lattices, a CTC model, its emissions or Whisper")
+        if not self.model:
+            raise InputError("audio needs an acoustic model, such as --model hf:NAME")
+        warn_if_given(*READING_OPTIONS, reason="without lattices")
+        decoding = self._decoder_options(inputs)
+        if self.audio:
+            return decoding.make_decoder("audio", "--audio", speech)
+        return decoding.make_decoder("text", "--source", speech)
+
+    def _decoder_options(self, inputs: LatticeInput) -> DecoderOptions:
+        """Return the options that apply with no lattices. Raise InputError if others are given."""
         if self.beam is not None and not self.beam.is_integer():
             raise InputError(f"with no lattices, --beam is a number of hypotheses, not {self.beam}")
-        allowed = SearchOptions(
-            self.model, self.lm_weight, self.word_penalty, self.source, self.audio
-        )
-        for name, value in asdict(self).items():
-            if name != "beam" and value != getattr(allowed, name):
-                raise InputError(f"--{name} is for lattices, and none are given")
+        for field in fields(self):
+            is_set = getattr(self, field.name) != field.default
+            if is_set and field.name not in OPTIONS_WITHOUT_LATTICES:
+                raise InputError(f"--{field.name} is for lattices, and none are given")
         if self.source and self.audio:
             raise InputError("with no lattices, give --source or --audio, and not both")
-        warn_if_given(*READING_OPTIONS, reason="without lattices")
-        decoding = DecoderOptions(
-            model=self.model,
+        return DecoderOptions(
+            model=self.model or [],
             weights=inputs.weights,
             weight=inputs.weight,
             lm_weight=self.lm_weight,
             word_penalty=self.word_penalty,
             beam=BEAM_WIDTH if self.beam is None else int(self.beam),
         )
-        if self.audio:
-            return decoding.make_decoder("audio", "--audio", speech)
-        return decoding.make_decoder("text", "--source", speech)

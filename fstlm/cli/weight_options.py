@@ -1,6 +1,6 @@
 """Turning --weights, --weight, --lm-weight and --word-penalty into weights by score name."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from fstlm.cli.console import log
@@ -37,19 +37,33 @@ def shorthand_weights(
 ) -> dict[str, float]:
     """Return --lm-weight and --word-penalty, where given, under the names of their scores.
 
-    --lm-weight belongs to the only language model or, if there is none, to the only model. There
-    is a warning if either overrides one of `assignments`, the values of --weight.
+    --lm-weight belongs to the only language model or, if there is none, to the only model.
+    """
+    language_models = [name for name, scorer in scorers.items() if not scorer.reads]
+    names = language_models or list(scorers)
+    return shorthand_weights_for(names, lm_weight, word_penalty, assignments)
+
+
+def shorthand_weights_for(
+    names: Sequence[str],
+    lm_weight: float | None,
+    word_penalty: float | None,
+    assignments: list[str] | None,
+) -> dict[str, float]:
+    """Return the weights of `shorthand_weights`, given the models that --lm-weight could be for.
+
+    There is a warning if either option overrides one of `assignments`, the values of --weight.
     """
     from fstlm.formats.weights import checked_weights
     from fstlm.lattice.graph import WORDS
 
     weights = {}
     if lm_weight is not None:
-        language_models = [name for name, scorer in scorers.items() if not scorer.reads]
-        candidates = language_models or list(scorers)
-        if len(candidates) > 1:
+        if not names:
+            raise InputError("--lm-weight is for a language model, and none is given")
+        if len(names) > 1:
             raise InputError("--lm-weight is for a lone model; with several, give --weight NAME=X")
-        weights[candidates[0]] = lm_weight
+        weights[names[0]] = lm_weight
     if word_penalty is not None:
         weights[WORDS] = word_penalty
     for name, weight in named_weights(None, assignments).items():

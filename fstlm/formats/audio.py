@@ -3,9 +3,10 @@
 import io
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,9 @@ from fstlm.errors import InputError, cause_of, error_context, requires_extra
 from fstlm.files import PathLike, name_of_file, protect_input, read_lines, reading
 from fstlm.formats import pipes
 from fstlm.formats.folders import COMPRESSION_SUFFIXES
+
+if TYPE_CHECKING:
+    from soundfile import SoundFile
 
 SAMPLE_RATE = 16_000  # samples a second
 MAX_SECONDS = 120
@@ -72,6 +76,22 @@ def read_samples(path: PathLike, max_seconds: float = MAX_SECONDS) -> Samples:
         SilenceError: if it is silent or very short.
         InputError: if it cannot be read, or is longer than `max_seconds`.
     """
+    with open_sound(path) as sound:
+        rate = sound.samplerate
+        blocks = mono_blocks(sound, int(max_seconds * rate) + 1)
+        samples = np.concatenate([np.zeros(0, np.float32), *blocks])
+        if len(samples) > max_seconds * rate:
+            raise InputError(f"is longer than {max_seconds:g} seconds; cut it into utterances")
+    if len(samples) < MIN_SECONDS * rate or np.ptp(samples) < MIN_PEAK_TO_PEAK:
+        raise SilenceError(
+            f"{name_of_file(path)}: is silent, or shorter than {MIN_SECONDS:g} seconds"
+        )
+    return resample(samples, rate)
+
+
+@contextmanager
+def open_sound(path: PathLike) -> Iterator["SoundFile"]:
+    """Open a recording. Any failure in the block becomes an InputError that names the file."""
     import soundfile
 
     name = name_of_file(path)
@@ -81,16 +101,16 @@ def read_samples(path: PathLike, max_seconds: float = MAX_SECONDS) -> Samples:
         if name.endswith("|"):
             raise InputError("is a shell pipe, and fstlm runs none; name a WAV or FLAC file")
         try:
-            with _open_recording(path) as file:
-                samples, rate = _read_mono(file, max_seconds)
+            with _open_recording(path) as file, soundfile.SoundFile(file) as sound:
+                if sound.samplerate > MAX_SAMPLE_RATE:
+                    raise InputError(
+                        f"has {sound.samplerate:,} samples a second, and the limit is "
+                        f"{MAX_SAMPLE_RATE:,}"
+                    )
+                yield sound
         except (OSError, ValueError, soundfile.SoundFileError) as error:
             cause = getattr(error, "error_string", None) or cause_of(error)
             raise InputError(f"cannot be read as WAV or FLAC: {cause}") from error
-        if not np.isfinite(samples).all():
-            raise InputError("has NaN or infinity among its samples")
-    if len(samples) < MIN_SECONDS * rate or np.ptp(samples) < MIN_PEAK_TO_PEAK:
-        raise SilenceError(f"{name}: is silent, or shorter than {MIN_SECONDS:g} seconds")
-    return resample(samples, rate)
 
 
 def _open_recording(path: PathLike) -> BinaryIO:
@@ -105,25 +125,17 @@ def _open_recording(path: PathLike) -> BinaryIO:
     return io.BytesIO(content)
 
 
-def _read_mono(file: BinaryIO, max_seconds: float) -> tuple[Samples, int]:
-    """Return a recording's mean over its channels, and its sample rate.
+def mono_blocks(sound: "SoundFile", count: int) -> Iterator[Samples]:
+    """Yield up to `count` samples of an open recording, each the mean over its channels.
 
     It is read in blocks, so that the sizes in its header do not decide what is allocated.
     """
-    import soundfile
-
-    with soundfile.SoundFile(file) as sound:
-        rate = sound.samplerate
-        if rate > MAX_SAMPLE_RATE:
-            raise InputError(f"has {rate:,} samples a second, and the limit is {MAX_SAMPLE_RATE:,}")
-        blocks = [np.zeros(0, np.float32)]
-        length = 0
-        while len(block := sound.read(BLOCK_SAMPLES // sound.channels, "float32", always_2d=True)):
-            length += len(block)
-            if length > max_seconds * rate:
-                raise InputError(f"is longer than {max_seconds:g} seconds; cut it into utterances")
-            blocks.append(block.mean(axis=1))
-    return np.concatenate(blocks), rate
+    block_size = BLOCK_SAMPLES // sound.channels
+    while len(block := sound.read(min(count, block_size), "float32", always_2d=True)):
+        count -= len(block)
+        if not np.isfinite(block).all():
+            raise InputError("has NaN or infinity among its samples")
+        yield block.mean(axis=1)
 
 
 def resample(samples: Samples, rate: float) -> Samples:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -62,6 +62,16 @@ def list_files(folder: Path) -> list[Path]:
     if subfolders:
         log.info("%s: its folders are passed over: %s", folder, _abbreviate(subfolders))
     return [path for path in paths if not path.is_dir()]
+
+
+def files_with_suffix(folder: Path, suffixes: Container[str]) -> list[Path]:
+    """Return a folder's visible files with one of these lower-case suffixes, in numeric order."""
+    try:
+        paths = _without_hidden(folder.iterdir())
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be read: {cause_of(error)}") from error
+    files = [path for path in paths if path.suffix.lower() in suffixes and not path.is_dir()]
+    return sorted(files, key=_natural_sort_key)
 
 
 def lattice_files(paths: Iterable[Path]) -> list[Path]:

@@ -1,6 +1,6 @@
-"""Writing results as plain text, JSON lines, Moses n-best lists, Kaldi text, trn or CTM.
+"""Writing results as text, JSON lines, Moses n-best lists, Kaldi text, trn, CTM or subtitles.
 
-Except in CTM, a lattice with no hypothesis still gets a line, so that later lines do not shift.
+Except in CTM and subtitles, a lattice with no hypothesis still gets a line, so that none shifts.
 """
 
 import json
@@ -12,6 +12,8 @@ from fstlm.errors import InputError
 from fstlm.files import PathLike, writing
 from fstlm.formats.moses import check_nbest_text
 from fstlm.formats.numbering import replace_whitespace
+from fstlm.formats.segments import Segments, in_recording_time
+from fstlm.formats.subtitles import SUBTITLE_FORMATS, write_subtitles
 from fstlm.lattice.graph import WORDS
 from fstlm.lattice.hypothesis import Hypothesis, Result
 from fstlm.lattice.words import split_fields
@@ -22,19 +24,30 @@ KEYED_FORMATS = "kaldi", "trn", "ctm"  # these hold one hypothesis for each key
 
 
 def write_results(
-    results: Iterable[Result], path: PathLike, format: str, first_id: int = 0, top: int = 1
+    results: Iterable[Result],
+    path: PathLike,
+    format: str,
+    first_id: int = 0,
+    top: int = 1,
+    segments: Segments | None = None,
 ) -> None:
     """Write results to a file.
 
     Args:
         results: a result for each sentence.
         path: the file, or `-` for standard output.
-        format: one of `FORMATS`.
+        format: one of `FORMATS` or `SUBTITLE_FORMATS`.
         first_id: the number of an n-best list's first sentence.
         top: how many hypotheses were requested for each sentence. With more than one, a keyed
             format adds each one's rank to its key, as Kaldi's `lattice-to-nbest` does: `u1-1`.
+        segments: where each utterance is in its recording, for CTM and subtitles.
     """
     check_format(format, top)
+    if segments is not None and format in ("ctm", *SUBTITLE_FORMATS):
+        results = (in_recording_time(result, segments) for result in results)
+    if format in SUBTITLE_FORMATS:
+        write_subtitles(results, path, format)
+        return
     if top > 1 and format in KEYED_FORMATS:
         results = (ranked for result in results for ranked in _split_by_rank(result))
     format_result = FORMATS[format]
@@ -45,8 +58,11 @@ def write_results(
 
 def check_format(format: str, top: int = 1) -> None:
     """Raise InputError unless the format exists and can hold `top` hypotheses of a sentence."""
-    if format not in FORMATS:
-        raise InputError(f"no output format is called {format!r}; choose from {', '.join(FORMATS)}")
+    formats = *FORMATS, *SUBTITLE_FORMATS
+    if format not in formats:
+        raise InputError(f"no output format is called {format!r}; choose from {', '.join(formats)}")
+    if top > 1 and format in SUBTITLE_FORMATS:
+        raise InputError(f"subtitles cannot hold {top} hypotheses of a sentence")
     if top > 1 and format == "text":
         raise InputError(
             f"text has one line for each sentence, so it cannot hold {top} hypotheses; choose "

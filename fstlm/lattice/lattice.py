@@ -280,8 +280,9 @@ class Lattice(Graph):
 
         Args:
             **inputs: the inputs to add or replace. `text` is the tokenised source sentence, for an
-                MT model, and `audio` is the path of the recording, for an ASR model. A Scorer of
-                your own may read any other name.
+                MT model, and `audio` is the path of the recording, for an ASR model. `hotwords`
+                is a list of words and phrases that a Rescorer favours. A Scorer of your own may
+                read any other name.
 
         Returns:
             A copy of the lattice with these inputs, and any others that it had.

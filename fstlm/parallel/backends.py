@@ -22,6 +22,11 @@ def open_workers(
         return DaskWorkers(get_factory, scheduler)
     if jobs is None:
         return None
-    if not 1 <= jobs <= MAX_JOBS:
-        raise InputError(f"--jobs must be from 1 to {MAX_JOBS}, not {jobs}")
+    check_jobs(jobs)
     return LocalWorkers(get_factory, jobs)
+
+
+def check_jobs(jobs: int | None) -> None:
+    """Raise InputError if a number of jobs is given and is out of range."""
+    if jobs is not None and not 1 <= jobs <= MAX_JOBS:
+        raise InputError(f"--jobs must be from 1 to {MAX_JOBS}, not {jobs}")

@@ -16,6 +16,7 @@ from fstlm.lattice.graph import Weights
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.nbest import tree_hypotheses, tree_paths
+from fstlm.lattice.paths import best_path
 from fstlm.search.results import SearchGoal, SearchResult
 
 log = logging.getLogger(__name__)
@@ -99,7 +100,7 @@ class Request:
         agreed = bool(max(best_costs) - min(best_costs) <= AGREEMENT_TOLERANCE)
 
         tree, rescored_lattice, *_ = search_results[0]
-        scale = self._posterior_scale(encoding_stats.keys())
+        scale = self.posterior_scale(encoding_stats.keys())
         if search_results[0].is_chosen:
             hypotheses = [tree.lattice.hypothesis(path) for path in tree_paths(tree.lattice)]
         elif self.mbr:
@@ -118,12 +119,30 @@ class Request:
         fell_back = search_results[0].fell_back
         return Outcome(result, pruned_lattice, agreed, oovs, encoding_stats, fell_back)
 
+    def decide(self, lattice: Lattice, scale: float) -> Result:
+        """Return the requested hypotheses of a lattice that needs no rescoring.
+
+        A path's probability, for MBR and confidences, is proportional to exp(-scale × cost).
+        """
+        if not lattice.arcs:
+            return Result(lattice.key, [], lattice.error)
+        if self.mbr:
+            paths = lowest_risk_paths(lattice, self.top, self.mbr, scale)
+            hypotheses = [lattice.hypothesis(path) for path in paths]
+        elif self.top == 1:
+            hypotheses = [lattice.hypothesis(best_path(lattice, None))]
+        else:
+            hypotheses = lattice.nbest(self.top)
+        if self.confidences:
+            hypotheses = with_confidences(hypotheses, lattice, scale)
+        return Result(lattice.key, hypotheses)
+
     def _choose_by_risk(self, lattice: Lattice, model_names: Collection[str]) -> list[Ints]:
         """Return the paths that MBR decoding chooses from a long rescored lattice."""
         assert self.mbr
-        return lowest_risk_paths(lattice, self.top, self.mbr, self._posterior_scale(model_names))
+        return lowest_risk_paths(lattice, self.top, self.mbr, self.posterior_scale(model_names))
 
-    def _posterior_scale(self, model_names: Iterable[str]) -> float:
+    def posterior_scale(self, model_names: Iterable[str]) -> float:
         """Return the scale in P(path) ∝ exp(-scale × cost), for MBR and confidences.
 
         Costs are divided by the models' total weight W, which puts them on a language model's

@@ -16,6 +16,7 @@ from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.pruning import check_beam
 from fstlm.parallel.backends import open_workers
 from fstlm.pipeline.checks import check_arguments, warn_if_mismatched
+from fstlm.pipeline.hotwords import score_hotwords
 from fstlm.pipeline.journal import Journal
 from fstlm.pipeline.methods import METHODS
 from fstlm.pipeline.request import Outcome, Request
@@ -155,7 +156,8 @@ class Rescorer:
 
         Args:
             lattices: Word lattices, or subword lattices from `fstlm compose`. For a translation or
-                speech model, give each one its source with `Lattice.with_source`.
+                speech model, give each one its source with `Lattice.with_source`. A list of
+                phrases in the input `hotwords` becomes a score of that name.
             top: The most distinct word strings to return for each lattice.
             mbr: `wer` or `bleu`, for minimum Bayes risk (MBR) decoding: the 100 lowest-cost strings
                 are ranked by their expected loss under that metric, instead of by cost.
@@ -223,7 +225,7 @@ class Rescorer:
             process = partial(Run(settings).process, request=request, report=report)
 
         report.start_clock()
-        checked = check_arguments(lattices, settings.models, request.weights)
+        checked = check_arguments(map(score_hotwords, lattices), settings.models, request.weights)
         outcomes = (
             self.journal.replay_or_process(checked, process, request.weights)
             if self.journal

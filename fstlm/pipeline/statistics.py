@@ -2,10 +2,12 @@
 
 import logging
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from fstlm.encoding.encoding import EncodingStats
+from fstlm.lattice.hypothesis import Result
+from fstlm.lattice.lattice import Lattice
 from fstlm.pipeline.request import Outcome
 from fstlm.pipeline.streams import LatticeCounts
 from fstlm.search.defaults import BEAM
@@ -164,3 +166,42 @@ class DecodingReport(Report):
     """The report of a Decoder, whose `lattices` are source sentences or recordings."""
 
     item_name = "sentences"
+
+
+@dataclass
+class TranscriptionReport(Report):
+    """The report of a Transcriber, whose `lattices` are recordings.
+
+    Attributes:
+        audio_seconds: The duration of the emissions that have been searched.
+        acoustic_model: The time in the acoustic model, which includes reading the audio.
+        first_pass: The time from the acoustic model's output to the lattice.
+    """
+
+    audio_seconds: float = 0.0
+    acoustic_model: SearchStats = field(default_factory=SearchStats)
+    first_pass: SearchStats = field(default_factory=SearchStats)
+    item_name = "recordings"
+
+    def add_answer(self, answer: Result | Lattice) -> None:
+        """Count one recording's result or lattice, and log it if it has failed."""
+        self._record(answer.key, answer.error, is_empty=False)
+
+    def follow(self, rescoring: Report) -> None:
+        """Take over the counts and timings of the Rescorer that the lattices go through."""
+        for name in (each.name for each in fields(Report)):
+            setattr(self, name, getattr(rescoring, name))
+
+    def summary(self) -> dict[str, Any]:
+        """Return a Rescorer's summary, with the first pass's times."""
+        return super().summary() | {
+            "audio_seconds": self.audio_seconds,
+            "acoustic_model_seconds": self.acoustic_model.seconds,
+            "first_pass_seconds": self.first_pass.seconds,
+        }
+
+    def lines(self) -> list[str]:
+        line = f"first pass: {self.describe_count()} in {self.first_pass.seconds:.2f} s"
+        if self.acoustic_model.seconds:
+            line += f", after {self.acoustic_model.seconds:.2f} s for the acoustic model"
+        return [line, *super().lines()]

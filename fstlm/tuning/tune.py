@@ -1,7 +1,7 @@
 """Tuning the models' weights and the word penalty on a development set."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,11 +16,16 @@ from fstlm.metrics.evaluation import choose_metric, read_references
 from fstlm.metrics.metric import Metric
 from fstlm.pictures.curves import Curve, plotting
 from fstlm.pipeline.decoder import Decoder, Sources, as_sources
+from fstlm.pipeline.hotwords import score_hotwords
 from fstlm.pipeline.rescorer import Rescorer
 from fstlm.pipeline.statistics import Report
+from fstlm.pipeline.transcriber import Transcriber
+from fstlm.pipeline.utterances import Utterance, as_utterances
 from fstlm.search.beam_search import COVERAGE
+from fstlm.search.hotwords import HOTWORDS
 from fstlm.tuning.mert import Penalty, Pool
 from fstlm.tuning.pool import SentencePool
+from fstlm.tuning.scored_lists import Reranker
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +41,10 @@ MAX_FREE_WEIGHTS = 4
 MAX_FREE_MOVE = 20.0
 PENALTY = 0.002
 
+SCORED_LIST_SIZE = 30  # the hypotheses of a recording that a Transcriber's rescoring models score
+
+Searcher = Rescorer | Decoder | Transcriber | Reranker
+
 
 class _Round(NamedTuple):
     """The outcome of one search of the development set."""
@@ -48,7 +57,7 @@ class _Round(NamedTuple):
 def tune(
     lattices: Iterable[Lattice] | Sources,
     references: Paths,
-    rescorer: Rescorer | Decoder,
+    rescorer: Rescorer | Decoder | Transcriber,
     metric: str = "bleu",
     *,
     lowercase: bool = False,
@@ -65,11 +74,14 @@ def tune(
     one of the searches, so they suit the rescorer's beam or n-best size. With more than four
     weights, or if they diverge, a small L2 penalty keeps them near their starting values.
 
+    A Transcriber's acoustic model and rescoring models run only once. Its first pass is tuned by
+    itself, its lattices are rescored, and then all the weights are tuned on their n-best lists.
+
     Args:
-        lattices: the development set's lattices or, for a Decoder, its sources.
+        lattices: the development set's lattices or, for a Decoder or Transcriber, its sources.
         references: one or more files of references, matched to the lattices by key or line by line.
-        rescorer: the Rescorer or Decoder to tune. Tuning starts from its weights, and replaces them
-            with the result.
+        rescorer: the Rescorer, Decoder or Transcriber to tune. Tuning starts from its weights, and
+            replaces them with the result.
         metric: `bleu` or `wer`.
         lowercase: whether the metric ignores case.
         tokenise: for BLEU, the name of one of sacreBLEU's tokenisers.
@@ -87,34 +99,77 @@ def tune(
             lack, or the metric or the plot's format is unknown.
     """
     measure = choose_metric(metric, lowercase, tokenise)
-    stream: Any = as_sources(lattices) if isinstance(rescorer, Decoder) else lattices
-    inputs = list(stream)
-    keys = [search_input.key for search_input in inputs]
-    reference_sets = read_references(references, keys, keyed, subset)
-    sentences = [
-        SentencePool(search_input, reference_set, measure)
-        for search_input, reference_set in zip(inputs, reference_sets, strict=True)
-    ]
-
-    names = _names_to_tune(rescorer, vary)
+    inputs = _list_inputs(lattices, rescorer)
+    reference_sets = read_references(references, [each.key for each in inputs], keyed)
+    varied = [vary] if isinstance(vary, str) else list(vary)
+    if isinstance(rescorer, Rescorer) and any(HOTWORDS in each.inputs for each in inputs):
+        inputs = list(map(score_hotwords, inputs))
+        varied.append(HOTWORDS)
+    names = _names_to_tune(rescorer, varied)
     rescorer.weights = rescorer.weights | _starting_weights(inputs, rescorer, names)
+
+    def run_mert(searcher: Searcher, search_inputs: Iterable[Any]) -> Pool:
+        sentences = [
+            SentencePool(search_input, reference_set, measure)
+            for search_input, reference_set in zip(search_inputs, reference_sets, strict=True)
+        ]
+        own_names = [name for name in names if name in searcher.weights]
+        return _run_rounds(sentences, searcher, own_names, measure, metric.upper())
+
     with plotting(plot, metric.upper()) as curves:
-        pool = _run_rounds(sentences, rescorer, names, measure, metric.upper())
+        if isinstance(rescorer, Transcriber):
+            pool = _tune_transcriber(rescorer, inputs, run_mert)
+        else:
+            pool = run_mert(rescorer, inputs)
         curves += _curves(pool, {name: rescorer.weights[name] for name in names})
     return dict(rescorer.weights)
 
 
-def _names_to_tune(rescorer: Rescorer | Decoder, vary: Iterable[str]) -> list[str]:
+def _list_inputs(inputs: Any, searcher: Searcher) -> list[Any]:
+    """List the development set's lattices, sources or utterances."""
+    if isinstance(searcher, Transcriber):
+        return list(as_utterances(inputs))
+    return list(as_sources(inputs) if isinstance(searcher, Decoder) else inputs)
+
+
+def _tune_transcriber(
+    transcriber: Transcriber,
+    utterances: Iterable[Utterance],
+    run_mert: Callable[[Searcher, Iterable[Any]], Pool],
+) -> Pool:
+    """Tune the first pass by searching, and then any other models by reranking n-best lists."""
+    utterances = list(transcriber.run_acoustic_model(utterances))
+    if not transcriber.rescoring_names:
+        return run_mert(transcriber, utterances)
+
+    if transcriber.is_guided:
+        log.info("tuning the first pass")
+        first_pass = transcriber.without_rescoring()
+        rescoring_penalty = transcriber.weights[WORDS] - first_pass.weights[WORDS]
+        run_mert(first_pass, utterances)
+        transcriber.weights |= first_pass.weights
+        transcriber.weights[WORDS] += rescoring_penalty
+    log.info("rescoring once with %s", ", ".join(transcriber.rescoring_names))
+    results = list(transcriber.decode(utterances, SCORED_LIST_SIZE))
+    reranker = Reranker(transcriber.names, dict(transcriber.weights), transcriber.report)
+    pool = run_mert(reranker, results)
+    transcriber.weights = reranker.weights
+    return pool
+
+
+def _names_to_tune(rescorer: Searcher, varied: Iterable[str]) -> list[str]:
     """List the scores to tune, each once: the models', the word count, then any others."""
     names = [*rescorer.names, WORDS]
     if isinstance(rescorer, Decoder) and rescorer.takes_audio:
         names.append(COVERAGE)
-    names.extend([vary] if isinstance(vary, str) else vary)
+    if isinstance(rescorer, Transcriber) and HOTWORDS in rescorer.weights:
+        names.append(HOTWORDS)
+    names.extend(varied)
     return list(dict.fromkeys(names))
 
 
 def _starting_weights(
-    inputs: Sequence[object], rescorer: Rescorer | Decoder, names: Sequence[str]
+    inputs: Sequence[object], rescorer: Searcher, names: Sequence[str]
 ) -> dict[str, float]:
     """Return each score's weight in the rescorer, or else in the first lattice that has it."""
     known: dict[str, float] = {}
@@ -130,7 +185,7 @@ def _starting_weights(
 
 def _run_rounds(
     sentences: Sequence[SentencePool],
-    rescorer: Rescorer | Decoder,
+    rescorer: Searcher,
     names: Sequence[str],
     metric: Metric,
     metric_name: str,
@@ -173,12 +228,12 @@ def _run_rounds(
 
 def _search(
     sentences: Sequence[SentencePool],
-    rescorer: Rescorer | Decoder,
+    rescorer: Searcher,
     names: Sequence[str],
     weights: Floats,
 ) -> None:
     """Search each sentence, and add its n-best list to its pool. `weights` are the rescorer's."""
-    search = rescorer.decode if isinstance(rescorer, Decoder) else rescorer.rescore
+    search = rescorer.rescore if isinstance(rescorer, Rescorer) else rescorer.decode
     top = min(HYPOTHESES_PER_ROUND, rescorer.max_hypotheses or HYPOTHESES_PER_ROUND)
     results = search([sentence.search_input for sentence in sentences], top)
     for sentence, result in zip(sentences, results, strict=True):
@@ -197,7 +252,7 @@ def _penalty_if_needed(start: Floats, current: Floats) -> Penalty | None:
     return Penalty(start, PENALTY / scale**2)
 
 
-def _resumes_unregularised_run(rescorer: Rescorer | Decoder) -> bool:
+def _resumes_unregularised_run(rescorer: Searcher) -> bool:
     """Return whether the results come from a version 1 journal, whose rounds had no penalty."""
     journal = rescorer.journal if isinstance(rescorer, Rescorer) else None
     return journal is not None and journal.version == 1

@@ -140,7 +140,7 @@ def test_exactly_the_options_that_write_count_as_outputs():
         if section_of(parameter) == Section.OUTPUT
         and parameter.metavar not in {*NOT_FILES, "N", "X", None}
     }
-    assert outputs == {"output", "report", "html", "plot", "attention"}
+    assert outputs == {"output", "report", "html", "plot", "attention", "save_emissions"}
 
 
 def test_an_empty_path_is_not_taken_for_no_file(run):

@@ -22,6 +22,7 @@ METHODS = {
     "Model": "load save",
     "Rescorer": "rescore rescore_lattices close __enter__ __exit__",
     "Scorer": "start advance cost release fork unnormalised start_from",
+    "Transcriber": "decode decode_lattices close __enter__ __exit__",
 }
 
 
