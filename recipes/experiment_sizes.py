@@ -1,4 +1,4 @@
-"""The thesis's table 4.1 and figures 4.3 to 4.5: what each encoding makes of the text."""
+"""The thesis's table 4.1 and figures 4.3 to 4.5: each encoding's vocabulary and word lengths."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -8,10 +8,10 @@ from fstlm.encoding.text_statistics import TextStatistics, unit_lengths
 from recipes.plots import Point, plot
 from recipes.running import Study, table
 
-LONGEST = 20
+MAX_PLOTTED_LENGTH = 20
 
-# Units a word, and the share of the test set's distinct words covered.
-THESIS = {
+# Units per word, and the percentage of the test set's distinct words that are covered.
+THESIS_FIGURES = {
     "Unk": (1, 61.7),
     "Char": (726 / 115, 100),
     "BPE": (130 / 115, 100),
@@ -19,28 +19,44 @@ THESIS = {
 }
 
 
-def sizes(study: Study, encodings: Mapping[str, fstlm.Encoding]) -> str:
+def size_table(study: Study, encodings: Mapping[str, fstlm.Encoding]) -> str:
+    """Return table 4.1 for these encodings, and draw the figures in the work folder."""
     training = {
         name: TextStatistics.of(study.texts, encoding) for name, encoding in encodings.items()
     }
-    merged = {name: _shares(unit_lengths(e)) for name, e in encodings.items() if e.kind == "bpe"}
-    plot(study.work / "unit-lengths.png", merged, "Characters in a unit", "Units, %")
-    for name, lengths in {"types": "by_type", "tokens": "by_token"}.items():
-        curves = {n: _shares(getattr(training[n], lengths)) for n in ("Char", "BPE", "Huffman")}
-        plot(study.work / f"lengths-{name}.png", curves, "Units in a word", f"Word {name}, %")
+    _plot_unit_lengths(study, encodings)
+    _plot_word_lengths(study, training)
 
     rows = []
     for name, encoding in encodings.items():
-        tokens, test = (
-            training[name].tokens,
-            TextStatistics.of(study.test.references, encoding).types,
-        )
-        ours = f"{tokens.units:,}", f"{tokens.units_per_word:.2f}", f"{1 - test.unknown_rate:.1%}"
-        theirs = "{:.2f}; {:.1f}%".format(*THESIS[name]) if name in THESIS else ""
+        tokens = training[name].tokens
+        coverage = 1 - TextStatistics.of(study.test.references, encoding).types.unknown_rate
+        ours = f"{tokens.units:,}", f"{tokens.units_per_word:.2f}", f"{coverage:.1%}"
+        theirs = "{:.2f}; {:.1f}%".format(*THESIS_FIGURES[name]) if name in THESIS_FIGURES else ""
         rows.append([name, len(encoding.units), *ours, theirs])
-    heads = ["Encoding", "Vocabulary", "Training tokens", "Units a word", "Test words covered"]
-    return table([*heads, "The last two in the thesis"], rows)
+    headers = ["Encoding", "Vocabulary", "Training tokens", "Units a word", "Test words covered"]
+    return table([*headers, "The last two in the thesis"], rows)
 
 
-def _shares(counts: Counter[int]) -> list[Point]:
-    return [(n, 100 * counts[n] / counts.total(), "") for n in range(1, LONGEST + 1)]
+def _plot_unit_lengths(study: Study, encodings: Mapping[str, fstlm.Encoding]) -> None:
+    """Plot how many characters the units of each BPE encoding have."""
+    curves = {
+        name: _percentages(unit_lengths(encoding))
+        for name, encoding in encodings.items()
+        if encoding.kind == "bpe"
+    }
+    plot(study.work / "unit-lengths.png", curves, "Characters in a unit", "Units, %")
+
+
+def _plot_word_lengths(study: Study, training: Mapping[str, TextStatistics]) -> None:
+    """Plot how many units the training text's words have, by type and by token."""
+    names = "Char", "BPE", "Huffman"
+    by_type = {name: _percentages(training[name].by_type) for name in names}
+    by_token = {name: _percentages(training[name].by_token) for name in names}
+    plot(study.work / "lengths-types.png", by_type, "Units in a word", "Word types, %")
+    plot(study.work / "lengths-tokens.png", by_token, "Units in a word", "Word tokens, %")
+
+
+def _percentages(counts: Counter[int]) -> list[Point]:
+    lengths = range(1, MAX_PLOTTED_LENGTH + 1)
+    return [(length, 100 * counts[length] / counts.total(), "") for length in lengths]

@@ -1,13 +1,15 @@
-"""How fast each format is read, how that time grows, and what rescored lattices keep.
+"""How fast each lattice format is read, how that time scales, and the size of rescored lattices.
 
 Usage: python -m recipes.formats MULTI30K
 """
 
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,89 +21,119 @@ from fstlm.lattice.graph import Tape
 from fstlm.lattice.symbols import Symbols
 from recipes.running import ROOT, table
 
-WORK, MODEL = ROOT / "build" / "formats", ROOT / "models" / "demo"
+WORK = ROOT / "build" / "formats"
+MODEL = ROOT / "models" / "demo"
 FORMATS = ["far", "kaldi", "kaldi-text", "text", "slf", "plf"]
-FEW, ARCS = 30, 50_000
+LATTICE_BEAMS = (10, 20, 30, np.inf)
+
+# The smaller inputs. Each is also read at ten times its size.
+REAL_LATTICES = 30
+RANDOM_ARCS = 50_000
 
 
-def timed(path: Path, symbols: Symbols | None) -> tuple[float, int]:
-    """The least of three times to read a file, and its number of arcs."""
+class Timing(NamedTuple):
+    """The time to read a file, and the number of arcs in it."""
+
+    seconds: float
+    arcs: int
+
+    def speed(self) -> str:
+        """Return a table cell with the thousands of arcs read in a second."""
+        return f"{self.arcs / self.seconds / 1000:,.0f}"
+
+
+def time_reading(path: Path, symbols: Symbols | None) -> Timing:
+    """Read a file three times, and return the shortest time."""
     times = []
     for _ in range(3):
-        began = time.perf_counter()
+        started = time.perf_counter()
         arcs = sum(lattice.arcs for lattice in fstlm.read_lattices(path, symbols))
-        times.append(time.perf_counter() - began)
-    return min(times), arcs
+        times.append(time.perf_counter() - started)
+    return Timing(min(times), arcs)
 
 
-def layered(arcs: int, symbols: Symbols) -> fstlm.Lattice:
-    """A random lattice with four arcs a state."""
-    dice, source = np.random.default_rng(0), np.arange(arcs + 1) // 4
-    target = np.minimum(source + 1 + np.arange(arcs + 1) % 4, arcs // 4)
-    labels = dice.integers(1, 5000, arcs + 1)
-    target[-1], labels[-1] = FINAL, 0
-    return assemble(
-        "1", 0, source, target, Tape(labels, symbols), {"lattice": dice.random(arcs + 1)}
-    )
+def random_lattice(arcs: int, symbols: Symbols) -> fstlm.Lattice:
+    """Return a lattice with random words and costs, in which a state leads to the next four."""
+    rng = np.random.default_rng(0)
+    indices = np.arange(arcs + 1)  # the last is for the final cost
+    source = indices // 4
+    target = np.minimum(source + 1 + indices % 4, arcs // 4)
+    target[-1] = FINAL
+    labels = rng.integers(1, 5000, arcs + 1)
+    labels[-1] = 0
+    costs = {"lattice": rng.random(arcs + 1)}
+    return assemble("1", 0, source, target, Tape(labels, symbols), costs)
 
 
-def reading_speeds(data: Path, symbols: Symbols) -> str:
-    words = list(islice(fstlm.read_lattices(data / "test2016.far.xz", symbols), FEW))
-    sets = [words, words * 10, [layered(ARCS, symbols)], [layered(10 * ARCS, symbols)]]
+def time_format(
+    name: str, lattices: Sequence[fstlm.Lattice], format: str, symbols: Symbols
+) -> Timing:
+    """Write lattices in a format, and time reading them back."""
+    suffix = "" if format == "text" else ".lat"
+    path = WORK / f"{format}-{name}{suffix}"
+    numbered = [replace(lattice, key=str(number)) for number, lattice in enumerate(lattices, 1)]
+    if format == "far":  # as a decoder writes it, with no symbol table in each lattice
+        numbered = [replace(lattice, symbols=None) for lattice in numbered]
+    fstlm.write_lattices(numbered, path, format, symbols)
+    return time_reading(path, symbols)
+
+
+def format_speed_table(data: Path, symbols: Symbols) -> str:
+    """Tabulate each format's reading speed, and how its time grows with ten times the input."""
+    real = list(islice(fstlm.read_lattices(data / "test2016.far.xz", symbols), REAL_LATTICES))
+    small_lattice = random_lattice(RANDOM_ARCS, symbols)
+    large_lattice = random_lattice(10 * RANDOM_ARCS, symbols)
     rows = []
     for format in FORMATS:
-        results = []
-        for number, lattices in enumerate(sets):
-            path = WORK / f"{format}-{number}{'' if format == 'text' else '.lat'}"
-            keyed = [replace(each, key=str(n)) for n, each in enumerate(lattices, 1)]
-            if format == "far":  # as a decoder leaves them, with no table in each
-                keyed = [replace(each, symbols=None) for each in keyed]
-            fstlm.write_lattices(keyed, path, format, symbols)
-            results.append(timed(path, symbols))
-        (few, _), (many, arcs), (small, _), (large, _) = results
-        rows.append(
-            [
-                f"`{format}`",
-                f"{arcs / many / 1000:,.0f}",
-                f"{many / few:.1f}",
-                f"{large / small:.1f}",
-            ]
-        )
+        few = time_format("few", real, format, symbols)
+        many = time_format("many", real * 10, format, symbols)
+        small = time_format("small", [small_lattice], format, symbols)
+        large = time_format("large", [large_lattice], format, symbols)
+        growth = f"{many.seconds / few.seconds:.1f}", f"{large.seconds / small.seconds:.1f}"
+        rows.append([f"`{format}`", many.speed(), *growth])
     return table(["Format", "Thousand arcs a second", "10 × the lattices", "10 × the size"], rows)
 
 
-def native_speeds(data: Path) -> str:
+def native_speed_table(data: Path) -> str:
+    """Tabulate the reading speed of files that other toolkits wrote."""
     files = [
         data / "moses-native" / "test2016.100best.txt",
         data / "moses-native" / "test2016.search-graph.txt.xz",
         data.parent / "an4" / "lattices-slf.tar.gz",
         data.parent / "callhome" / "callhome_devtest.plf.gz",
     ]
-    speeds = {path.name: timed(path, None) for path in files if path.exists()}
-    rows = [
-        [f"`{name}`", f"{arcs / seconds / 1000:,.0f}"] for name, (seconds, arcs) in speeds.items()
-    ]
+    rows = [[f"`{path.name}`", time_reading(path, None).speed()] for path in files if path.exists()]
     return table(["File", "Thousand arcs a second"], rows)
 
 
-def rescored_sizes(data: Path, symbols: Symbols) -> str:
-    lattices = list(fstlm.read_lattices(data / "test2016.far.xz", symbols))
-    references = (data / "test2016.ref.de").read_text().splitlines()
-    whole = list(fstlm.Rescorer(MODEL, MODEL / "weights.json").rescore_lattices(lattices, np.inf))
-    sets = {
-        f"`--lattice-beam {b}`": [each.prune(b) for each in whole] for b in (10, 20, 30, np.inf)
-    }
+def rescored_size_table(data: Path, symbols: Symbols) -> str:
+    """Tabulate the oracle WER and the size of rescored lattices at each lattice beam."""
+    inputs = list(fstlm.read_lattices(data / "test2016.far.xz", symbols))
+    input_arcs = sum(lattice.arcs for lattice in inputs)
+    reference_file = data / "test2016.ref.de"
+    references = reference_file.read_text().splitlines()
+    rescorer = fstlm.Rescorer(MODEL, MODEL / "weights.json")
+    unpruned = list(rescorer.rescore_lattices(inputs, np.inf))
+    sets = {"The input": inputs}
+    for beam in LATTICE_BEAMS:
+        sets[f"`--lattice-beam {beam}`"] = [lattice.prune(beam) for lattice in unpruned]
+
     rows = []
-    for name, chosen in {"The input": lattices, **sets}.items():
-        paths = [each.oracle(r) for each, r in zip(chosen, references, strict=True)]
-        wer = fstlm.evaluate([p.text if p else "" for p in paths], data / "test2016.ref.de", "wer")
-        size = sum(each.arcs for each in chosen) / sum(each.arcs for each in lattices)
+    for name, lattices in sets.items():
+        pairs = zip(lattices, references, strict=True)
+        oracles = [lattice.oracle(reference) for lattice, reference in pairs]
+        wer = fstlm.evaluate([path.text if path else "" for path in oracles], reference_file, "wer")
+        size = sum(lattice.arcs for lattice in lattices) / input_arcs
         rows.append([name, f"{wer.score:.2f}", f"{size:.2f}"])
     return table(["Lattices", "Oracle WER", "Arcs, against the input"], rows)
 
 
+def main(data: Path) -> None:
+    """Print the three tables."""
+    symbols = read_symbols(data / "words.syms")
+    print(format_speed_table(data, symbols), native_speed_table(data), sep="\n", flush=True)
+    print(rescored_size_table(data, symbols))
+
+
 if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    names = read_symbols(folder / "words.syms")
-    print(reading_speeds(folder, names), native_speeds(folder), sep="\n", flush=True)
-    print(rescored_sizes(folder, names))
+    main(Path(sys.argv[1]))

@@ -10,104 +10,121 @@ import fstlm
 from fstlm.encoding.text_statistics import TextStatistics
 from fstlm.scorers.trained import LOG_NORMALISER
 from fstlm.training.settings import CHOICES, SELF_NORMALISING
-from recipes.experiment import LSTM, QUICK_LSTM, Outcome
-from recipes.running import Study, table
+from recipes.experiment import LSTM, QUICK_LSTM
+from recipes.running import Outcome, Study, table
 
-# Each has about 4,100 units. Vectors come from the first one's model.
-CODE = {"size": 100, "keep": 4000}
+# Each has about 4,100 units. The last two cluster the word vectors of the first one's model.
+CODE_SETTINGS = {"size": 100, "keep": 4000}
 ENCODINGS: dict[str, dict[str, Any]] = {
     "bpe": {"size": 4000},
     "bpe-poisson": {"size": 4000},
     "bpe-geometric": {"size": 4000},
     "bpe --keep 2000": {"size": 2000, "keep": 2000},
-    "huffman": CODE,
-    "huffman-repeat-all": CODE,
-    "huffman-no-repeats": CODE,
-    "top-down": CODE,
-    "bottom-up": CODE,
+    "huffman": CODE_SETTINGS,
+    "huffman-repeat-all": CODE_SETTINGS,
+    "huffman-no-repeats": CODE_SETTINGS,
+    "top-down": CODE_SETTINGS,
+    "bottom-up": CODE_SETTINGS,
 }
-WORDS = 30_000
-BUDGET: dict[str, Any] = {"epochs": 1, "unigram_bias": True}
+VOCABULARY_SIZE = 30_000  # of the whole-word models on which the objectives are compared
+SHORT_TRAINING: dict[str, Any] = {"epochs": 1, "unigram_bias": True}
+RESULT_HEADERS = ["Perplexity", "BLEU", "p", "Rescoring time"]
 
 
 class FutureWork:
-    """A row is named for its encoding or, with an output layer of whole words, its objective."""
+    """The recipe's stages. A `system` is a key of ENCODINGS, or a training objective."""
 
     def __init__(self, study: Study) -> None:
-        self.study, self.dev, self.test = study, study.read(study.dev), study.read(study.test)
+        self.study = study
+        self.dev = study.read(study.dev)
+        self.test = study.read(study.test)
 
-    def trained(self, row: str) -> tuple[fstlm.Model, float]:
-        """The model, and the words that it learned in a second of the processor's time."""
-        study, folder = self.study, self.study.path(f"short {row}")
+    def train(self, system: str) -> tuple[fstlm.Model, float]:
+        """Return a system's model, and its training speed in words per CPU second."""
+        study = self.study
+        folder = study.path(f"short {system}")
 
-        def train() -> float:
-            settings = (QUICK_LSTM if study.quick else LSTM) | BUDGET
-            settings |= {} if row in ENCODINGS else {"objective": row}
-            encoding, clock = self._encoding(row), list[float]()
-            settings["progress"] = lambda *_: clock.append(time.process_time())
+        def compute() -> float:
+            settings = (QUICK_LSTM if study.quick else LSTM) | SHORT_TRAINING
+            if system not in ENCODINGS:
+                settings["objective"] = system
+            encoding = self._learn_encoding(system)
+            update_times: list[float] = []
+            settings["progress"] = lambda *_: update_times.append(time.process_time())
             fstlm.train(study.texts, encoding, folder, valid=study.dev.references, **settings)
-            return encoding.fit.words * (1 - 1 / len(clock)) / (clock[-1] - clock[0])
+            timed_words = encoding.fit.words * (1 - 1 / len(update_times))  # not the first update's
+            return timed_words / (update_times[-1] - update_times[0])
 
-        speed = study.stage(f"train short {row}", train)
+        speed = study.stage(f"train short {system}", compute)
         return fstlm.Model.load(folder), speed
 
-    def rescored(self, row: str, unnormalised: bool = False) -> Outcome:
-        def rescore() -> Outcome:
-            start = {"words": -1.0} if row == "bpe" else self.rescored("bpe")["weights"]
-            model, _ = self.trained(row)
+    def rescore(self, system: str, unnormalised: bool = False) -> Outcome:
+        """Tune a system, starting from the weights of `bpe`, and rescore the test set."""
+
+        def compute() -> Outcome:
+            start = {"words": -1.0} if system == "bpe" else self.rescore("bpe")["weights"]
+            model, _ = self.train(system)
             rescorer = fstlm.Rescorer(model, start, unnormalised=unnormalised)
             weights = fstlm.tune(self.dev, self.study.dev.references, rescorer)
             texts = [result.text for result in rescorer.rescore(self.test)]
             return rescorer.report.summary() | {"texts": texts, "weights": weights}
 
-        return self.study.stage(f"short {row} {'unnormalised' * unnormalised} rescored", rescore)
+        variant = "unnormalised" if unnormalised else ""
+        return self.study.stage(f"short {system} {variant} rescored", compute)
 
-    def encodings(self) -> str:
+    def encoding_table(self) -> str:
+        """Compare each encoding with BPE."""
         rows = []
-        for row in ENCODINGS:
-            model, _ = self.trained(row)
-            fit = TextStatistics.of(self.study.test.references, model.encoding).tokens
-            sizes = len(model.encoding.units), f"{fit.units_per_word:.3f}"
-            rows.append([f"`{row}`", *sizes, *self._cells(model, self.rescored(row), "bpe")])
-        heads = ["Encoding", "Units", "Units a word", "Perplexity", "BLEU", "p", "Rescoring time"]
-        return table(heads, rows)
+        for system in ENCODINGS:
+            model, _ = self.train(system)
+            tokens = TextStatistics.of(self.study.test.references, model.encoding).tokens
+            sizes = len(model.encoding.units), f"{tokens.units_per_word:.3f}"
+            results = self._result_cells(model, self.rescore(system), "bpe")
+            rows.append([f"`{system}`", *sizes, *results])
+        return table(["Encoding", "Units", "Units a word", *RESULT_HEADERS], rows)
 
-    def objectives(self) -> str:
-        rows, (_, usual) = [], self.trained("softmax")
-        for row in CHOICES["objective"]:
-            model, speed = self.trained(row)
-            cells = self._cells(model, self.rescored(row), "softmax")
-            rows.append([f"`{row}`", f"{speed / usual:.1f}", "", *cells])
-            if row in SELF_NORMALISING:
-                strays = "{mean:.2f} ± {deviation:.2f}".format(**model.training[LOG_NORMALISER])
-                _, *cells = self._cells(model, self.rescored(row, True), "softmax")
-                rows.append([f"`{row}`, `--unnormalised`", "", strays, "", *cells])
-        heads = ["Objective", "Training speed", "ln Z", "Perplexity", "BLEU", "p", "Rescoring time"]
-        return table(heads, rows)
+    def objective_table(self) -> str:
+        """Compare each training objective with the full softmax."""
+        rows = []
+        _, softmax_speed = self.train("softmax")
+        for system in CHOICES["objective"]:
+            model, speed = self.train(system)
+            results = self._result_cells(model, self.rescore(system), "softmax")
+            rows.append([f"`{system}`", f"{speed / softmax_speed:.1f}", "", *results])
+            if system in SELF_NORMALISING:
+                log_z = "{mean:.2f} ± {deviation:.2f}".format(**model.training[LOG_NORMALISER])
+                outcome = self.rescore(system, unnormalised=True)
+                _perplexity, *results = self._result_cells(model, outcome, "softmax")
+                rows.append([f"`{system}`, `--unnormalised`", "", log_z, "", *results])
+        return table(["Objective", "Training speed", "ln Z", *RESULT_HEADERS], rows)
 
-    def _encoding(self, row: str) -> fstlm.Encoding:
-        if row not in ENCODINGS:
-            return fstlm.learn(self.study.texts, "unk", size=WORDS)
-        using = None
-        if row in ("top-down", "bottom-up"):
-            self.trained("bpe")
-            using = self.study.path("short bpe")
-        return fstlm.learn(self.study.texts, row.split()[0], using=using, **ENCODINGS[row])
+    def _learn_encoding(self, system: str) -> fstlm.Encoding:
+        if system not in ENCODINGS:
+            return fstlm.learn(self.study.texts, "unk", size=VOCABULARY_SIZE)
+        vectors = None
+        if system in ("top-down", "bottom-up"):
+            self.train("bpe")
+            vectors = self.study.path("short bpe")
+        kind = system.split()[0]
+        return fstlm.learn(self.study.texts, kind, using=vectors, **ENCODINGS[system])
 
-    def _cells(self, model: fstlm.Model, outcome: Outcome, baseline: str) -> list[str]:
-        usual = self.rescored(baseline)
-        bleu = fstlm.evaluate(outcome["texts"], self.study.test.references, baseline=usual["texts"])
+    def _result_cells(self, model: fstlm.Model, outcome: Outcome, baseline_name: str) -> list[str]:
+        """Return the cells under RESULT_HEADERS. The p and the time are against a baseline."""
+        baseline = self.rescore(baseline_name)
+        texts = outcome["texts"]
+        bleu = fstlm.evaluate(texts, self.study.test.references, baseline=baseline["texts"])
         return [
             f"{model.training['perplexities'][-1]['validation']:.1f}",
             f"{bleu.score:.2f}",
-            "" if outcome["texts"] == usual["texts"] else f"{bleu.p:.2f}",
-            f"{outcome['cpu_seconds'] / usual['cpu_seconds']:.2f}",
+            "" if texts == baseline["texts"] else f"{bleu.p:.2f}",
+            f"{outcome['cpu_seconds'] / baseline['cpu_seconds']:.2f}",
         ]
 
 
 def main(study: Study) -> str:
-    work = FutureWork(study)
-    return f"{work.encodings()}\n{work.objectives()}"
+    """Run the recipe and return its tables."""
+    recipe = FutureWork(study)
+    return f"{recipe.encoding_table()}\n{recipe.objective_table()}"
 
 
 if __name__ == "__main__":

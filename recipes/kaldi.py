@@ -30,11 +30,11 @@ from fstlm.ngram.vocabulary import Vocabulary
 from fstlm.scorers.lstm import LSTMScorer
 from fstlm.scorers.unknown import UNKNOWN_COST
 from fstlm.search.prefix_cache import ROOT, PrefixCache
-from recipes.running import Study, run, saved
+from recipes.running import Outcome, Study, run, saved
 
 RESCORER = "lattice-lmrescore-kaldi-rnnlm-pruned"
-MARKS = f"--bos-symbol={START + 1}", f"--eos-symbol={END + 1}"
-NETWORK = """\
+BOS_EOS_FLAGS = f"--bos-symbol={START + 1}", f"--eos-symbol={END + 1}"
+NETWORK_CONFIG = """\
 input-node name=input dim={width}
 component name=gates type=AffineComponent matrix={folder}/gates.mat
 component name=cell type=LstmNonlinearityComponent cell-dim={cells} param-stddev=0
@@ -48,12 +48,17 @@ output-node name=output input=proj"""
 
 
 def can_run(model: fstlm.Model) -> bool:
-    """Kaldi has one matrix for input and output, and the export knows one layer."""
+    """Return whether Kaldi is installed and the model can be exported to it.
+
+    Kaldi's RNNLM has tied input and output embeddings, and the export handles one layer.
+    """
     return bool(shutil.which(RESCORER)) and model.shape.tied and model.shape.layers == 1
 
 
 @dataclass(frozen=True)
 class Kaldi:
+    """Kaldi's rescorer, on a study's test set with an exported model. Call `prepare` first."""
+
     study: Study
     model: fstlm.Model
     weights: Weights
@@ -63,83 +68,98 @@ class Kaldi:
         return self.study.work / "kaldi"
 
     def prepare(self) -> None:
-        """None of this counts in Kaldi's time."""
-        self.folder.mkdir(exist_ok=True)
+        """Write the network, the bigram and the lattices. This does not count in Kaldi's time."""
+        folder = self.folder
+        folder.mkdir(exist_ok=True)
         self._export_network()
         self._check_network()
-        self._save_bigram(self.folder / "bigram.arpa")
-        run("arpa-to-const-arpa", *MARKS, self.folder / "bigram.arpa", self.folder / "bigram")
-        transducer = Transducer(self.model.encoding)
-        lattices = [self._of_units(each, transducer) for each in self.study.read(self.study.test)]
-        fstlm.write_lattices(lattices, self.folder / "units.ark", "kaldi")
-        scale, bigram = f"--lm-scale={self.weights['nlm']}", self.folder / "bigram"
-        archives = (f"ark:{self.folder}/{name}.ark" for name in ("units", "all"))
-        run("lattice-lmrescore-const-arpa", scale, next(archives), bigram, next(archives))
-        saved(self.folder / "one.ark", ["one", "0 1 4 0,0,", "1", ""])
+        arpa = folder / "bigram.arpa"
+        self._save_bigram(arpa)
+        run("arpa-to-const-arpa", *BOS_EOS_FLAGS, arpa, folder / "bigram")
 
-    def rescore(self, order: int, beam: int, core: int) -> dict[str, Any]:
-        """Its answers' true costs, since its own are approximate, and its time less start-up."""
-        out = self.folder / f"{order}-{beam}"
+        transducer = Transducer(self.model.encoding)
+        word_lattices = self.study.read(self.study.test)
+        unit_lattices = [self._unit_lattice(lattice, transducer) for lattice in word_lattices]
+        fstlm.write_lattices(unit_lattices, folder / "units.ark", "kaldi")
+        files = f"ark:{folder}/units.ark", folder / "bigram", f"ark:{folder}/all.ark"
+        run("lattice-lmrescore-const-arpa", f"--lm-scale={self.weights['nlm']}", *files)
+        saved(folder / "one.ark", ["one", "0 1 4 0,0,", "1", ""])  # one arc, to time the start-up
+
+    def rescore(self, order: int, beam: int, core: int) -> Outcome:
+        """Rescore on one core. Return the best paths' costs, and the CPU time less start-up.
+
+        Kaldi's own costs are approximate, so the paths that it picks are scored again exactly.
+        """
+        output = self.folder / f"{order}-{beam}"
         command = [
-            *(RESCORER, *MARKS, "--normalize-probs=true", "--use-const-arpa=true"),
+            *(RESCORER, *BOS_EOS_FLAGS, "--normalize-probs=true", "--use-const-arpa=true"),
             *(f"--lm-scale={self.weights['nlm']}", "--acoustic-scale=1"),
             *(f"--max-ngram-order={order}", f"--lattice-compose-beam={beam}"),
             *(self.folder / name for name in ("bigram", "embedding.mat", "network")),
         ]
-        idle, whole = (
-            run(*command, f"ark:{self.folder}/{n}.ark", f"ark:{out}", core=core)
-            for n in ("one", "all")
-        )
-        run("lattice-1best", f"ark:{out}", f"ark:{out}.best")
-        paths = [
-            path for lattice in fstlm.read_lattices(f"{out}.best") for path in lattice.nbest(1)
-        ]
-        out.unlink()
-        exact = self._own_costs([[int(word) - 1 for word in path.words] for path in paths])
-        # The cost of unknown units is in the acoustic cost already.
-        exact -= [UNKNOWN_COST * path.words.count(str(UNKNOWN + 1)) for path in paths]
-        costs = [path.scores["acoustic"] for path in paths] + self.weights["nlm"] * exact
-        return {"costs": costs.tolist(), "cpu_seconds": whole.cpu_seconds - idle.cpu_seconds}
+        start_up = run(*command, f"ark:{self.folder}/one.ark", f"ark:{output}", core=core)
+        whole = run(*command, f"ark:{self.folder}/all.ark", f"ark:{output}", core=core)
+        run("lattice-1best", f"ark:{output}", f"ark:{output}.best")
+        output.unlink()
 
-    def _own_costs(self, sentences: list[list[int]]) -> Floats:
+        lattices = fstlm.read_lattices(f"{output}.best")
+        paths = [path for lattice in lattices for path in lattice.nbest(1)]
+        lm_costs = self._exact_lm_costs([[int(word) - 1 for word in path.words] for path in paths])
+        # The cost of unknown units is in the acoustic cost already.
+        lm_costs -= [UNKNOWN_COST * path.words.count(str(UNKNOWN + 1)) for path in paths]
+        costs = [path.scores["acoustic"] for path in paths] + self.weights["nlm"] * lm_costs
+        return {"costs": costs.tolist(), "cpu_seconds": whole.cpu_seconds - start_up.cpu_seconds}
+
+    def _exact_lm_costs(self, sentences: list[list[int]]) -> Floats:
+        """Return fstlm's LM cost for each sentence of units."""
         with PrefixCache(LSTMScorer(self.model)) as cache:
             starts = np.full(len(sentences), ROOT)
             return cache.read(starts, [[*units, END] for units in sentences])[1]
 
-    def _of_units(self, lattice: fstlm.Lattice, transducer: Transducer) -> fstlm.Lattice:
+    def _unit_lattice(self, lattice: fstlm.Lattice, transducer: Transducer) -> fstlm.Lattice:
+        """Return a lattice over units, with every cost but the LM's as its acoustic cost."""
         subword = compose(lattice.with_weights(self.weights), transducer)
         assert subword.tape is not None
         units = subword.tape.labels
-        costs = subword.weighted_costs() + self.weights["nlm"] * UNKNOWN_COST * (
-            units == UNKNOWN + 1
-        )
-        bare: dict[str, Any] = {"symbols": None, "tape": None, "default_weights": {}}
-        return replace(subword, labels=units, costs={"acoustic": costs}, **bare)
+        is_unknown = units == UNKNOWN + 1
+        costs = subword.weighted_costs() + self.weights["nlm"] * UNKNOWN_COST * is_unknown
+        cleared: dict[str, Any] = {"symbols": None, "tape": None, "default_weights": {}}
+        return replace(subword, labels=units, costs={"acoustic": costs}, **cleared)
 
     def _export_network(self) -> None:
-        """The embedding has the output bias as a last column, which a constant 1 picks up."""
-        arrays, shape = self.model.parameters, self.model.shape
-        embedding = np.c_[arrays["embedding"], arrays["output_bias"]]
-        inputs, recurrent = arrays["input_0"].T, arrays["recurrent_0"].T
-        projection = np.c_[arrays["projection"].T, np.zeros(shape.embedding)]
+        """Write the LSTM as an nnet3 network and a word embedding.
+
+        The output bias becomes the embedding's last column, which meets a constant 1 in the
+        network's output.
+        """
+        parameters = self.model.parameters
+        shape = self.model.shape
+        embedding = np.c_[parameters["embedding"], parameters["output_bias"]]
+        inputs = parameters["input_0"].T
+        recurrent = parameters["recurrent_0"].T
+        projection = np.c_[parameters["projection"].T, np.zeros(shape.embedding)]
         matrices = {
-            "embedding": np.r_[0 * embedding[:1], embedding],
-            "gates": np.c_[inputs, np.zeros(len(inputs)), recurrent, arrays["bias_0"]],
+            "embedding": np.r_[0 * embedding[:1], embedding],  # Kaldi's word 0 is epsilon
+            "gates": np.c_[inputs, np.zeros(len(inputs)), recurrent, parameters["bias_0"]],
             "proj": np.r_[projection, np.eye(shape.cells + 1)[-1:]],
         }
         for name, matrix in matrices.items():
             header = b"\0BFM " + struct.pack("<bibi", 4, len(matrix), 4, matrix.shape[1])
             (self.folder / f"{name}.mat").write_bytes(header + matrix.astype("<f4").tobytes())
-        config = NETWORK.format(width=shape.embedding + 1, cells=shape.cells, folder=self.folder)
+        sizes = {"width": shape.embedding + 1, "cells": shape.cells}
+        config = NETWORK_CONFIG.format(folder=self.folder, **sizes)
         run("nnet3-init", saved(self.folder / "network.config", [config]), self.folder / "network")
 
     def _check_network(self) -> None:
+        """Raise RuntimeError unless Kaldi's copy of the model gives a sentence the same cost."""
         units = [7, 30, 5, 11]
-        text = saved(self.folder / "check", [" ".join(["key", *(str(unit + 1) for unit in units)])])
-        files = self.folder / "network", self.folder / "embedding.mat", text
-        command = ["rnnlm-sentence-probs", *MARKS, "--normalize-probs=true", *map(str, files)]
+        words = " ".join(str(unit + 1) for unit in units)
+        text = saved(self.folder / "check", [f"key {words}"])
+        files = map(str, [self.folder / "network", self.folder / "embedding.mat", text])
+        command = ["rnnlm-sentence-probs", *BOS_EOS_FLAGS, "--normalize-probs=true", *files]
         printed = subprocess.run(command, capture_output=True, check=True, text=True).stdout
-        ours, theirs = self._own_costs([units])[0], -sum(map(float, printed.split()[1:]))
+        theirs = -sum(map(float, printed.split()[1:]))
+        ours = self._exact_lm_costs([units])[0]
         if abs(ours - theirs) > 0.01:
             raise RuntimeError(f"Kaldi's copy of the model gives {theirs} where fstlm gives {ours}")
 

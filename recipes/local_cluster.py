@@ -13,12 +13,12 @@ LOOPBACK = "127.0.0.1"
 
 @contextmanager
 def local_cluster(workers: int, **settings: Any) -> Iterator[distributed.LocalCluster]:
-    """Its scheduler is this process, and each worker has one thread."""
-    boards = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], f"{LOOPBACK}:0")
+    """Start a cluster of single-threaded workers, whose scheduler runs in this process."""
+    dashboards = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], f"{LOOPBACK}:0")
     with (
         patch.dict(os.environ),  # Dask leaves its malloc setting there, which would slow later runs
         distributed.LocalCluster(
-            n_workers=workers, threads_per_worker=1, host=LOOPBACK, **boards, **settings
+            n_workers=workers, threads_per_worker=1, host=LOOPBACK, **dashboards, **settings
         ) as cluster,
     ):
         yield cluster

@@ -1,15 +1,13 @@
-"""Pretrained Transformers on lattices, against scoring the 100 best strings as padded batches.
+"""Pretrained Transformers on lattices, against scoring 100-best lists in padded batches.
 
 Usage: python -m recipes.pretrained DATA [--quick], with AN4 in a folder `an4` beside DATA
 """
 
-import json
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,172 +17,194 @@ import fstlm
 from fstlm.encoding.running_text import is_upper_case, running_text
 from fstlm.files import read_lines
 from fstlm.formats.references import Sentences
-from recipes.running import FSTLM, Split, Study, run, saved, table
+from recipes.running import FSTLM, Outcome, Split, Study, read_rescoring, run, saved, table
 from recipes.speech import TASKS
-
-Outcome = dict[str, Any]
 
 MODELS = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M")
 QUICK_MODELS = ("distilbert/distilgpt2",)
-TRANSLATIONS, STRINGS, STRINGS_FOR_TUNING = 100, 100, 20
-BATCH = 25  # of strings of like length, which is faster here than a whole list at once
-PENALTIES = range(0, 100, 5)
+TRANSLATION_LATTICES = 100
+NBEST = 100
+TUNING_NBEST = 20
+BATCH_SIZE = 25  # hypotheses of similar length; faster on a CPU than a whole list at once
+IGNORED_TARGET = -100  # the padding that PyTorch's cross-entropy leaves out
+WORD_PENALTIES = range(0, 100, 5)
+
+# The two searches that are compared.
+BASELINE = "100-best, padded"
+LATTICE = "lattice"
 
 
 class Fold(NamedTuple):
+    """A set to tune on and a set to test on."""
+
     name: str
     dev: Split
     test: Split
     metric: str
-    start: float  # the model's weight, before tuning
+    start_weight: float  # the model's weight before tuning
 
 
-def _stored(path: Path, lattices: Sequence[fstlm.Lattice], references: Sequence[str]) -> Split:
+def _write_split(path: Path, lattices: Sequence[fstlm.Lattice], references: Sequence[str]) -> Split:
     fstlm.write_lattices(lattices, path.with_suffix(".far"))
     return Split(path.with_suffix(".far"), saved(path.with_suffix(".ref"), references))
 
 
 def translation_folds(study: Study) -> Iterator[Fold]:
-    dev, test = (
-        _stored(
-            study.path(name),
-            study.read(split)[:TRANSLATIONS],
-            list(read_lines(split.references))[:TRANSLATIONS],
-        )
-        for name, split in {"dev": study.dev, "test": study.test}.items()
-    )
-    yield Fold("translation", dev, test, "bleu", 0.2)
+    """Yield one fold, of the first lattices of the development and test sets."""
+
+    def shorten(name: str, split: Split) -> Split:
+        lattices = study.read(split)[:TRANSLATION_LATTICES]
+        references = list(read_lines(split.references))[:TRANSLATION_LATTICES]
+        return _write_split(study.path(name), lattices, references)
+
+    yield Fold("translation", shorten("dev", study.dev), shorten("test", study.test), "bleu", 0.2)
 
 
 def speech_folds(study: Study) -> Iterator[Fold]:
-    """Each half of the speakers tunes for the other.
+    """Yield two folds of AN4, in which each half of the speakers tunes for the other.
 
-    The lattices have no LM, so they get the word penalty that makes the best n-best lists.
+    The lattices have no LM scores, so they get the word penalty that makes the best n-best lists.
     """
-    task, folder = TASKS["an4"], study.symbols.parents[1] / "an4"
+    task = TASKS["an4"]
+    folder = study.symbols.parents[1] / "an4"
     lattices = list(fstlm.read_lattices(folder / task.lattices))
     keys = [lattice.key for lattice in lattices]
-    meant = Sentences.read(folder / task.references, None).match_to(keys, len(keys), "lattices")
-    halves = [[n for n, h in enumerate(task.half(keys)) if h == side] for side in (0, 1)]
-    halves = [half[:2] if study.quick else half for half in halves]
+    transcripts = Sentences.read(folder / task.references, None)
+    references = transcripts.match_to(keys, len(keys), "lattices")
+    halves = task.halves(keys)
+    if study.quick:
+        halves = [half[:2] for half in halves]
 
-    def stored(name: str, half: Sequence[int], penalty: float) -> Split:
-        weighed = [lattices[n].with_weights({"words": penalty}) for n in half]
-        return _stored(study.path(name), weighed, [meant[n] for n in half])
+    def write_half(name: str, half: Sequence[int], penalty: float) -> Split:
+        weighted = [lattices[index].with_weights({"words": penalty}) for index in half]
+        return _write_split(study.path(name), weighted, [references[index] for index in half])
 
     def first_pass_wer(half: Sequence[int], penalty: float) -> float:
-        texts = [h.text for n in half for h in lattices[n].nbest(1, {"words": penalty})]
-        return fstlm.evaluate(
-            texts, saved(study.path("meant"), (meant[n] for n in half)), "wer"
-        ).score
+        weights = {"words": penalty}
+        texts = [best.text for index in half for best in lattices[index].nbest(1, weights)]
+        path = saved(study.path("references"), [references[index] for index in half])
+        return fstlm.evaluate(texts, path, "wer").score
 
-    for side, (dev, test) in enumerate((halves, halves[::-1])):
-        penalty = min(PENALTIES, key=partial(first_pass_wer, dev))
-        splits = stored(f"dev {side}", dev, penalty), stored(f"test {side}", test, penalty)
-        yield Fold(f"speech {side}", *splits, "wer", 4.0)
+    for number, (dev, test) in enumerate((halves, halves[::-1])):
+        penalty = min(WORD_PENALTIES, key=partial(first_pass_wer, dev))
+        dev_split = write_half(f"dev {number}", dev, penalty)
+        test_split = write_half(f"test {number}", test, penalty)
+        yield Fold(f"speech {number}", dev_split, test_split, "wer", 4.0)
 
 
-def tuned(model: str, fold: Fold) -> dict[str, float]:
-    """On n-best lists, so the weights suit the baseline at least as well as the search."""
-    rescorer = fstlm.Rescorer(f"hf:{model}", {"nlm": fold.start}, nbest=STRINGS_FOR_TUNING)
+def tune(model: str, fold: Fold) -> dict[str, float]:
+    """Tune on n-best lists, so that the weights suit the baseline no worse than the search."""
+    rescorer = fstlm.Rescorer(f"hf:{model}", {"nlm": fold.start_weight}, nbest=TUNING_NBEST)
     dev = fstlm.read_lattices(fold.dev.lattices)
     return fstlm.tune(dev, fold.dev.references, rescorer, fold.metric)
 
 
-def searched(model: str, fold: Fold, weights: dict[str, float], stem: Path) -> Outcome:
-    output, report = (stem.with_name(f"{stem.name}.{kind}") for kind in ("jsonl", "report"))
+def rescore_lattices(model: str, fold: Fold, weights: dict[str, float], stem: Path) -> Outcome:
+    """Run `fstlm rescore` on the test set. The names of its output files start with `stem`."""
+    output = Path(f"{stem}.jsonl")
+    report = Path(f"{stem}.report")
     usage = run(
         *(FSTLM, "rescore", fold.test.lattices, "--model", f"hf:{model}"),
         *("--lm-weight", weights["nlm"], "--word-penalty", weights["words"]),
         *("--output-format", "jsonl", "-o", output, "--report", report),
     )
-    answers = list(map(json.loads, read_lines(output)))
-    return json.loads(report.read_text()) | {
-        "texts": [" ".join(answer["words"]) for answer in answers],
-        "costs": [answer["cost"] for answer in answers],
-        "megabytes": usage.megabytes,
-    }
+    return read_rescoring(output, report) | {"megabytes": usage.megabytes}
 
 
-def padded(model: str, fold: Fold, weights: dict[str, float], strings: int) -> Outcome:
-    """The usual practice, with the Transformers library alone."""
-    tokens = AutoTokenizer.from_pretrained(model)
+def rescore_nbest(model: str, fold: Fold, weights: dict[str, float], size: int) -> Outcome:
+    """Rescore the test set's n-best lists in the usual way, with Transformers alone."""
+    tokeniser = AutoTokenizer.from_pretrained(model)
     network = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32).requires_grad_(False)
 
-    def lm_costs(rows: Sequence[list[int]]) -> list[float]:
-        batch = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), True, -100)
+    def tokenise(words: Sequence[str]) -> list[int]:
+        text = running_text(words)
+        if is_upper_case(words):
+            text = text.lower()
+        tokens = tokeniser.encode(text, add_special_tokens=False)
+        return [tokeniser.bos_token_id, *tokens, tokeniser.eos_token_id]
+
+    def batch_costs(rows: Sequence[list[int]]) -> list[float]:
+        tensors = [torch.tensor(row) for row in rows]
+        batch = torch.nn.utils.rnn.pad_sequence(tensors, True, IGNORED_TARGET)
         logits = network(batch[:, :-1].clamp(min=0), use_cache=False).logits.flatten(0, 1)
         costs = torch.nn.functional.cross_entropy(logits, batch[:, 1:].flatten(), reduction="none")
         return costs.view(len(rows), -1).sum(1).tolist()
 
-    def row(words: Sequence[str]) -> list[int]:
-        text = running_text(words).lower() if is_upper_case(words) else running_text(words)
-        inner = tokens.encode(text, add_special_tokens=False)
-        return [tokens.bos_token_id, *inner, tokens.eos_token_id]
-
-    began, winners, steps = time.perf_counter(), [], 0
+    texts = []
+    costs = []
+    steps = 0
+    started = time.perf_counter()
     for lattice in fstlm.read_lattices(fold.test.lattices):
-        listed = sorted(
-            ((row(h.words), h) for h in lattice.nbest(strings)), key=lambda p: len(p[0])
-        )
-        rows = [each for each, _ in listed]
-        costs = chain.from_iterable(
-            lm_costs(rows[n : n + BATCH]) for n in range(0, strings, BATCH) if rows[n:]
-        )
-        winners.append(
-            min(
-                (h.cost + weights["nlm"] * cost + weights["words"] * len(h.words), h.text)
-                for (_, h), cost in zip(listed, costs, strict=True)
-            )
-        )
-        steps += sum(len(each) - 1 for each in rows)
-    totals, texts = zip(*winners, strict=True)
-    return {
-        "costs": totals,
-        "texts": texts,
-        "lm_steps": steps,
-        "seconds": time.perf_counter() - began,
-    }
+        nbest = [(tokenise(hypothesis.words), hypothesis) for hypothesis in lattice.nbest(size)]
+        nbest.sort(key=lambda entry: len(entry[0]))
+        rows = [row for row, _ in nbest]
+        lm_costs = []
+        for first in range(0, len(rows), BATCH_SIZE):
+            lm_costs += batch_costs(rows[first : first + BATCH_SIZE])
+        rescored = []
+        for (_, hypothesis), lm_cost in zip(nbest, lm_costs, strict=True):
+            penalty = weights["words"] * len(hypothesis.words)
+            rescored.append((hypothesis.cost + weights["nlm"] * lm_cost + penalty, hypothesis.text))
+        cost, text = min(rescored)
+        costs.append(cost)
+        texts.append(text)
+        steps += sum(len(row) - 1 for row in rows)
+    seconds = time.perf_counter() - started
+    return {"costs": costs, "texts": texts, "lm_steps": steps, "seconds": seconds}
 
 
 def compare(study: Study, title: str, folds: Sequence[Fold], model: str) -> Iterator[list[str]]:
-    outcomes: dict[str, list[Outcome]] = {"100-best, padded": [], "lattice": []}
+    """Yield a table row for each of the two searches, over all the folds."""
+    model_name = model.rpartition("/")[2]
+    outcomes: dict[str, list[Outcome]] = {BASELINE: [], LATTICE: []}
     for fold in folds:
-        name = f"{fold.name} {model.rpartition('/')[2]}"
-        weights = study.stage(f"tune {name}", partial(tuned, model, fold))
-        ways = (
-            partial(padded, model, fold, weights, 5 if study.quick else STRINGS),
-            partial(searched, model, fold, weights, study.path(name)),
-        )
-        for (way, done), compute in zip(outcomes.items(), ways, strict=True):
-            done.append(study.stage(f"{name} {way}", compute))
+        name = f"{fold.name} {model_name}"
+        weights = study.stage(f"tune {name}", partial(tune, model, fold))
+        searches = {
+            BASELINE: partial(rescore_nbest, model, fold, weights, 5 if study.quick else NBEST),
+            LATTICE: partial(rescore_lattices, model, fold, weights, study.path(name)),
+        }
+        for search, compute in searches.items():
+            outcomes[search].append(study.stage(f"{name} {search}", compute))
 
+    metric = folds[0].metric
     lines = [line for fold in folds for line in read_lines(fold.test.references)]
-    references, metric = saved(study.path("meant"), lines), folds[0].metric
+    references = saved(study.path("references"), lines)
     lattices = fstlm.read_lattices([fold.test.lattices for fold in folds])
-    first = [best.text for lattice in lattices if (best := lattice.best())]
-    before = fstlm.evaluate(first, references, metric).score
-    usual = sum(each["seconds"] for each in outcomes["100-best, padded"])
-    for way, done in outcomes.items():
-        texts, costs = ([x for each in done for x in each[key]] for key in ("texts", "costs"))
-        seconds, steps = (sum(each[key] for each in done) for key in ("seconds", "lm_steps"))
+    paths = [lattice.best() for lattice in lattices]
+    before = fstlm.evaluate([path.text for path in paths if path], references, metric).score
+    baseline_seconds = sum(outcome["seconds"] for outcome in outcomes[BASELINE])
+    for search, by_fold in outcomes.items():
+        texts = [text for outcome in by_fold for text in outcome["texts"]]
+        costs = [cost for outcome in by_fold for cost in outcome["costs"]]
+        seconds = sum(outcome["seconds"] for outcome in by_fold)
+        steps = sum(outcome["lm_steps"] for outcome in by_fold)
         after = fstlm.evaluate(texts, references, metric).score
+        memory = ""
+        if search == LATTICE:
+            memory = f"{max(outcome['megabytes'] for outcome in by_fold):.0f}"
         yield [
-            *(title, model.rpartition("/")[2], way, f"{np.mean(costs):.2f}"),
-            *(f"{steps / len(costs):.0f}", f"{seconds / usual:.2f}"),
-            f"{max(each['megabytes'] for each in done):.0f}" if way == "lattice" else "",
+            title,
+            model_name,
+            search,
+            f"{np.mean(costs):.2f}",
+            f"{steps / len(costs):.0f}",
+            f"{seconds / baseline_seconds:.2f}",
+            memory,
             f"{metric.upper()} {before:.2f} → {after:.2f}",
         ]
 
 
 def main(study: Study) -> str:
+    """Run the recipe, write pretrained.md and return its text."""
     sets = {"AN4": list(speech_folds(study)), "Translations": list(translation_folds(study))}
-    pairs = product(sets.items(), QUICK_MODELS if study.quick else MODELS)
-    rows = [row for (title, folds), model in pairs for row in compare(study, title, folds, model)]
-    heads = ["Lattices", "Model", "Search", "Mean cost", "Tokens a lattice", "Time", "Peak MB"]
-    return saved(
-        study.work / "pretrained.md", [table([*heads, "First pass → rescored"], rows)]
-    ).read_text()
+    rows: list[list[str]] = []
+    for title, folds in sets.items():
+        for model in QUICK_MODELS if study.quick else MODELS:
+            rows += compare(study, title, folds, model)
+    headers = ["Lattices", "Model", "Search", "Mean cost", "Tokens a lattice", "Time", "Peak MB"]
+    text = table([*headers, "First pass → rescored"], rows)
+    return saved(study.work / "pretrained.md", [text]).read_text()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Installs fstlm as users do, each way in a clean environment, and follows the tutorial there.
+"""Install fstlm as users do, each time in a clean environment, and follow the tutorial there.
 
 Usage: python -m recipes.shipping [wheel] [git] [oldest]
 
@@ -7,7 +7,6 @@ Usage: python -m recipes.shipping [wheel] [git] [oldest]
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -17,19 +16,22 @@ from tempfile import TemporaryDirectory
 
 from recipes.running import ROOT
 
-PIP = "pip", "install", "--quiet", "--no-compile"
+PIP_INSTALL = "pip", "install", "--quiet", "--no-compile"
 TYPED = "import fstlm, pathlib; assert pathlib.Path(fstlm.__file__).with_name('py.typed').exists()"
 
 
 def lower_bounds() -> list[str]:
+    """Return the requirements of the package and its users' extras, each at its oldest version."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = [
-        own for name, own in project["optional-dependencies"].items() if name not in ("dev", "test")
-    ]
-    return [each.replace(">=", "==") for own in (project["dependencies"], *extras) for each in own]
+    requirements = list(project["dependencies"])
+    for name, extra in project["optional-dependencies"].items():
+        if name not in ("dev", "test"):
+            requirements += extra
+    return [requirement.replace(">=", "==") for requirement in requirements]
 
 
-def check(way: str, folder: Path) -> None:
+def check(method: str, folder: Path) -> None:
+    """Install fstlm in a new environment in `folder`, and raise an error unless it works."""
     venv.create(folder / "venv", with_pip=True)
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     environment["PATH"] = f"{folder / 'venv' / 'bin'}{os.pathsep}{environment['PATH']}"
@@ -37,24 +39,24 @@ def check(way: str, folder: Path) -> None:
     def run(*command: object, cwd: Path = folder) -> None:
         subprocess.run(list(map(str, command)), cwd=cwd, env=environment, check=True)
 
-    if way == "oldest":
-        run(*PIP, "--editable", f"{ROOT}[dev,test]", *lower_bounds())
-        run("pytest", "--numprocesses", "auto", "--dist", "worksteal", cwd=ROOT)
+    if method == "oldest":
+        run(*PIP_INSTALL, "--editable", f"{ROOT}[dev,test]", *lower_bounds())
+        run("pytest", "--numprocesses", "auto", cwd=ROOT)
         return
-    if way == "wheel":
+    if method == "wheel":
         run("pip", "wheel", "--quiet", "--no-deps", ROOT)
-    run(*PIP, f"git+{ROOT.as_uri()}" if way == "git" else next(folder.glob("fstlm-*.whl")))
-    for data in ("lattices/sample", "models/demo"):
-        shutil.copytree(ROOT / data, folder / data)
+        run(*PIP_INSTALL, next(folder.glob("fstlm-*.whl")))
+    else:
+        run(*PIP_INSTALL, f"git+{ROOT.as_uri()}")
     run("python", "-c", TYPED)
     tutorial = (ROOT / "docs" / "tutorial.md").read_text()
     run("sh", "-ec", "".join(re.findall(r"```sh\n(.*?)```", tutorial, re.DOTALL)))
 
 
 if __name__ == "__main__":
-    for asked in sys.argv[1:]:
-        if asked not in ("wheel", "git", "oldest"):
+    for argument in sys.argv[1:]:
+        if argument not in ("wheel", "git", "oldest"):
             sys.exit(__doc__)
         with TemporaryDirectory() as scratch:
-            check(asked, Path(scratch))
-        print(f"{asked}: works")
+            check(argument, Path(scratch))
+        print(f"{argument}: works")

@@ -5,7 +5,7 @@ Usage: python -m recipes.speech DATA [callhome|an4]
 
 import logging
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,13 +20,13 @@ from fstlm.metrics.evaluation import Evaluation
 from recipes.running import ROOT, saved, table
 
 WORK = ROOT / "build" / "speech"
-HELD_OUT = 20  # one training sentence in so many chooses the best epoch
+VALIDATION_STRIDE = 20  # every 20th training sentence is held out to choose the best epoch
 SHARPNESSES = (0.25, 0.5, 1.0)
 
 
 @dataclass(frozen=True)
 class Task:
-    """Files, settings and starting weights. `half` puts each key in half 0 or 1."""
+    """A data set's files, and the settings with which its LM is trained and tuned."""
 
     text: str
     lattices: str
@@ -34,141 +34,169 @@ class Task:
     first_pass: str | None  # the decoder's own output, if the lattices' best paths are not that
     encoding: dict[str, Any]
     training: dict[str, Any]
-    start: dict[str, float]
-    half: Callable[[Sequence[str]], list[int]]
+    start: dict[str, float]  # the weights before tuning
+    half: Callable[[Sequence[str]], list[int]]  # puts each key in half 0 or 1
+
+    def halves(self, keys: Sequence[str]) -> list[list[int]]:
+        """Return the indices of the keys in each of the two halves."""
+        sides = self.half(keys)
+        return [[index for index, side in enumerate(sides) if side == half] for half in (0, 1)]
 
 
-def by_place(keys: Sequence[str]) -> list[int]:
-    """Calls follow one another, so at most one is cut in two."""
-    return [2 * place // len(keys) for place in range(len(keys))]
+def by_position(keys: Sequence[str]) -> list[int]:
+    """Cut the keys in the middle. CALLHOME's calls follow one another, so at most one is split."""
+    return [2 * index // len(keys) for index in range(len(keys))]
 
 
 def by_speaker(keys: Sequence[str]) -> list[int]:
-    speakers = sorted({key.split("-")[1] for key in keys})
-    return [speakers.index(key.split("-")[1]) % 2 for key in keys]
+    """Put AN4's speakers alternately in half 0 and half 1, and return each key's half."""
+    speakers = sorted(set(map(an4_speaker, keys)))
+    return [speakers.index(an4_speaker(key)) % 2 for key in keys]
+
+
+def an4_speaker(key: str) -> str:
+    return key.split("-")[1]
 
 
 TASKS = {
     "callhome": Task(
-        "lm-train.es.gz",
-        "callhome_devtest.plf.gz",
-        "callhome_devtest.oracle.es",
-        None,
-        {"size": 1000},
-        {"cells": 256, "embedding": 192, "batch": 64, "rate": 0.008, "epochs": 12},
-        {"nlm": 0.3},
-        by_place,
+        text="lm-train.es.gz",
+        lattices="callhome_devtest.plf.gz",
+        references="callhome_devtest.oracle.es",
+        first_pass=None,
+        encoding={"size": 1000},
+        training={"cells": 256, "embedding": 192, "batch": 64, "rate": 0.008, "epochs": 12},
+        start={"nlm": 0.3},
+        half=by_position,
     ),
     "an4": Task(
-        "an4_train.transcription",
-        "lattices-slf.tar.gz",
-        "an4_test.transcription",
-        "pocketsphinx-1best.txt",
-        {"size": 300},
-        {"cells": 128, "embedding": 64, "batch": 16, "dropout": 0.3, "epochs": 40},
-        {"nlm": 8.0},  # the acoustic scores are unscaled
-        by_speaker,
+        text="an4_train.transcription",
+        lattices="lattices-slf.tar.gz",
+        references="an4_test.transcription",
+        first_pass="pocketsphinx-1best.txt",
+        encoding={"size": 300},
+        training={"cells": 128, "embedding": 64, "batch": 16, "dropout": 0.3, "epochs": 40},
+        start={"nlm": 8.0},  # the acoustic scores are unscaled
+        half=by_speaker,
     ),
 }
 
 
 def trained(task: Task, data: Path, work: Path) -> fstlm.Model:
+    """Return the task's LM from the folder `work`, training it there first if need be."""
     if (work / "model" / "model.json").exists():
         return fstlm.Model.load(work / "model")
     lines = Sentences.read(data / task.text, None).texts
-    text = saved(work / "train.txt", [line for n, line in enumerate(lines) if n % HELD_OUT])
-    valid = saved(work / "valid.txt", lines[::HELD_OUT])
+    training_lines = [line for index, line in enumerate(lines) if index % VALIDATION_STRIDE]
+    text = saved(work / "train.txt", training_lines)
+    valid = saved(work / "valid.txt", lines[::VALIDATION_STRIDE])
     encoding = fstlm.learn(text, **task.encoding)
     return fstlm.train(text, encoding, work / "model", valid=valid, **task.training)
 
 
 def normalised_cross_entropy(results: Sequence[fstlm.Result], references: Sequence[str]) -> float:
-    """NIST's: the share of the doubt about which words are right that the confidences remove."""
-    right, shares = list[bool](), list[float]()
+    """Return NIST's NCE of word confidences: 1 if they are perfect, 0 if they tell nothing."""
+    is_correct: list[bool] = []
+    confidences: list[float] = []
     for result, reference in zip(results, references, strict=True):
         if best := result.best:
             edits = Levenshtein.editops(best.words, split_words(reference))
             wrong = {edit.src_pos for edit in edits if edit.tag != "insert"}
-            right += [place not in wrong for place in range(len(best.words))]
-            shares += best.confidences or ()
+            is_correct += [position not in wrong for position in range(len(best.words))]
+            confidences += best.confidences or ()
 
-    def entropy(guesses: Any) -> float:
-        return -np.log(np.where(right, guesses, 1 - guesses)).sum()
+    def cross_entropy(probabilities: Any) -> float:
+        return -np.log(np.where(is_correct, probabilities, 1 - probabilities)).sum()
 
-    return 1 - entropy(np.array(shares)) / entropy(np.mean(right))
+    return 1 - cross_entropy(np.array(confidences)) / cross_entropy(np.mean(is_correct))
 
 
-class Trial:
-    """A task's model, lattices and references. Lattices are known by their places."""
+class CrossValidation:
+    """A task's model, lattices and references, in two halves that each tune for the other."""
 
     def __init__(self, task: Task, data: Path, work: Path) -> None:
-        self.task, self.work, self.model = task, work, trained(task, data, work)
+        self.task = task
+        self.work = work
+        self.model = trained(task, data, work)
         self.lattices = list(fstlm.read_lattices(data / task.lattices))
         self.keys = [lattice.key for lattice in self.lattices]
-        self.references = self.match_to(data / task.references, None)
+        self.references = self.read_transcripts(data / task.references, None)
 
-    def match_to(self, path: Path, keyed: bool | None) -> Sequence[str]:
+    def read_transcripts(self, path: Path, keyed: bool | None) -> Sequence[str]:
+        """Read a file's sentences, in the order of the lattices."""
         return Sentences.read(path, keyed).match_to(self.keys, len(self.keys), "lattices")
 
-    def take(self, places: Sequence[int]) -> list[fstlm.Lattice]:
-        return [self.lattices[n] for n in places]
+    def take(self, indices: Sequence[int]) -> list[fstlm.Lattice]:
+        """Return the lattices at these indices."""
+        return [self.lattices[index] for index in indices]
 
     def folds(self) -> Iterator[tuple[fstlm.Rescorer, list[int], list[int]]]:
-        """Both ways round: a rescorer, the half that it was tuned on, and the other."""
-        halves = self.task.half(self.keys)
-        first, second = ([n for n, half in enumerate(halves) if half == side] for side in (0, 1))
+        """Yield, for each half, a rescorer tuned on it, its indices and the other half's."""
+        first, second = self.task.halves(self.keys)
         for dev, test in ((first, second), (second, first)):
             rescorer = fstlm.Rescorer(self.model, self.task.start)
-            meant = saved(self.work / "dev.txt", [self.references[n] for n in dev])
-            fstlm.tune(self.take(dev), meant, rescorer, "wer")
+            references = saved(self.work / "dev.txt", [self.references[index] for index in dev])
+            fstlm.tune(self.take(dev), references, rescorer, "wer")
             yield rescorer, dev, test
 
     def evaluate(self, texts: Sequence[str], baseline: Sequence[str] | None = None) -> Evaluation:
-        meant = saved(self.work / "references.txt", self.references)
-        return fstlm.evaluate(texts, meant, "wer", baseline=baseline)
+        """Return the WER of one text for each lattice."""
+        references = saved(self.work / "references.txt", self.references)
+        return fstlm.evaluate(texts, references, "wer", baseline=baseline)
 
-    def sharpness(self, rescorer: fstlm.Rescorer, dev: Sequence[int]) -> float:
-        """The one that gives the best confidences."""
+    def best_sharpness(self, rescorer: fstlm.Rescorer, dev: Sequence[int]) -> float:
+        """Return the sharpness whose confidences have the highest NCE on the lattices `dev`."""
+        references = [self.references[index] for index in dev]
 
-        def merit(sharpness: float) -> float:
+        def nce(sharpness: float) -> float:
             results = rescorer.rescore(self.take(dev), confidences=True, sharpness=sharpness)
-            return normalised_cross_entropy(list(results), [self.references[n] for n in dev])
+            return normalised_cross_entropy(list(results), references)
 
-        return max(SHARPNESSES, key=merit)
+        return max(SHARPNESSES, key=nce)
+
+
+def _texts(hypotheses: Iterable[fstlm.Hypothesis | None]) -> list[str]:
+    return [hypothesis.text if hypothesis else "" for hypothesis in hypotheses]
 
 
 def measure(name: str, data: Path) -> list[str]:
-    trial, tuned = Trial(TASKS[name], data, WORK / name), []
-    plain, careful = ([fstlm.Result(key) for key in trial.keys] for _ in range(2))
-    for rescorer, dev, test in trial.folds():
-        sharpness, chosen = trial.sharpness(rescorer, dev), trial.take(test)
-        tuned.append("{nlm:.2f}, {words:.2f}, {0:g}".format(sharpness, **rescorer.weights))
-        cheapest = list(rescorer.rescore(chosen))
-        rank_by_risk = rescorer.rescore(chosen, mbr="wer", confidences=True, sharpness=sharpness)
-        for n, *results in zip(test, cheapest, rank_by_risk, strict=True):
-            plain[n], careful[n] = results
+    """Rescore a task's lattices, by best path and by MBR, and return its row of the table."""
+    task = TASKS[name]
+    validation = CrossValidation(task, data, WORK / name)
+    best_path_results = [fstlm.Result(key) for key in validation.keys]
+    mbr_results = list(best_path_results)
+    settings = []
+    for rescorer, dev, test in validation.folds():
+        sharpness = validation.best_sharpness(rescorer, dev)
+        settings.append("{nlm:.2f}, {words:.2f}, {0:g}".format(sharpness, **rescorer.weights))
+        lattices = validation.take(test)
+        for index, result in zip(test, rescorer.rescore(lattices), strict=True):
+            best_path_results[index] = result
+        by_mbr = rescorer.rescore(lattices, mbr="wer", confidences=True, sharpness=sharpness)
+        for index, result in zip(test, by_mbr, strict=True):
+            mbr_results[index] = result
 
-    def text_of(hypothesis: fstlm.Hypothesis | None) -> str:
-        return hypothesis.text if hypothesis else ""
-
-    before: Sequence[str] = [text_of(lattice.best()) for lattice in trial.lattices]
-    if trial.task.first_pass:
-        before = trial.match_to(data / trial.task.first_pass, True)
-    oracle = list(map(text_of, map(fstlm.Lattice.oracle, trial.lattices, trial.references)))
-    texts, safest = ([result.text for result in results] for results in (plain, careful))
-    after, entropy = (
-        trial.evaluate(texts, before),
-        normalised_cross_entropy(careful, trial.references),
-    )
-    first, floor, mbr = (trial.evaluate(each).score for each in (before, oracle, safest))
+    if task.first_pass:
+        first_pass = validation.read_transcripts(data / task.first_pass, True)
+    else:
+        first_pass = _texts(lattice.best() for lattice in validation.lattices)
+    oracle = _texts(map(fstlm.Lattice.oracle, validation.lattices, validation.references))
+    rescored = validation.evaluate([result.text for result in best_path_results], first_pass)
+    mbr = validation.evaluate([result.text for result in mbr_results])
     return [
-        *(name, f"{first:.2f}", f"{after.score:.2f}", f"{after.p:.4f}", f"{mbr:.2f}"),
-        *(f"{entropy:.2f}", f"{floor:.2f}", "; ".join(tuned)),
+        name,
+        f"{validation.evaluate(first_pass).score:.2f}",
+        f"{rescored.score:.2f}",
+        f"{rescored.p:.4f}",
+        f"{mbr.score:.2f}",
+        f"{normalised_cross_entropy(mbr_results, validation.references):.2f}",
+        f"{validation.evaluate(oracle).score:.2f}",
+        "; ".join(settings),
     ]
 
 
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     rows = [measure(name, Path(sys.argv[1], name)) for name in sys.argv[2:] or TASKS]
-    heads = ["Set", "First pass", "Rescored", "p", "With MBR", "NCE", "Oracle"]
-    print(table([*heads, "LM weight, penalty, sharpness"], rows))
+    headers = ["Set", "First pass", "Rescored", "p", "With MBR", "NCE", "Oracle"]
+    print(table([*headers, "LM weight, penalty, sharpness"], rows))

@@ -1,11 +1,11 @@
-"""The decoder of the thesis (Gao 2016), as a baseline: a left-to-right beam over words.
+"""The decoder of the thesis (Gao 2016), as a baseline: a left-to-right beam search over words.
 
-Hypotheses of one length compete wherever in the lattice they are, with no look-ahead.
+Hypotheses of the same length compete wherever in the lattice they are, with no look-ahead.
 """
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,25 +18,28 @@ from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.graph import Weights
 from fstlm.search.prefix_cache import ROOT, PrefixCache
 from fstlm.search.stats import SearchStats
+from recipes.running import Outcome
 
-WIDTH = 12
+DEFAULT_WIDTH = 12
 
 
-class Partial(NamedTuple):
+class PartialPath(NamedTuple):
+    """A hypothesis in the beam. Hypotheses sort by cost."""
+
     cost: float
-    prefix: int
+    prefix: int  # its node in the prefix cache
     state: int
     arcs: tuple[int, ...]
 
 
-Move = tuple[Partial, int]  # a hypothesis, and an arc that leaves its state
+Expansion = tuple[PartialPath, int]  # a hypothesis, and an arc that leaves its state
 
-# How a step's moves are grouped into calls of the model. The thesis made one call an arc online,
-# and one a state after the FST transform. One for the whole beam is the decoder at its best.
-CALLS: dict[str, Callable[[list[list[Move]]], list[list[Move]]]] = {
-    "arc": lambda by_state: [[move] for moves in by_state for move in moves],
+# How a step's expansions are batched for the model. The thesis made one call for each arc online,
+# and one for each state after the FST transform. One call for the whole beam is the fastest.
+BATCHING: dict[str, Callable[[list[list[Expansion]]], list[list[Expansion]]]] = {
+    "arc": lambda by_state: [[expansion] for group in by_state for expansion in group],
     "state": lambda by_state: by_state,
-    "beam": lambda by_state: [[move for moves in by_state for move in moves]],
+    "beam": lambda by_state: [[expansion for group in by_state for expansion in group]],
 }
 
 
@@ -44,67 +47,80 @@ def decode_all(
     lattices: Iterable[fstlm.Lattice],
     model: fstlm.Model,
     weights: Weights,
-    calls: str,
-    width: int = WIDTH,
-) -> dict[str, Any]:
-    """The answers' texts and costs, and the work that they took."""
-    dictionary, transducer, effort = (
-        Dictionary(model.encoding),
-        Transducer(model.encoding),
-        SearchStats(),
-    )
-    scorer, texts, costs = model.scorer, [], []
-    began, cpu = time.perf_counter(), time.process_time()
-    for each in lattices:
-        lattice = each.with_weights(weights)
-        composed = calls == "state"
-        spelling = (
-            spell_by_composition(lattice, transducer) if composed else dictionary.spell(lattice)
-        )
-        with PrefixCache(scorer, stats=effort) as cache:
-            best = _decode(lattice, spelling, cache, weights["nlm"], calls, width)
+    batching: str,
+    width: int = DEFAULT_WIDTH,
+) -> Outcome:
+    """Return the text and cost of each lattice's best path, with the LM steps and time taken.
+
+    `batching` is a key of BATCHING, and `width` is the number of hypotheses in the beam.
+    """
+    dictionary = Dictionary(model.encoding)
+    transducer = Transducer(model.encoding)
+    scorer = model.scorer
+    stats = SearchStats()
+    texts = []
+    costs = []
+    started = time.perf_counter()
+    cpu_started = time.process_time()
+    for unweighted in lattices:
+        lattice = unweighted.with_weights(weights)
+        if batching == "state":
+            spelling = spell_by_composition(lattice, transducer)
+        else:
+            spelling = dictionary.spell(lattice)
+        with PrefixCache(scorer, stats=stats) as cache:
+            best = _decode(lattice, spelling, cache, weights["nlm"], batching, width)
         texts.append(lattice.hypothesis(np.array(best.arcs)).text)
         costs.append(best.cost)
-    times = {"seconds": time.perf_counter() - began, "cpu_seconds": time.process_time() - cpu}
-    return {"texts": texts, "costs": costs, "lm_steps": effort.steps, **times}
+    return {
+        "texts": texts,
+        "costs": costs,
+        "lm_steps": stats.steps,
+        "seconds": time.perf_counter() - started,
+        "cpu_seconds": time.process_time() - cpu_started,
+    }
 
 
 def _decode(
     lattice: fstlm.Lattice,
     spelling: Spelling,
     cache: PrefixCache,
-    weight: float,
-    calls: str,
+    lm_weight: float,
+    batching: str,
     width: int,
-) -> Partial:
-    own = lattice.weighted_costs()
-    beam = [Partial(0.0, ROOT, 0, ())]
+) -> PartialPath:
+    """Extend the beam by one arc at a time, until its best hypothesis is a complete path."""
+    arc_costs = lattice.weighted_costs()
+
+    def expansions_of(path: PartialPath) -> list[Expansion]:
+        arcs = range(lattice.first_arc[path.state], lattice.first_arc[path.state + 1])
+        return [(path, arc) for arc in arcs]
+
+    beam = [PartialPath(0.0, ROOT, 0, ())]
     while beam[0].state != lattice.end:
-        going = [each for each in beam if each.state != lattice.end]
-        rivals = [each for each in beam if each.state == lattice.end]
-        by_state = [
-            [(h, a) for a in range(*lattice.first_arc[h.state : h.state + 2])] for h in going
-        ]
-        for moves in CALLS[calls](by_state):
-            prefixes, charges = _read(lattice, spelling, moves, cache)
-            for (old, arc), prefix, charge in zip(moves, prefixes, charges, strict=True):
-                cost = old.cost + own[arc] + weight * charge
-                rivals.append(Partial(float(cost), prefix, lattice.target[arc], (*old.arcs, arc)))
-        beam = sorted(rivals)[:width]
+        candidates = [path for path in beam if path.state == lattice.end]
+        by_state = [expansions_of(path) for path in beam if path.state != lattice.end]
+        for batch in BATCHING[batching](by_state):
+            prefixes, lm_costs = _score_expansions(lattice, spelling, batch, cache)
+            for (path, arc), prefix, lm_cost in zip(batch, prefixes, lm_costs, strict=True):
+                cost = float(path.cost + arc_costs[arc] + lm_weight * lm_cost)
+                candidates.append(PartialPath(cost, prefix, lattice.target[arc], (*path.arcs, arc)))
+        beam = sorted(candidates)[:width]
     return beam[0]
 
 
-def _read(
-    lattice: fstlm.Lattice, spelling: Spelling, moves: Sequence[Move], cache: PrefixCache
+def _score_expansions(
+    lattice: fstlm.Lattice, spelling: Spelling, expansions: Sequence[Expansion], cache: PrefixCache
 ) -> tuple[Ints, Floats]:
-    """The prefix after each move, and the model's cost for it."""
-    prefixes, arcs = np.array([(old.prefix, arc) for old, arc in moves]).T.copy()
-    closing = lattice.target[arcs] == lattice.end
-    lengths, charges = np.where(closing, 1, spelling.length[arcs]), np.zeros(len(arcs))
-    units = np.append(spelling.units, END)
-    for place in range(lengths.max()):
-        rows = np.flatnonzero(lengths > place)
-        at = np.where(closing[rows], -1, spelling.first[arcs[rows]] + place)
-        prefixes[rows], costs = cache.extend(prefixes[rows], units[at])
-        charges[rows] += costs
-    return prefixes, charges
+    """Return the prefix that each expansion leads to, and the LM's cost for its arc."""
+    prefixes, arcs = np.array([(path.prefix, arc) for path, arc in expansions]).T.copy()
+    is_final = lattice.target[arcs] == lattice.end
+    lengths = np.where(is_final, 1, spelling.length[arcs])
+    units = np.append(spelling.units, END)  # a final arc reads the last of these
+    lm_costs = np.zeros(len(arcs))
+    for position in range(lengths.max()):
+        rows = np.flatnonzero(lengths > position)
+        indices = np.where(is_final[rows], -1, spelling.first[arcs[rows]] + position)
+        prefixes[rows], unit_costs = cache.extend(prefixes[rows], units[indices])
+        lm_costs[rows] += unit_costs
+    return prefixes, lm_costs
