@@ -9,8 +9,8 @@ ENCODING ?= models/demo
 MODEL ?= models/demo
 DATA ?= ../shared/data/multi30k
 
-.PHONY: install browser test docs demo subword-lattices demo-model experiment benchmark scale speech combinations pretrained \
-	long translation listening ngrams cluster shipping oldest
+.PHONY: install browser lint pytest check test docs demo subword-lattices demo-model experiment benchmark \
+	scale long speech combinations pretrained translation listening ngrams cluster shipping oldest
 .DELETE_ON_ERROR:
 
 install: .venv/installed
@@ -20,13 +20,18 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-# Compiling all of TensorFlow and PyTorch takes longer than installing them. The tests compile what
-# they import. KenLM has no wheel, so it is built while TensorFlow is installed.
+# Byte-compiling all of TensorFlow and PyTorch takes longer than installing them, so the tests compile
+# what they import. KenLM has no wheel: it is built, with no debug symbols, while TensorFlow is
+# installed. While the extras are installed, a rescoring run fills Python's and Numba's caches, which
+# each test worker would otherwise fill for itself. That run may fail without harm.
 unexport PYTHONDONTWRITEBYTECODE
+WARM_UP := $(FSTLM) rescore $(SAMPLE)/sample.far --symbols $(SAMPLE)/words.syms --model models/demo \
+	--beam 0 --top 2
 .venv/oracles: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet kenlm & $(BIN)/pip install --quiet --no-compile --editable . && wait $$!
-	$(BIN)/pip install --quiet --no-compile --editable '.[dev,test]'
+	CXXFLAGS="$(CXXFLAGS) -g0" $(BIN)/pip install --quiet kenlm & \
+		$(BIN)/pip install --quiet --no-compile --editable . && wait $$!
+	$(WARM_UP) >/dev/null 2>&1 & $(BIN)/pip install --quiet --no-compile --editable '.[dev,test]' && wait
 	touch $@ .venv/installed .venv/documented
 
 # The page's tests need Chromium, and skip without it. Only root can install it.
@@ -34,13 +39,25 @@ browser:
 	-command -v chromium || [ "$$(id -u)" != 0 ] || \
 		{ apt-get update -qq && apt-get install -qq --no-install-recommends chromium; } >/dev/null
 
-test:
-	$(MAKE) --jobs 2 .venv/oracles browser
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/mypy $(MYPY_FLAGS)
+
+pytest: install
+	OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
+
+# The linters and the tests that are not marked slow. It needs only what `make install` installs, so
+# mypy may not find the optional libraries. Other flags would empty mypy's usual cache.
+check: install
+	$(MAKE) --jobs 2 --keep-going lint pytest PYTEST_FLAGS="-m 'not slow'" \
+		MYPY_FLAGS="--ignore-missing-imports --cache-dir .mypy_cache/check"
+
+# The linters and every test.
+test:
+	$(MAKE) --jobs 2 .venv/oracles browser
+	$(MAKE) --jobs 2 --keep-going lint pytest
 
 .venv/documented: pyproject.toml | .venv/installed
 	$(BIN)/pip install --quiet --editable '.[docs]'

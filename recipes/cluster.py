@@ -12,7 +12,7 @@ from operator import itemgetter
 
 import distributed
 import numpy as np
-from playwright.sync_api import sync_playwright  # type: ignore[import-not-found, unused-ignore]
+from playwright.sync_api import sync_playwright
 
 from recipes.benchmark import rescore
 from recipes.local_cluster import local_cluster

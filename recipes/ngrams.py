@@ -25,7 +25,7 @@ from fstlm.files import read_lines
 from fstlm.formats.references import Sentences
 from fstlm.lattice.arrays import offsets
 from fstlm.ngram.model import NgramModel
-from recipes.running import FSTLM, ROOT, SEARCH_ERROR, run, saved, table
+from recipes.running import FSTLM, ROOT, SEARCH_ERROR_MARGIN, run, saved, table
 
 REPEATS = 3  # each short job is run so often, by turns with its rival, and the fastest counts
 ORDER = 4
@@ -179,7 +179,9 @@ def search_rows(data: Path, work: Path) -> Iterator[Row]:
             pruned, pruned_time = _search(fstlm.Rescorer(model, {"nlm": weight}, beam=6), lattices)
             found, default_time = _search(fstlm.Rescorer(model, {"nlm": weight}), lattices)
             best, _ = _search(fstlm.Rescorer(model, {"nlm": weight}, beam=math.inf), lattices)
-            errors = [f"{np.mean(costs > best + SEARCH_ERROR):.1%}" for costs in (pruned, found)]
+            errors = [
+                f"{np.mean(costs > best + SEARCH_ERROR_MARGIN):.1%}" for costs in (pruned, found)
+            ]
             yield [name, f"{weight:g}", errors[0], pruned_time, errors[1], default_time]
 
 

@@ -8,7 +8,13 @@ import fstlm
 from tests.conftest import ROOT
 
 CASES = [
-    pytest.param(path.parent, command, answer, id=command)
+    pytest.param(
+        path.parent,
+        command,
+        answer,
+        id=command,
+        marks=[pytest.mark.slow] if "--audio" in command else [],
+    )
     for path in sorted(ROOT.glob("tests/stored/*/expected.json"))
     for command, answer in json.loads(path.read_text()).items()
 ]

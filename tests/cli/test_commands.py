@@ -144,6 +144,7 @@ def test_a_wrong_call_says_why_and_writes_nothing(run, arguments, cause):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_pipes(tmp_path):
     best = f"gzip < {WHOLE[0]} | {COMMAND} best - --symbols {SYMBOLS[1]}"
     done = subprocess.run(

@@ -46,17 +46,14 @@ def stopped(run, files, monkeypatch):
     return command
 
 
-@pytest.mark.parametrize("among", [2, 3, 23])
+@pytest.mark.parametrize("among", [2, 3, pytest.param(23, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("given", ["all.far", "0.far 1.far 2.far", "0.far 1.far 2.far --top 2"])
 def test_shards_make_up_the_whole(run, files, given, among):
     command = "rescore", *given.split(), "--model", "lm.arpa"
     parts = [run(*command, "--shard", f"{n + 1}/{among}") for n in range(among)]
-    assert "".join(part.out for part in parts) == run(*command).out
-    assert (
-        {part.status for part in parts} == {0}
-        and parts[-1].out
-        and parts[0].out != run(*command).out
-    )
+    whole = run(*command).out
+    assert "".join(part.out for part in parts) == whole
+    assert {part.status for part in parts} == {0} and parts[-1].out and parts[0].out != whole
 
 
 @pytest.mark.parametrize("shard", ["0/2", "3/2", "1", "1/0", "a/b", ""])
@@ -99,6 +96,7 @@ def test_resuming_refuses_a_change(run, stopped, changed):
     assert run(*command).status == 0 and not JOURNAL.exists()
 
 
+@pytest.mark.slow
 def test_a_killed_run_does_not_search_its_finished_lattices_again(run, files, sample):
     """It reads a pipe that stays open, so it cannot end before the kill."""
     fstlm.write_lattices(sample[:20], "all.plf", "plf")

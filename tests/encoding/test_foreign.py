@@ -75,7 +75,11 @@ def test_no_word_is_spelled_as_the_end_of_a_sentence(tmp_path):
         (b"a b\na b c\n", "line 2: not an encoding"),
         (b"<eps> 0\nword 1\n", "not an encoding: it lists words and numbers"),
         (b"#version: 0.3\n", "line 1: codes have version 0.1 or 0.2"),
-        (b"\n\x0e\n\x05<unk>\x15\0\0", "the SentencePiece model is damaged"),
+        pytest.param(
+            b"\n\x0e\n\x05<unk>\x15\0\0",
+            "the SentencePiece model is damaged",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_damaged_file_is_refused(tmp_path, content, message):

@@ -57,6 +57,7 @@ def seeds(tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "name", [*SAMPLES, "far", "kaldi-binary", "gzip", "scp", "symbols", "const", "compact_acceptor"]

@@ -11,6 +11,8 @@ import fstlm
 from fstlm.formats.weights import read_weights
 from tests.oracles import MARKS
 
+pytestmark = pytest.mark.slow
+
 
 def rows_of(path):
     with path.open() as file:

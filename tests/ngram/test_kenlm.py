@@ -16,6 +16,8 @@ from fstlm.search.session import ScorerSession
 from tests.conftest import ROOT
 from tests.ngram.models import costs_of
 
+pytestmark = pytest.mark.slow
+
 KENLM = ROOT / "tests" / "ngram" / "kenlm"
 BINARIES = sorted(path.name for path in KENLM.glob("*.bin"))
 TEXT = (KENLM / "text.txt").read_text().splitlines()

@@ -7,7 +7,6 @@ import struct
 import zlib
 from pathlib import Path
 
-import kenlm
 import numba
 import numpy as np
 import pytest
@@ -79,7 +78,10 @@ def test_every_number_survives_being_written_as_arpa(either_kernels, tmp_path):
     assert list(NgramModel.load(tmp_path / "lm.arpa").sections()[0].log_probs) == list(logs)
 
 
+@pytest.mark.slow
 def test_kenlm_reads_what_is_written(tmp_path):
+    import kenlm
+
     fstlm.load_scorer(KENLM / "trigram.arpa").save(tmp_path / "lm.arpa")
     ours, theirs = (kenlm.Model(str(p)) for p in (tmp_path / "lm.arpa", KENLM / "trigram.arpa"))
     for sentence in (KENLM / "text.txt").read_text().splitlines():

@@ -16,45 +16,12 @@ from fstlm.parallel import dask_workers, local_workers, workers
 from recipes.local_cluster import local_cluster
 from tests.conftest import ROOT, SAMPLE, random_model
 from tests.oracles import Graph
+from tests.parallel.watched_scorers import Failing, Watched
 
+pytestmark = pytest.mark.slow
+
+ENCODING = random_model().encoding
 STORED = ROOT / "tests" / "stored" / "1"
-
-
-class Watched(fstlm.Scorer):
-    """Notes each process that loads it."""
-
-    def __init__(self, folder):
-        self.encoding, self.folder = random_model().encoding, folder
-
-    def __setstate__(self, state):
-        vars(self).update(state)
-        with (self.folder / "loaded").open("a") as file:
-            print(os.getpid(), file=file)
-
-    def start(self):
-        return 0
-
-    def advance(self, states, units):
-        return units
-
-    def cost(self, states, units):
-        return (states * 7 + units) % 11.0
-
-    def loaders(self):
-        return list(map(int, (self.folder / "loaded").read_text().split()))
-
-
-class Failing(Watched):
-    """Calls `fail` in a worker."""
-
-    def __init__(self, folder, fail):
-        super().__init__(folder)
-        self.fail = fail
-
-    def cost(self, states, units):
-        if (self.folder / "loaded").exists() and os.getpid() in self.loaders():
-            self.fail()
-        return super().cost(states, units)
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +59,7 @@ def counts(rescorer):
 
 
 def test_a_killed_worker_loses_nothing_and_repeats_nothing(mixed, tmp_path, spread):
-    model, taken = Watched(tmp_path), []
+    model, taken = Watched(ENCODING, tmp_path), []
     alone = fstlm.Rescorer(model)
     expected = list(alone.rescore(mixed, 2))
     with fstlm.Rescorer(model, **spread) as rescorer:
@@ -111,7 +78,7 @@ def test_a_killed_worker_loses_nothing_and_repeats_nothing(mixed, tmp_path, spre
 def test_a_lattice_that_kills_every_worker_stops_the_run(sample, tmp_path, spread, monkeypatch):
     monkeypatch.setattr(local_workers, "MAX_ATTEMPTS", 2)
     with (
-        fstlm.Rescorer(Failing(tmp_path, partial(os._exit, 1)), **spread) as rescorer,
+        fstlm.Rescorer(Failing(ENCODING, tmp_path, partial(os._exit, 1)), **spread) as rescorer,
         pytest.raises(fstlm.InputError, match="workers keep dying"),
     ):
         list(rescorer.rescore(sample[:1]))
@@ -119,7 +86,7 @@ def test_a_lattice_that_kills_every_worker_stops_the_run(sample, tmp_path, sprea
 
 @pytest.mark.parametrize(("call", "kind"), [(int, ValueError), (os.stat, FileNotFoundError)])
 def test_a_workers_error_is_not_put_down_to_the_scheduler(sample, tmp_path, dask, call, kind):
-    model = Failing(tmp_path, partial(call, "absent"))
+    model = Failing(ENCODING, tmp_path, partial(call, "absent"))
     with (
         fstlm.Rescorer(model, scheduler=dask.scheduler_address) as rescorer,
         pytest.raises(kind, match="absent") as raised,
@@ -183,7 +150,7 @@ def test_a_wrong_call(run, trigram, monkeypatch, flags, cause):
 
 
 def test_a_model_that_cannot_be_sent(tmp_path):
-    model = Watched(tmp_path)
+    model = Watched(ENCODING, tmp_path)
     model.hook = lambda: None
     with pytest.raises(fstlm.InputError, match="cannot be sent to workers"):
         fstlm.Rescorer(model, jobs=2)

@@ -32,6 +32,7 @@ def test_a_sausage_of_390625_paths_takes_few_steps(model):
     assert report["methods"]["fst"]["lm_steps"] < 3000
 
 
+@pytest.mark.slow
 def test_2000_words_in_a_row(model):
     words = random.Random(0).choices(["ein", "und", "in"], k=2000)
     best, _ = answer(model, Graph.sausage([[word] for word in words]))
@@ -39,6 +40,7 @@ def test_2000_words_in_a_row(model):
     assert best.scores["nlm"] == pytest.approx(sentence_cost(model, words), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_1150_paths_of_38_words(model):
     dice, arcs = random.Random(0), []
     for path in range(1150):
@@ -48,6 +50,7 @@ def test_1150_paths_of_38_words(model):
     assert best.scores["nlm"] == pytest.approx(sentence_cost(model, best.words), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_500000_arcs(model):
     dice, size = np.random.default_rng(0), 500_000
     layer = np.arange(size) // 10_000
@@ -141,6 +144,7 @@ def test_a_weight_for_no_score_is_an_error(model, sample):
         list(Rescorer(model, {"lm": 1}).rescore(sample))
 
 
+@pytest.mark.slow
 def test_the_demo_model_improves_the_sample_by_both_paths(demo, sample):
     rescorer = Rescorer(demo, DEMO / "weights.json", method="both")
     after = fstlm.evaluate([r.text for r in rescorer.rescore(sample)], SAMPLE / "sample.ref.de")

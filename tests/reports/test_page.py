@@ -14,6 +14,8 @@ import fstlm
 from tests.conftest import DEMO, SAMPLE
 from tests.oracles import Graph
 
+pytestmark = pytest.mark.slow
+
 MARKUP = [
     "<script>window.ran=1</script>",
     '"><img src=x onerror=window.ran=1>',

@@ -81,7 +81,9 @@ def sausage(slots, tmp_path):
     return list(fstlm.read_lattices(tmp_path / "sausage.plf", scores="costs"))
 
 
-@pytest.mark.parametrize("name", ["lstm", "translation", "fused", "speech"])
+@pytest.mark.parametrize(
+    "name", ["lstm", "translation", "fused", pytest.param("speech", marks=pytest.mark.slow)]
+)
 def test_our_networks_conform(name):
     scorer = fstlm.load_scorer(STORED / name)
     fstlm.check_scorer(scorer, SOURCES[scorer.reads])
@@ -216,6 +218,7 @@ def test_a_scorer_may_use_fstlm_while_it_is_searched(tmp_path):
     assert results[0].best.scores["nlm"] == pytest.approx(5 * inner.sentence_cost(["ein"]))
 
 
+@pytest.mark.slow
 def test_each_model_reads_the_input_of_its_own_name():
     (lattice,) = fstlm.read_lattices(STORED / "words.far")
     models = {"tm": fstlm.load_scorer(STORED / "translation"), "am": STORED / "speech"}

@@ -4,7 +4,7 @@ import random
 import subprocess
 import sys
 
-import kenlm
+import numpy as np
 import pytest
 
 import fstlm
@@ -13,15 +13,19 @@ from fstlm.lattice.constructors import lattice_of_words
 from tests.conftest import DEMO, ROOT, SAMPLE
 from tests.oracles import BackOff, Graph
 
+FIRST_PASS_4GRAM = "multi30k/first-pass-4gram.arpa.xz"
 WORDS = ["ein", "Mann", "Haus", "größer", "\\", "<", "@@"]
 SMALL = "\\data\\\nngram 1=3\nngram 2=1\n\n\\1-grams:\n-99 <s> -1\n-1 </s>\n-2 a -0.5\n\n\\2-grams:\n-0.25 <s> a\n\n\\end\\\n"  # noqa: E501
 
 
 def kenlm_costs(path, sentences):
+    import kenlm
+
     model = kenlm.Model(str(path))
     return [-math.log(10) * model.score(sentence) for sentence in sentences]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_costs_are_kenlms_and_the_formulas(tmp_path, seed):
     model, dice = BackOff(WORDS, seed, gaps=seed % 2), random.Random(seed)
@@ -32,12 +36,29 @@ def test_costs_are_kenlms_and_the_formulas(tmp_path, seed):
         assert costs == pytest.approx(kenlm_costs(tmp_path / "lm.arpa", sentences), abs=1e-3)
 
 
-def test_a_real_4gram_gives_kenlms_costs(data, tmp_path):
-    packed, plain = data / "multi30k" / "first-pass-4gram.arpa.xz", tmp_path / "lm.arpa"
-    plain.write_bytes(lzma.decompress(packed.read_bytes()))
+@pytest.fixture(scope="module")
+def first_pass_4gram(data):
+    return fstlm.load_scorer(data / FIRST_PASS_4GRAM)
+
+
+def test_a_real_4gram_gives_kenlms_costs(data, first_pass_4gram, tmp_path):
+    plain = tmp_path / "lm.arpa"
+    plain.write_bytes(lzma.decompress((data / FIRST_PASS_4GRAM).read_bytes()))
     sentences = (data / "multi30k" / "val.ref.de").read_text().splitlines()
     expected = kenlm_costs(plain, sentences)
-    assert list(fstlm.score(sentences, packed)) == pytest.approx(expected, abs=1e-3)
+    assert list(fstlm.score(sentences, first_pass_4gram)) == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_search_stays_accurate_with_the_first_pass_model_taken_out(
+    first_pass_4gram, demo, sample
+):
+    models = {"nlm": demo, "old": first_pass_4gram}
+
+    def costs(beam):
+        rescorer = fstlm.Rescorer(models, {"nlm": 1.5, "old": -1, "words": -1}, beam=beam)
+        return np.array([result.best.cost for result in rescorer.rescore(sample[:50])])
+
+    assert np.count_nonzero(costs(6) > costs(12) + 0.01) <= 1
 
 
 def test_subtracting_the_first_pass_model_leaves_no_graph_cost(data):
@@ -63,6 +84,7 @@ def test_equal_histories_recombine_so_an_exact_search_of_countless_paths_is_shor
     assert rescorer.report.summary()["lm_steps"] < 30 * len(WORDS) ** 3
 
 
+@pytest.mark.slow
 def test_a_model_over_units(run, tmp_path, model):
     model.encoding.save("bpe")
     units = run("encode", SAMPLE / "sample.ref.de", "--encoding", "bpe").out.splitlines()

@@ -13,6 +13,8 @@ import fstlm
 from fstlm.encoding.running_text import running_text
 from tests.oracles import Graph, strings_of
 
+pytestmark = pytest.mark.slow
+
 NAME = "distilbert/distilgpt2"
 WORDS = ["the", "Paris", "unbelievable", "New York", "größer", ",", ".", '"', "(", "'s", "<eps>"]
 SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "initializer_range": 0.3}

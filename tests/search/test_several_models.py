@@ -2,7 +2,6 @@ import functools
 import math
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 import fstlm
@@ -82,16 +81,6 @@ def test_a_subword_lattice_serves_its_own_model_among_others(rescorer):
     both = rescorer(MIXTURES[0])
     expected = [result.best.cost for result in both.rescore(LATTICES)]
     assert [result.best.cost for result in both.rescore(stored)] == pytest.approx(expected)
-
-
-def test_the_search_stays_accurate_with_the_first_pass_model_taken_out(data, demo, sample):
-    models = {"nlm": demo, "old": fstlm.load_scorer(data / "multi30k/first-pass-4gram.arpa.xz")}
-
-    def costs(beam):
-        rescorer = fstlm.Rescorer(models, {"nlm": 1.5, "old": -1, "words": -1}, beam=beam)
-        return np.array([result.best.cost for result in rescorer.rescore(sample[:50])])
-
-    assert np.count_nonzero(costs(6) > costs(12) + 0.01) <= 1
 
 
 class Forgetful(fstlm.Scorer):

@@ -63,6 +63,7 @@ def test_a_partition_holds_the_targets_of_its_run(tmp_path, model):
     assert len(windows) / 10 < len({id(sample) for _, sample in pairs}) < len(windows) / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHOICES["objective"][1:])
 def test_each_learns_and_reports_the_true_perplexity(tmp_path, model, name):
     settings = TINY | {"objective": name, "samples": 30}

@@ -11,6 +11,8 @@ import fstlm
 from tests.conftest import DEMO
 from tests.training.test_training import TEXT, TINY
 
+pytestmark = pytest.mark.slow
+
 # Adam would hide a gradient of the wrong size, and each device has its own dropout.
 PLAIN = TINY | {"dropout": 0, "optimiser": "adagrad", "rate": 0.3, "clip": 1.0, "epochs": 1}
 ON_TWO_DEVICES = f"""

@@ -1,3 +1,4 @@
+import functools
 import math
 from collections import Counter
 
@@ -25,6 +26,7 @@ def test_an_epoch_holds_each_unit_once_after_its_predecessor(tmp_path, model):
         assert Counter(pair for pair in pairs if pair[1] != PADDING) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("preset", "rate"), [("small", 0.02), ("thesis", 0.5)])
 def test_training_learns_and_reports_the_true_perplexity(tmp_path, model, preset, rate):
     settings = TINY | {"rate": rate, "epochs": 3}
@@ -39,12 +41,27 @@ def test_training_learns_and_reports_the_true_perplexity(tmp_path, model, preset
     assert [path.name for path in tmp_path.iterdir()] == ["m"]
 
 
+@pytest.fixture(scope="module")
+def trained_with(tmp_path_factory, model):
+    """A function that returns the model trained on TEXT with an objective, and trains it once."""
+
+    @functools.cache
+    def train(objective):
+        folder = tmp_path_factory.mktemp(objective)
+        return fstlm.train(TEXT, model.encoding, folder, objective=objective, **TINY)
+
+    return train
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("objective", ["softmax", "blackout"])
-def test_an_interrupted_run_resumes_to_the_same_model(tmp_path, model, monkeypatch, objective):
+def test_an_interrupted_run_resumes_to_the_same_model(
+    tmp_path, model, trained_with, monkeypatch, objective
+):
     settings = TINY | {"objective": objective}
+    whole = trained_with(objective)
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(loop, "MAX_TIME_ON_CHECKPOINTS", math.inf)
-    whole = fstlm.train(TEXT, model.encoding, tmp_path / "whole", **settings)
 
     def interrupt(done, total):
         if done == total - 9:
@@ -83,16 +100,17 @@ def test_training_removes_only_its_own_files(tmp_path, model):
     assert [path.name for path in (tmp_path / "m.training").iterdir()] == ["mine"]
 
 
-def test_a_backward_model_is_a_forward_one_on_reversed_sentences(tmp_path, model):
+@pytest.mark.slow
+def test_a_backward_model_is_a_forward_one_on_reversed_sentences(tmp_path, model, trained_with):
     lines = TEXT.read_text().splitlines()
     mirrored = [" ".join(line.split()[::-1]) for line in lines]
     (tmp_path / "mirrored").write_text("\n".join(mirrored))
-    fstlm.train(TEXT, model.encoding, tmp_path / "backward", backward=True, **TINY)
-    forward = fstlm.train(tmp_path / "mirrored", model.encoding, tmp_path / "forward", **TINY)
-    expected = list(fstlm.score(mirrored, forward))
-    assert list(fstlm.score(lines, tmp_path / "backward")) == pytest.approx(expected, abs=1e-3)
+    fstlm.train(tmp_path / "mirrored", model.encoding, tmp_path / "backward", backward=True, **TINY)
+    expected = list(fstlm.score(lines, trained_with("softmax")))
+    assert list(fstlm.score(mirrored, tmp_path / "backward")) == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_model_trained_in_order_learns_from_the_sentence_before(tmp_path):
     (text := tmp_path / "text").write_text("a\nb\nc\n" * 1000)
     model = fstlm.train(text, fstlm.learn(text, "unk"), tmp_path / "m", in_order=True, **TINY)

@@ -29,12 +29,13 @@ def test_the_line_search_is_at_least_as_good_as_a_fine_grid(seed):
     assert -gain <= min(map(error_rate, np.linspace(-2, 2, 400))) + 1e-9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("metric", "sign", "nbest"), [("bleu", 1, None), ("wer", -1, 20)])
 def test_tuning_improves_on_its_start(demo, sample, tmp_path, metric, sign, nbest):
     lines = (SAMPLE / "sample.ref.de").read_text().splitlines(keepends=True)
     (tmp_path / "references").write_text("".join(lines[:21]))
     lattices = [*sample[:20], Graph([], {}).lattice()]
-    rescorer = fstlm.Rescorer(demo, {"nlm": 0.1, "words": 6}, nbest=nbest)
+    rescorer = fstlm.Rescorer(demo, {"nlm": 0.1, "words": 6}, beam=3, nbest=nbest)
 
     def measure():
         texts = [result.text for result in rescorer.rescore(lattices)]
@@ -46,6 +47,7 @@ def test_tuning_improves_on_its_start(demo, sample, tmp_path, metric, sign, nbes
     assert measure() > before + 2
 
 
+@pytest.mark.slow
 def test_any_number_of_weights_are_tuned_and_plotted(run, tmp_path, sample):
     lines = (SAMPLE / "sample.ref.de").read_text().splitlines()[:15]
     (tmp_path / "references").write_text("\n".join(lines))

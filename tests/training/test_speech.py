@@ -10,8 +10,10 @@ from fstlm.networks.backend import ops
 from fstlm.networks.kinds import build_network
 from fstlm.scorers.features import filterbanks
 from fstlm.training.smoothing import smoothing_costs
-from tests.speech.conftest import spoken
-from tests.speech.oracle import Heard
+from tests.conftest import toy_speech
+from tests.networks.speech_oracle import SpeechOracle
+
+pytestmark = pytest.mark.slow
 
 SAID = {"u1": "ab c", "u2": "c ba", "u3": "b", "u4": "ca a"}
 TINY = {"cells": 16, "layers": 2, "batch": 4, "rate": 0.02, "dropout": 0.0, "epochs": 50}
@@ -21,7 +23,7 @@ TINY = {"cells": 16, "layers": 2, "batch": 4, "rate": 0.02, "dropout": 0.0, "epo
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("speech")
     for key, text in SAID.items():
-        soundfile.write(folder / f"{key}.flac", spoken(text), 16000)
+        soundfile.write(folder / f"{key}.flac", toy_speech(text), 16000)
     (folder / "wav.scp").write_text("".join(f"{key} {key}.flac\n" for key in SAID))
     (folder / "text").write_text("".join(f"{key} {text}\n" for key, text in SAID.items()))
     (folder / "words").write_text("\n".join(SAID.values()))
@@ -52,29 +54,30 @@ def test_a_bad_recording_keeps_its_line(run, folder, tmp_path):
 
 
 def test_any_rate_loudness_and_number_of_channels_sound_alike(tmp_path):
-    soundfile.write(tmp_path / "usual.wav", spoken("ab c"), 16000)
-    soundfile.write(tmp_path / "other.flac", np.outer(spoken("ab c", 44100), [0.2, 0.4]), 44100)
+    soundfile.write(tmp_path / "usual.wav", toy_speech("ab c"), 16000)
+    soundfile.write(tmp_path / "other.flac", np.outer(toy_speech("ab c", 44100), [0.2, 0.4]), 44100)
     usual, other = (filterbanks(read_samples(tmp_path / n)) for n in ("usual.wav", "other.flac"))
     assert usual.shape == other.shape == (70, 80)
     assert np.corrcoef(usual.ravel(), other.ravel())[0, 1] > 0.9
 
 
-def test_the_ctc_loss_is_the_forward_algorithms(listener, recordings):
-    network = build_network(listener.shape, listener.parameters)
-    frames = listener.source.encode(recordings[0])  # 9 places
+def test_the_ctc_loss_is_the_forward_algorithms(speech_model, recordings):
+    network = build_network(speech_model.shape, speech_model.parameters)
+    frames = speech_model.source.encode(recordings[0])  # 9 places
     inputs = np.array([[0, 4, 4, 3, 1, 0, 0], [0, 5, 3, 4, 5, 4, 3], [0, 4, 4, 4, 4, 4, 4]]).T
     source = np.stack([frames] * 3, axis=1), np.full((1, 3), len(frames), np.int32)
     given = ops.convert_to_tensor(inputs, "int32"), list(map(ops.convert_to_tensor, source))
-    heard = Heard(listener, recordings[0])
-    expected = [heard.ctc_cost([4, 4, 3]), heard.ctc_cost([5, 3, 4, 5, 4, 3]), 0]
+    oracle = SpeechOracle(speech_model, recordings[0])
+    expected = [oracle.ctc_cost([4, 4, 3]), oracle.ctc_cost([5, 3, 4, 5, 4, 3]), 0]
     assert network.forward(None, *given, lambda x: x).ctc.numpy() == pytest.approx(
         expected, abs=1e-3
     )
 
 
 @pytest.mark.parametrize("kind", ["uniform", "unigram", "temporal"])
-def test_smoothing_is_the_cross_entropy_with_its_targets(listener, kind):
-    network, dice = build_network(listener.shape, listener.parameters), np.random.default_rng(0)
+def test_smoothing_is_the_cross_entropy_with_its_targets(speech_model, kind):
+    network = build_network(speech_model.shape, speech_model.parameters)
+    dice = np.random.default_rng(0)
     units, frequencies = [4, 5, 5, 3, 1], dice.dirichlet(np.ones(6))
     features = dice.normal(size=(6, 3)).astype("f4")
     costs = -ops.log_softmax(network.logits(features)).numpy()

@@ -1,4 +1,4 @@
-"""Each term of the search against its formula."""
+"""Each term of the beam search for speech against its formula."""
 
 import itertools
 import math
@@ -12,9 +12,10 @@ from fstlm.encoding.transducer import compile_transducer
 from fstlm.scorers.ctc import CTCScorer
 from fstlm.scorers.lexicon import with_lexicon
 from fstlm.search.session import ScorerSession
+from tests.conftest import learn_encoding
+from tests.networks.speech_oracle import SpeechOracle, ctc_strings
+from tests.networks.translation_oracle import units_of
 from tests.oracles import BackOff, Graph
-from tests.speech.oracle import Heard, ctc_strings
-from tests.translation.oracle import learned, units_of
 
 TEXTS = {2: "<unk>", 3: " ", 4: "a", 5: "b"}
 WORDS = ["a", "ab", "abb", "b", "baa", "bab"]
@@ -22,19 +23,19 @@ WORDS = ["a", "ab", "abb", "b", "baa", "bab"]
 
 @pytest.mark.parametrize(("temperature", "margin"), [(1, math.inf), (1.7, 1.0)])
 def test_a_beam_that_holds_everything_equals_brute_force(
-    listener, recordings, tmp_path, temperature, margin
+    speech_model, recordings, tmp_path, temperature, margin
 ):
     lm, weights = BackOff(WORDS), {"lm": 0.3, "ctc": 0.2, "coverage": -0.4, "words": -3}
     settings = {"temperature": temperature, "end_margin": margin, "coverage_threshold": 0.2}
-    models = {"am": listener, "lm": lm.save(tmp_path / "lm.arpa")}
+    models = {"am": speech_model, "lm": lm.save(tmp_path / "lm.arpa")}
     decoder = fstlm.Decoder(models, weights, beam=200, max_length=3, **settings)
     for result, path in zip(decoder.decode(recordings, 6), recordings, strict=True):
-        heard, best = Heard(listener, path), {}
+        oracle, best = SpeechOracle(speech_model, path), {}
         for units in (list(u) for n in range(4) for u in itertools.product(TEXTS, repeat=n)):
             words = tuple("".join(map(TEXTS.get, units)).split())
-            costs, attention = zip(*heard.steps(units, temperature), strict=True)
+            costs, attention = zip(*oracle.steps(units, temperature), strict=True)
             if len(units) == 3 or costs[-1][1] <= costs[-1].min() + margin:
-                cost = heard.cost(units, temperature) + 0.2 * heard.ctc_cost(units)
+                cost = oracle.cost(units, temperature) + 0.2 * oracle.ctc_cost(units)
                 cost += 0.3 * (lm.cost(words) + 20 * sum(word not in WORDS for word in words))
                 cost -= 0.4 * (np.sum(attention, axis=0) > 0.2).sum() + 3 * len(words)
                 best[words] = min(cost, best.get(words, math.inf))
@@ -45,7 +46,7 @@ def test_a_beam_that_holds_everything_equals_brute_force(
 def test_ctc_pays_for_all_the_strings_that_start_with_a_prefix():
     dice = np.random.default_rng(0)
     sources = [dice.dirichlet(np.ones(6), size) for size in (4, 3)]
-    scorer = CTCScorer(learned("a b"), lambda given: list(map(np.log, given)))
+    scorer = CTCScorer(learn_encoding("a b"), lambda given: list(map(np.log, given)))
     with ScorerSession(scorer, 0.0) as reader:
         for root, chances in zip(reader.roots((), sources), sources, strict=True):
             strings = ctc_strings(chances)
@@ -58,7 +59,7 @@ def test_ctc_pays_for_all_the_strings_that_start_with_a_prefix():
 @pytest.mark.parametrize("seed", range(2))
 def test_the_lexicon_has_the_weights_that_openfst_pushes(tmp_path, seed):
     """For the word after each history: M composed with the model, in the log semiring."""
-    lm, encoding = BackOff(WORDS, seed, gaps=seed), learned("a b")
+    lm, encoding = BackOff(WORDS, seed, gaps=seed), learn_encoding("a b")
     words = fstlm.load_scorer(lm.save(tmp_path / "lm.arpa"))
     mapping = pynini.arcmap(compile_transducer(encoding, dict(enumerate(WORDS, 1))), 1e-6, "to_log")
     spell = lambda words: [u for units in encoding.encode(words) for u in units]  # noqa: E731
@@ -84,18 +85,19 @@ def test_the_lexicon_has_the_weights_that_openfst_pushes(tmp_path, seed):
             assert len(ways) > 2 * len(WORDS)
 
 
-def test_a_model_in_another_case_is_refused(listener, tmp_path):
+@pytest.mark.slow
+def test_a_model_in_another_case_is_refused(speech_model, tmp_path):
     path = BackOff([word.upper() for word in WORDS]).save(tmp_path / "lm.arpa")
     with pytest.raises(fstlm.InputError, match="lm: the first model cannot write"):
-        fstlm.Decoder({"am": listener, "lm": path})
+        fstlm.Decoder({"am": speech_model, "lm": path})
 
 
-def test_lattices_are_rescored_with_their_recordings(listener, recordings, tmp_path):
-    listener.save(tmp_path)
+def test_lattices_are_rescored_with_their_recordings(speech_model, recordings, tmp_path):
+    speech_model.save(tmp_path)
     graphs = [Graph.random(seed, ["a", "b", "ab", "<eps>"]) for seed in range(2)]
     lattices = [g.lattice().with_source(r) for g, r in zip(graphs, recordings, strict=True)]
     results = fstlm.Rescorer(tmp_path, beam=math.inf).rescore(lattices)
     for result, graph, path in zip(results, graphs, recordings, strict=True):
-        heard = Heard(listener, path)
-        costs = (own + heard.cost(units_of(listener, w)) for w, own in graph.strings().items())
+        oracle = SpeechOracle(speech_model, path)
+        costs = (own + oracle.cost(units_of(speech_model, w)) for w, own in graph.strings().items())
         assert result.best.cost == pytest.approx(min(costs), abs=1e-3)

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from tests.translation.oracle import sigmoid
+from tests.networks.translation_oracle import sigmoid
 
 
 def lstm(gates, cell):
@@ -14,7 +14,9 @@ def lstm(gates, cell):
     return sigmoid(o) * np.tanh(cell), cell
 
 
-class Heard:
+class SpeechOracle:
+    """A speech model's costs for one recording."""
+
     def __init__(self, model, path):
         self.w, self.shape = {n: a.astype(float) for n, a in model.parameters.items()}, model.shape
         h = model.source.encode(path)

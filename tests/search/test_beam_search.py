@@ -5,16 +5,16 @@ import pytest
 
 import fstlm
 from fstlm.encoding.surfaces import surface_forms
-from tests.conftest import SAMPLE, with_random_parameters
+from tests.conftest import SAMPLE, learn_encoding, with_random_parameters
+from tests.networks.translation_oracle import random_translator, translation_cost
 from tests.oracles import lstm_cost, sentence_cost
-from tests.translation.oracle import learned, random_translator, translation_cost
 
 SOURCES = ["x y z z y", "z", "x q y", "y y x y y x z z"]
 
 
 @pytest.fixture(scope="module")
 def lm():
-    return with_random_parameters(learned("a b"))
+    return with_random_parameters(learn_encoding("a b"))
 
 
 def test_a_beam_that_holds_everything_equals_brute_force(lm, model):
@@ -61,7 +61,7 @@ def test_lattices_hold_the_beam_and_no_line_shifts():
 @pytest.mark.parametrize("kind", ["bpe", "char", "unk", "bpe-unk"])
 def test_units_turn_back_into_their_words(kind):
     words = [*(SAMPLE / "sample.ref.de").read_text().split(), "a</w>", "\\", "<unk>", "a\\"] * 2
-    encoding = learned(" ".join(words), kind)
+    encoding = learn_encoding(" ".join(words), kind)
     texts = surface_forms(encoding)
     assert "".join(texts[u] for units in encoding.encode(words) for u in units).split() == words
 
@@ -72,4 +72,4 @@ def test_models_that_cannot_decode(model):
     with pytest.raises(fstlm.InputError, match=r"lm: a backward.*fstlm rescore"):
         fstlm.Decoder({"tm": random_translator(), "lm": replace(model, backward=True)})
     with pytest.raises(fstlm.InputError, match="units of huffman are not pieces"):
-        surface_forms(learned("a b", "huffman"))
+        surface_forms(learn_encoding("a b", "huffman"))

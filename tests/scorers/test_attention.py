@@ -4,13 +4,13 @@ import pytest
 
 import fstlm
 from fstlm.search.prefix_cache import PrefixCache
-from tests.oracles import Graph, sentence_cost
-from tests.translation.oracle import (
+from tests.networks.translation_oracle import (
     random_translator,
     translation_cost,
     translation_steps,
     units_of,
 )
+from tests.oracles import Graph, sentence_cost
 
 SOURCES = ["x y z z y", "", "z", "x q y", "y " * 12]
 GRAPHS = [Graph.random(seed, ["a", "b", "ab", "bba", "<eps>"]) for seed in range(20)]

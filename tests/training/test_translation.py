@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import fstlm
-from tests.translation.oracle import translation_steps, units_of
+from tests.networks.translation_oracle import translation_steps, units_of
+
+pytestmark = pytest.mark.slow
 
 WORDS = {"1": "eins", "2": "zwei", "3": "drei", "4": "vier", "5": "fünf"}
 TINY = {"cells": 24, "embedding": 16, "batch": 16, "rate": 0.02, "dropout": 0.0}

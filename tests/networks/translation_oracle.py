@@ -1,33 +1,21 @@
 """The translation model from its equations, a sentence at a time and in double precision."""
 
 import functools
-import tempfile
-from pathlib import Path
 
 import numpy as np
 
 import fstlm
 from fstlm.networks.shape import TranslationShape
 from fstlm.scorers.sources import SourceText
-from tests.conftest import with_random_parameters
-
-
-@functools.cache
-def learned(text, kind="char"):
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "text").write_text(text)
-        return fstlm.learn(Path(folder, "text"), kind, normalise="none")
+from tests.conftest import learn_encoding, random_parameters, with_random_parameters
 
 
 @functools.cache
 def random_translator(layers=1, fused=False):
-    encoding, source = learned("a b"), SourceText(learned("x y z", "unk"), 1.0)
+    encoding, source = learn_encoding("a b"), SourceText(learn_encoding("x y z", "unk"), 1.0)
     lm = with_random_parameters(encoding, 2).shape if fused else None
     shape = TranslationShape(len(encoding.units), 4, 5, layers, not fused, 6, lm)
-    dice = np.random.default_rng(2)
-    parameters = {
-        n: dice.normal(0, 0.6, size).astype("f4") for n, size in shape.parameter_shapes().items()
-    }
+    parameters = random_parameters(shape, seed=2, deviation=0.6)
     return fstlm.Model(encoding, shape, parameters, {}, source=source)
 
 
