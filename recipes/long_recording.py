@@ -120,8 +120,7 @@ def commands(
         "`info`": ["info", lattice],
         "`oracle`": ["oracle", lattice, "--references", reference, *output],
         "`rescore`": rescore,
-        "`--mbr wer`": [*rescore, "--mbr", "wer"],
-        "`--confidences`": [*rescore, "--confidences"],
+        "`--mbr wer --confidences`": [*rescore, "--mbr", "wer", "--confidences"],
         "`--html`": [*rescore, *page],
     }
 

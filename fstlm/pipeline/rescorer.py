@@ -53,7 +53,7 @@ class Rescorer:
             compares their best costs.
         beam: The pruning beam, in the models' own costs. 0 is the fastest, and `math.inf` prunes
             nothing. If it is not given and all the models are n-grams, the search is exact, except
-            that a lattice that needs over 20 million hypotheses is pruned, with a warning.
+            that a lattice that needs millions of hypotheses is pruned, with a warning.
         nbest: If given, rescore only this many of each lattice's best first-pass strings, instead
             of searching the whole lattice.
         unknown: The OOV penalty: a cost that is added for each `<unk>`, or `free` to let the model

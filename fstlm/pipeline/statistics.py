@@ -11,13 +11,12 @@ from fstlm.lattice.lattice import Lattice
 from fstlm.pipeline.request import Outcome
 from fstlm.pipeline.streams import LatticeCounts
 from fstlm.search.defaults import BEAM
-from fstlm.search.lattice_search import MAX_HYPOTHESES
 from fstlm.search.stats import SearchStats
 
 log = logging.getLogger(__name__)
 
 FELL_BACK = (
-    f"an exact search needs more than {MAX_HYPOTHESES:,} hypotheses, so it was searched at "
+    "an exact search needs more hypotheses than its limit, so it was searched at "
     f"--beam {BEAM:g}, which may miss its best path"
 )
 

@@ -15,7 +15,9 @@ import numpy as np
 from fstlm.encoding.encoded_lattice import EncodedLattice
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Ints
+from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.paths import MAX_PATH_COUNT, count_paths
+from fstlm.lattice.segments import is_long
 from fstlm.scorers.protocol import is_expensive
 from fstlm.search import kernels
 from fstlm.search.batch import Batch
@@ -34,6 +36,8 @@ SECOND_MARGIN = 2.2
 INFINITE_BEAM = 1e6  # a beam this wide or wider prunes nothing
 MAX_HYPOTHESES = 20_000_000
 MAX_EXACT_BATCH_HYPOTHESES = 2_000_000  # for several lattices at `EXACT_BEAM`
+MAX_LONG_HYPOTHESES_PER_ARC = 50  # for a long lattice at `EXACT_BEAM`
+MIN_LONG_HYPOTHESES = 1_000_000  # its limit is never lower
 TOO_LARGE_ADVICE = "use a narrower beam or a shorter n-best list"
 
 
@@ -99,9 +103,7 @@ def search(
     roots = np.array([session.lattice_roots(lattices) for session in models.values()]).T
     run_sweep = partial(_sweep, batch, models, roots)
     if beam >= INFINITE_BEAM:
-        limit = None
-        if isinstance(beam, DefaultBeam):
-            limit = MAX_HYPOTHESES if len(encoded) == 1 else MAX_EXACT_BATCH_HYPOTHESES
+        limit = _exact_search_limit(lattices) if isinstance(beam, DefaultBeam) else None
         unpruned = run_sweep(PruningLimits.width_only(batch, width_for_beam(beam)), limit)
         return Trellis(encoded, names, batch, unpruned, lambda: unpruned)
 
@@ -112,6 +114,21 @@ def search(
     sweep = run_sweep(look_ahead.limits_after(sweep, width_for_beam(beam), margin))
     sweep_every_arc = partial(run_sweep, PruningLimits.width_only(batch, 1))
     return Trellis(encoded, names, batch, sweep, sweep_every_arc)
+
+
+def _exact_search_limit(lattices: Sequence[Lattice]) -> int:
+    """Return the most hypotheses that the default search for n-gram models may make.
+
+    In a long confusion network with epsilons, any earlier word can be a history. The limit for a
+    long lattice therefore follows its size, so that the time and memory do too.
+    """
+    if len(lattices) > 1:
+        return MAX_EXACT_BATCH_HYPOTHESES
+    (lattice,) = lattices
+    if not is_long(lattice):
+        return MAX_HYPOTHESES
+    limit = max(MAX_LONG_HYPOTHESES_PER_ARC * lattice.arcs, MIN_LONG_HYPOTHESES)
+    return min(limit, MAX_HYPOTHESES)
 
 
 def _start_look_ahead(batch: Batch, models: Mapping[int, ScorerSession], roots: Ints) -> LookAhead:
