@@ -8,6 +8,8 @@ import random
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import cycle, pairwise
 from pathlib import Path
 
@@ -125,10 +127,9 @@ def commands(
     }
 
 
-def commands_by_lattice(
-    data: Path, bigram: Path, length: int
-) -> dict[str, dict[str, list[object]]]:
+def commands_by_lattice(data: Path, length: int) -> dict[str, dict[str, list[object]]]:
     """Return the commands to measure on each kind of lattice, at one length."""
+    bigram = saved(WORK / "bigram.arpa", bigram_arpa(data / "lm-train.es.gz"))
     with_bigram = "--model", bigram, "--lm-weight", BIGRAM_WEIGHT
     with_lstm = "--model", AN4 / MODEL, "--weights", AN4 / WEIGHTS
     calls, call_words = first_utterances(
@@ -148,16 +149,17 @@ def commands_by_lattice(
 
 def main(data: Path) -> None:
     WORK.mkdir(parents=True, exist_ok=True)
-    bigram = saved(WORK / "bigram.arpa", bigram_arpa(data / "lm-train.es.gz"))
-    short_jobs, long_jobs = (commands_by_lattice(data, bigram, length) for length in LENGTHS)
+    # A child's peak memory counts its parent's, so this process must stay small.
+    with ProcessPoolExecutor(1) as pool:
+        short_jobs, long_jobs = pool.map(partial(commands_by_lattice, data), LENGTHS)
 
     rows = []
     for kind, jobs in short_jobs.items():
         run(FSTLM, *jobs["`--html`"], "--mbr", "wer", "--confidences")  # Numba compiles here
         for name, arguments in jobs.items():
             print(f"running {name} on {kind}", file=sys.stderr, flush=True)
-            short = run(FSTLM, *arguments, core=0)
-            long = run(FSTLM, *long_jobs[kind][name], core=0)
+            short = run(FSTLM, *arguments, core=0, quiet=True)
+            long = run(FSTLM, *long_jobs[kind][name], core=0, quiet=True)
             seconds = f"{short.cpu_seconds:.1f}", f"{long.cpu_seconds:.1f}"
             megabytes = f"{short.megabytes:,.0f}", f"{long.megabytes:,.0f}"
             time_ratio = f"{long.cpu_seconds / short.cpu_seconds:.1f}"

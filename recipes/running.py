@@ -36,10 +36,11 @@ class Usage(NamedTuple):
     megabytes: float
 
 
-def run(*command: object, core: int | None = None) -> Usage:
+def run(*command: object, core: int | None = None, quiet: bool = False) -> Usage:
     """Run a program to its end, pinned to `core` if one is given, and return its usage.
 
-    OPENBLAS_* variables are removed, so that BLAS picks the kernels that suit the processor.
+    OPENBLAS_* variables are removed, so that BLAS picks the kernels that suit the processor. With
+    `quiet`, the program's standard output is discarded.
     """
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")
@@ -49,7 +50,10 @@ def run(*command: object, core: int | None = None) -> Usage:
         environment |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     arguments = list(map(str, command))
     started = time.perf_counter()
-    with subprocess.Popen(arguments, env=environment, stderr=subprocess.PIPE, text=True) as process:
+    stdout = subprocess.DEVNULL if quiet else None
+    with subprocess.Popen(
+        arguments, env=environment, stdout=stdout, stderr=subprocess.PIPE, text=True
+    ) as process:
         stderr = process.stderr.read() if process.stderr else ""
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)

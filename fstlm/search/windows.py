@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fstlm.encoding.encoded_lattice import EncodedLattice
-from fstlm.lattice.arrays import Floats, Ints
+from fstlm.encoding.encoded_lattice import EncodedLattice, Spelling
+from fstlm.lattice.arrays import Floats, Ints, concat_ranges, offsets
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.order import Subgraph, trim_and_sort
 from fstlm.lattice.paths import distances_to_end, follow_arcs
@@ -199,7 +199,7 @@ def _batches(
     batch: dict[Window, EncodedLattice] = {}
     load = 0
     for window in windows:
-        part = encoded.take(segment(encoded.lattice, window.start, window.end))
+        part = _with_own_units(encoded.take(segment(encoded.lattice, window.start, window.end)))
         states = estimate_states(part, beam, every_arc, recombines=False)
         if batch and load + states > capacity:
             yield batch
@@ -208,6 +208,16 @@ def _batches(
         batch[window] = part
         load += states
     yield batch
+
+
+def _with_own_units(part: EncodedLattice) -> EncodedLattice:
+    """Return a part of a lattice without the other parts' units, which a batch would copy."""
+    spellings = {}
+    for name, (units, first, length, _) in part.spellings.items():
+        spellings[name] = Spelling(
+            units[concat_ranges(first, length)], offsets(length)[:-1], length
+        )
+    return EncodedLattice(part.lattice, spellings)
 
 
 def _extract_core(whole: Lattice, window: Window, rescored: Lattice, names: Sequence[str]) -> _Core:
