@@ -143,18 +143,18 @@ class BackOff:
             histories = [n for n in ngrams if len(n) == order and n[-1] != "</s>"]
             ngrams += [(*h, word) for h in histories for word in rng.sample(self.words[1:], 3)]
         ngrams = [n for n in ngrams if gaps or len(n) < 3 or n[1:] in ngrams]
-        self.log_probabilities = {ngram: -rng.randint(1, 200) / 64 for ngram in ngrams}
+        self.logs = {ngram: -rng.randint(1, 200) / 64 for ngram in ngrams}  # log10 probabilities
         self.back_offs = {n: rng.choice([0, -0.5, -1.25, 0.25]) for n in ngrams if len(n) < 3}
 
     def save(self, path):
         """Write the model as an ARPA file, and return its path."""
-        orders = [[n for n in self.log_probabilities if len(n) == order] for order in (1, 2, 3)]
+        orders = [[n for n in self.logs if len(n) == order] for order in (1, 2, 3)]
         lines = ["\\data\\", *(f"ngram {n}={len(each)}" for n, each in enumerate(orders, 1))]
         for order, ngrams in enumerate(orders, 1):
             lines += ["", f"\\{order}-grams:"]
             for ngram in ngrams:
                 back_off = [self.back_offs[ngram]] if self.back_offs.get(ngram) else []
-                fields = [self.log_probabilities[ngram], " ".join(ngram), *back_off]
+                fields = [self.logs[ngram], " ".join(ngram), *back_off]
                 lines.append("\t".join(map(str, fields)))
         path.write_text("\n".join([*lines, "", "\\end\\", ""]))
         return path
@@ -163,8 +163,8 @@ class BackOff:
         """Return -ln P(words </s>), by the back-off recursion."""
 
         def log(ngram):
-            if ngram in self.log_probabilities:
-                return self.log_probabilities[ngram]
+            if ngram in self.logs:
+                return self.logs[ngram]
             return self.back_offs.get(ngram[:-1], 0) + log(ngram[1:])
 
         tokens = [token if token in self.words else "<unk>" for token in " ".join(words).split()]
