@@ -62,6 +62,7 @@ def test_the_unpruned_search_equals_brute_force(rescorer, weights):
         assert both.report.agreed == len(GRAPHS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", MIXTURES, ids="+".join)
 @pytest.mark.parametrize("settings", [{"beam": 0}, {"beam": 3}, {"nbest": 4}], ids=str)
 def test_whatever_is_pruned_each_score_is_its_models_own(rescorer, weights, settings):

@@ -303,6 +303,7 @@ def test_a_lattice_can_be_written_and_rescored(ngram, tmp_path):
     assert next(iter(rescorer.rescore([lattice]))).best.words == min(totals, key=totals.get)
 
 
+@pytest.mark.slow
 def test_threads_can_share_a_search(ngram):
     search = CtcSearch(CtcLabels(CHARACTERS), ngram()[1])
     recordings = [random_emissions(300, 4, seed) for seed in range(8)]
