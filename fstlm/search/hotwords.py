@@ -51,7 +51,8 @@ class HotwordSpellings(NamedTuple):
     Attributes:
         trie: the words, with their case folded.
         words: [nodes], the ID of the word that ends at each node, or `OTHER_WORD`.
-        letter_costs: [nodes], -1 if a phrase starts with a word at or below the node, and else 0.
+        letter_costs: [nodes], the lowest cost per letter of a word at or below the node that starts
+            a phrase, or 0 if there is none.
     """
 
     trie: Trie
@@ -75,8 +76,10 @@ class Hotwords:
         automaton: the automaton over those IDs.
     """
 
-    def __init__(self, phrases: Iterable[str]) -> None:
+    def __init__(self, phrases: Iterable[str], per_word: bool = False) -> None:
         """Build the automaton from phrases, whose words are separated by white space.
+
+        With `per_word`, a phrase's cost counts its words instead of its letters.
 
         Raises:
             InputError: if `phrases` is one string rather than a list of them.
@@ -88,6 +91,8 @@ class Hotwords:
         self.phrases = sorted(distinct.union(map(tuple, unspaced)))
         words = sorted({word for phrase in self.phrases for word in phrase})
         self.word_ids = {word: word_id for word_id, word in enumerate(words)}
+        self._lengths = np.array(list(map(len, words)), np.float64)
+        self._word_costs = -np.ones(len(words)) if per_word else -self._lengths
         self.automaton = self._build_automaton()
 
     def __len__(self) -> int:
@@ -100,7 +105,8 @@ class Hotwords:
         words = np.full(len(trie.symbols), OTHER_WORD)
         words[nodes] = np.arange(len(nodes))
         first_words = np.array([self.word_ids[phrase[0]] for phrase in self.phrases], np.int64)
-        letter_costs = minimum_below(trie, nodes[first_words], np.full(len(first_words), -1.0), 0)
+        costs_per_letter = (self._word_costs / self._lengths)[first_words]
+        letter_costs = minimum_below(trie, nodes[first_words], costs_per_letter, 0)
         return HotwordSpellings(trie, words, letter_costs)
 
     def _build_automaton(self) -> PhraseAutomaton:
@@ -111,8 +117,7 @@ class Hotwords:
         is_final = np.zeros(states, np.int64)
         is_final[final_states] = 1
         automaton = PhraseAutomaton(trie, np.full(states, ROOT), np.zeros(states), np.zeros(states))
-        word_costs = np.array([-len(word) for word in self.word_ids], np.float64)
-        _link_states(automaton, is_final, word_costs)
+        _link_states(automaton, is_final, self._word_costs)
         return automaton
 
 

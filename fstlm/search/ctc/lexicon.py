@@ -10,10 +10,10 @@ from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints, offsets
 from fstlm.lattice.words import normal_form
 from fstlm.ngram import trie as ngram_trie
-from fstlm.ngram.lookup import NgramTables
+from fstlm.ngram.lookup import NgramTables, score_word
 from fstlm.ngram.model import NgramModel
 from fstlm.search.ctc.labels import CtcLabels
-from fstlm.search.trie import Int32s, Trie, build_trie, minimum_below
+from fstlm.search.trie import NO_NODE, ROOT, Int32s, Trie, build_trie, find_child, minimum_below
 
 # A model is taken to be in another alphabet if the words that the labels can spell have less than
 # this share of its unigram probability.
@@ -88,6 +88,25 @@ def build_lexicon(
         unknown_word=int(model.unknown_id),
         unknown_cost=float(unigram_costs[model.unknown_id]),
     )
+
+
+def state_after(lexicon: Lexicon, words: Sequence[str]) -> int:
+    """Return the model's state after a sentence's first words, as the labels spell them."""
+    state = lexicon.start_state
+    for word in words:
+        _, state = score_word(lexicon.tables, state, _word_id(lexicon, word))
+    return int(state)
+
+
+def _word_id(lexicon: Lexicon, spelling: str) -> int:
+    """Return the model's ID of the first word with this spelling, or else of `<unk>`."""
+    node = ROOT
+    for byte in spelling.encode(errors="replace"):
+        node = find_child(lexicon.trie, node, byte)
+        if node == NO_NODE:
+            return lexicon.unknown_word
+    first_entry, end_entry = lexicon.first_entry[node : node + 2]
+    return int(lexicon.words[first_entry]) if first_entry < end_entry else lexicon.unknown_word
 
 
 def _known_words(model: NgramModel, vocabulary: Sequence[str] | None) -> tuple[list[str], Ints]:

@@ -22,7 +22,7 @@ from fstlm.search import defaults
 from fstlm.search.ctc.emissions import to_log_probabilities
 from fstlm.search.ctc.label_table import LabelTable
 from fstlm.search.ctc.labels import CtcLabels, LabelKind
-from fstlm.search.ctc.lexicon import build_lexicon, empty_lexicon
+from fstlm.search.ctc.lexicon import build_lexicon, empty_lexicon, state_after
 from fstlm.search.ctc.records import EMPTY, NONE, PARAMETERS, Records, WordGraph
 from fstlm.search.ctc.token_passing import Models
 from fstlm.search.ctc.word_graph import PrunedGraph, best_links, prune_graph, spell_words
@@ -49,6 +49,7 @@ class CtcSettings:
             one OOV word. If the labels mark no spaces, each letter also pays `oov_cost`.
         score_boundaries: whether the LM scores `<s>` and `</s>`.
         max_labels: the most labels that are tried in a frame.
+        max_label_cost: a label that costs more than this is tried only if it is its frame's best.
         max_incoming_arcs: the most arcs that enter a state of the lattice.
 
     Raises:
@@ -62,6 +63,7 @@ class CtcSettings:
     oov_letter_cost: float = defaults.CTC_OOV_LETTER_COST
     score_boundaries: bool = True
     max_labels: int = 32
+    max_label_cost: float = math.inf
     max_incoming_arcs: int = 64
 
     def __post_init__(self) -> None:
@@ -121,6 +123,7 @@ class CtcSearch:
         self.settings = settings
         self.lm_name = None if ngram is None else lm_name
         self._label_table = LabelTable.of(labels)
+        self._context: Sequence[str] = ()
         if ngram is None:
             self._lexicon = empty_lexicon()
         else:
@@ -147,6 +150,12 @@ class CtcSearch:
         """Return a search with other settings, which shares this one's trie."""
         search = copy(self)
         search.settings = settings
+        return search
+
+    def with_context(self, words: Sequence[str]) -> "CtcSearch":
+        """Return a search whose LM has already read these words of the sentence."""
+        search = copy(self)
+        search._context = words
         return search
 
     def decode(
@@ -221,10 +230,16 @@ class CtcSearch:
     ) -> tuple[WordGraph, int]:
         """Run the kernel, and return its word graph and final state."""
         log_probs = to_log_probabilities(emissions, self.labels)
+        if self.settings.max_label_cost < math.inf:
+            is_unlikely = log_probs < -self.settings.max_label_cost
+            is_unlikely[np.arange(len(log_probs)), log_probs.argmax(axis=1)] = False
+            np.putmask(log_probs, is_unlikely, -np.inf)
         hotwords = hotwords or _no_hotwords()
         lexicon = self._lexicon
         if not self.settings.score_boundaries:
             lexicon = lexicon._replace(start_state=EMPTY_STATE, end_word=NONE)
+        if self._context:
+            lexicon = lexicon._replace(start_state=state_after(lexicon, self._context))
         models = Models(self._label_table, lexicon, hotwords.automaton, hotwords.spellings)
         max_labels = min(self.settings.max_labels, self.labels.columns)
         return run_search(log_probs, models, parameters, max_labels)
