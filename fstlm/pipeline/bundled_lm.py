@@ -8,11 +8,13 @@ from fstlm.errors import InputError, error_context
 from fstlm.files import read_json, read_lines
 from fstlm.formats.folders import files_with_suffix
 from fstlm.formats.weights import checked_weights
+from fstlm.ngram.lookup import score_word
 from fstlm.ngram.model import NgramModel
 from fstlm.search.ctc.search import CtcSettings
 
 MODEL_SUFFIXES = ".arpa", ".bin", ".binary"
 PYCTCDECODE_DEFAULTS = {"alpha": 0.5, "beta": 1.5, "unk_score_offset": -10.0}
+MAX_UNKNOWN_COST = 98 * math.log(10)  # ARPA files write a probability of 0 as -99 or -100
 USUAL_WORD_LENGTH = 6  # pyctcdecode's, in letters
 
 
@@ -62,12 +64,18 @@ class BundledLm:
             score_boundaries=bool(attributes.get("score_boundary", True)),
         )
 
+    @property
+    def _unknown_cost(self) -> float | None:
+        """The unigram cost of `<unk>`, or None if it is only a stand-in for a probability of 0."""
+        cost, _ = score_word(self.model.tables, self.model.empty_state, self.model.unknown_id)
+        return float(cost) if cost < MAX_UNKNOWN_COST else None
+
     def adjust(self, settings: CtcSettings) -> CtcSettings:
         """Return search settings under which an OOV word of the usual length pays `oov_penalty`.
 
-        That is on top of the search's own cost for `<unk>`. Longer words pay more: with one price
-        for all, a wide beam joins several words into one OOV word.
+        That is on top of the model's cost for `<unk>`, or the search's if the model lists none.
+        Longer words pay more: with one price for all, a wide beam joins several words into one.
         """
         letters_cost = USUAL_WORD_LENGTH * settings.oov_letter_cost
-        oov_cost = settings.oov_cost + self.oov_penalty - letters_cost
+        oov_cost = (self._unknown_cost or settings.oov_cost) + self.oov_penalty - letters_cost
         return replace(settings, oov_cost=oov_cost, score_boundaries=self.score_boundaries)
