@@ -17,6 +17,7 @@ nav:
       - Tutorial: tutorial.md
       - Kaldi lattices: kaldi.md
       - CTC models and Whisper: ctc.md
+      - Moving from pyctcdecode: pyctcdecode.md
       - Python: python.md
       - Glossary: glossary.md
   - Guides:

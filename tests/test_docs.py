@@ -85,7 +85,7 @@ def test_the_tutorial(check_examples):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["python.md", "models.md"])
+@pytest.mark.parametrize("page", ["python.md", "models.md", "pyctcdecode.md"])
 def test_the_python_examples(check_examples, page):
     shutil.copytree(DATA, "fstlm-demo")
     assert len(check_examples(DOCS / page)) == 1

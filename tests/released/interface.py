@@ -10,6 +10,7 @@ import typing
 import typer
 
 import fstlm
+import fstlm.ctc
 from fstlm.cli import app
 from fstlm.training.settings import Settings
 
@@ -23,6 +24,12 @@ METHODS = {
     "Rescorer": "rescore rescore_lattices close __enter__ __exit__",
     "Scorer": "start advance cost release fork unnormalised start_from",
     "Transcriber": "decode decode_lattices close __enter__ __exit__",
+}
+CTC_METHODS = {
+    "Alphabet": "build_alphabet dumps loads",
+    "BeamSearchDecoderCTC": "decode decode_beams decode_lattice decode_batch decode_beams_batch "
+    "reset_params cleanup save_to_dir load_from_dir load_from_hf_hub",
+    "LanguageModel": "reset_params save_to_dir load_from_dir",
 }
 
 
@@ -40,12 +47,13 @@ def parameters_of(function):
 def describe_api():
     """Map the dotted name of each public function, class and method to its parameters."""
     api = {}
-    for name in fstlm.__all__:
-        public = getattr(fstlm, name)
-        if public is not fstlm.InputError:  # a built-in exception has no signature
-            api[name] = parameters_of(public)
-        for method in METHODS.get(name, "").split():
-            api[f"{name}.{method}"] = parameters_of(getattr(public, method))
+    for prefix, package, methods in ("", fstlm, METHODS), ("ctc.", fstlm.ctc, CTC_METHODS):
+        for name in package.__all__:
+            public = getattr(package, name)
+            if public is not fstlm.InputError:  # a built-in exception has no signature
+                api[prefix + name] = parameters_of(public)
+            for method in methods.get(name, "").split():
+                api[f"{prefix}{name}.{method}"] = parameters_of(getattr(public, method))
     keyword = {"kind": "KEYWORD_ONLY"}
     api["train(**settings)"] = [setting | keyword for setting in parameters_of(Settings)]
     return api
