@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from fstlm.lattice.arrays import Floats, Ints
+from fstlm.lattice.arrays import Floats, Ints, offsets
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.paths import best_path
@@ -70,8 +70,8 @@ def _meeting_points(lattice: Lattice, best: Ints, sample: Ints) -> tuple[Ints, I
         lattice.target[best], lattice.target[sample], assume_unique=True, return_indices=True
     )
     has_word = lattice.has_word
-    best_positions = np.cumsum(has_word[best])[in_best]
-    sample_positions = np.cumsum(has_word[sample])[in_sample]
+    best_positions = offsets(has_word[best])[in_best + 1]
+    sample_positions = offsets(has_word[sample])[in_sample + 1]
     _, chosen = np.unique(best_positions // SEGMENT_WORDS, return_index=True)
     return best_positions[chosen[1:]], sample_positions[chosen[1:]]
 
