@@ -91,6 +91,13 @@ def test_the_python_examples(check_examples, page):
     assert len(check_examples(DOCS / page)) == 1
 
 
+@pytest.mark.slow
+def test_the_ctc_tutorial(check_examples):
+    outputs = check_examples(DOCS / "ctc.md")
+    no_model, untuned, tuned = map(float, re.findall(r"WER = (\S+)", "".join(outputs)))
+    assert no_model > untuned > tuned
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for name, anchor in re.findall(r'(?:\]\(|src=")(?!http)([^)#"]*)#?([^)"]*)', page.read_text()):

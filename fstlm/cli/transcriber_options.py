@@ -15,7 +15,7 @@ from fstlm.cli.help_layout import Section
 from fstlm.cli.model_options import open_models, split_name
 from fstlm.cli.weight_options import named_weights, shorthand_weights_for
 from fstlm.errors import InputError
-from fstlm.search.defaults import CTC_BEAM
+from fstlm.search.defaults import CTC_BEAM, CTC_BEAM_PER_LM_WEIGHT
 
 if TYPE_CHECKING:
     from fstlm.formats.segments import Segments
@@ -48,9 +48,9 @@ class CtcOptions:
         float | None,
         Section.CTC.option(
             metavar="X",
-            help="Keep the hypotheses of a frame that cost at most X more than the best. Half the "
-            "default is much faster, and enough with only an n-gram.",
-            show_default=f"{CTC_BEAM:g} times (1 + the n-gram's weight)",
+            help="Keep the hypotheses of a frame that cost at most X more than the best. With only "
+            "an n-gram, two thirds of the default is enough, and faster.",
+            show_default=f"{CTC_BEAM:g}, plus {CTC_BEAM_PER_LM_WEIGHT:g} times the n-gram's weight",
         ),
     ] = None
     lattice_beam: Annotated[

@@ -1,14 +1,20 @@
 """Lists of hotwords, for all utterances or for each one."""
 
+import logging
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 from fstlm.errors import InputError
-from fstlm.files import PathLike, decode_utf8, reading, unstripped_lines
+from fstlm.files import PathLike, decode_utf8, name_of_file, reading, unstripped_lines
 from fstlm.lattice.words import normal_form
 
+log = logging.getLogger(__name__)
+
 MAX_BYTES = 2**30
+CSV_MARK = re.compile(r'[,;][^\d\s]|^".*"$')
 
 Phrases = tuple[str, ...]
 AnyHotwords = PathLike | Iterable[str] | Mapping[str, Iterable[str]]
@@ -55,6 +61,7 @@ class HotwordLists:
                 by_key.setdefault(normal_form(first), []).extend(filter(None, others))
             else:
                 shared.append(first)
+        _warn_if_misread(path, [*shared, *chain.from_iterable(by_key.values())])
         return cls(tuple(shared), {key: tuple(phrases) for key, phrases in by_key.items()})
 
     def has_list_for(self, key: str) -> bool:
@@ -64,6 +71,19 @@ class HotwordLists:
     def phrases_for(self, key: str) -> Phrases:
         """Return all the phrases for an utterance."""
         return self.shared + self.by_key.get(normal_form(key), ())
+
+
+def _warn_if_misread(path: PathLike, phrases: list[str]) -> None:
+    """Warn if a file has no phrases, or seems to be CSV."""
+    if not phrases:
+        log.warning("%s: has no hotwords", name_of_file(path))
+    elif suspect := next(filter(CSV_MARK.search, phrases), None):
+        log.warning(
+            "%s: %r is taken as one phrase, with its punctuation; separate phrases by lines or "
+            "tabs, with no quotes",
+            name_of_file(path),
+            suspect,
+        )
 
 
 def as_phrases(phrases: Iterable[str]) -> Phrases:

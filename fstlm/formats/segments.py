@@ -34,7 +34,7 @@ def read_segments(path: PathLike) -> dict[str, Segment]:
     """Read lines of `utterance recording start end`, and return the segments by utterance.
 
     Raises:
-        InputError: if a line is malformed, or an utterance is listed twice.
+        InputError: if there are none, a line is malformed, or an utterance is listed twice.
     """
     segments: dict[str, Segment] = {}
     for line_number, line in enumerate(read_lines(path), 1):
@@ -46,6 +46,8 @@ def read_segments(path: PathLike) -> dict[str, Segment]:
             if key in segments:
                 raise InputError(f"{key!r} is listed twice")
             segments[key] = _parse_segment(fields[1:])
+    if not segments:
+        raise InputError(f"{name_of_file(path)}: has no segments")
     return segments
 
 

@@ -87,18 +87,16 @@ class CtcRecogniser:
     def first_pass_weights(self, weights: Weights, rescoring_names: Sequence[str]) -> Weights:
         """Return the weights to search with, given those of the whole system.
 
-        The word penalty offsets all the models' costs, so the search takes only the n-gram's share
-        of it. The n-gram also stands in for the other models, if tuning has left it little weight.
+        The n-gram stands in for all the models, and takes their weight, so that the lattice is
+        centred on the paths that they will prefer. With no n-gram, a word penalty offsets nothing.
         """
         own = self._search.weights(weights, HOTWORDS in weights)
         if not rescoring_names:
             return own
         if self.lm_name is None:
             return own | {WORDS: 0.0}
-        total = sum(max(weights[name], 0) for name in (self.lm_name, *rescoring_names))
-        lm_weight = max(weights[self.lm_name], defaults.CTC_MIN_FIRST_PASS_SHARE * total)
-        share = lm_weight / total if total else 1
-        return own | {self.lm_name: lm_weight, WORDS: share * weights[WORDS]}
+        rescoring_weight = max(0, sum(weights[name] for name in rescoring_names))
+        return own | {self.lm_name: weights[self.lm_name] + rescoring_weight}
 
     def run_acoustic_model(self, recording: Recording) -> Any:
         if self._model is None:

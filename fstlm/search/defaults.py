@@ -33,7 +33,6 @@ HOTWORD_WEIGHT = 1.25  # the bonus for each letter, in the CTC search and in any
 CTC_FRAME_SHIFT = 0.02  # seconds
 CTC_RESCORING_WEIGHT = 0.4
 CTC_RESCORING_WORD_PENALTY = -1.0  # added to the first pass's
-CTC_MIN_FIRST_PASS_SHARE = 0.5  # of all the LMs' weight, for the n-gram while it guides the search
 CTC_POSTERIOR_SCALE = 1.0  # for confidences and MBR, with Whisper too
 WHISPER_RESCORING_WEIGHT = 0.1
 WHISPER_RESCORING_WORD_PENALTY = -0.3

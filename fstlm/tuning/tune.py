@@ -145,10 +145,12 @@ def _tune_transcriber(
     if transcriber.is_guided:
         log.info("tuning the first pass")
         first_pass = transcriber.without_rescoring()
-        rescoring_penalty = transcriber.weights[WORDS] - first_pass.weights[WORDS]
         run_mert(first_pass, utterances)
-        transcriber.weights |= first_pass.weights
-        transcriber.weights[WORDS] += rescoring_penalty
+        # The other models' weight comes out of the n-gram's, which keeps at least half of it.
+        (ngram,) = first_pass.names
+        tuned = first_pass.weights[ngram]
+        others = sum(transcriber.weights[name] for name in transcriber.rescoring_names)
+        transcriber.weights |= first_pass.weights | {ngram: max(tuned - others, tuned / 2)}
     log.info("rescoring once with %s", ", ".join(transcriber.rescoring_names))
     results = list(transcriber.decode(utterances, SCORED_LIST_SIZE))
     reranker = Reranker(transcriber.names, dict(transcriber.weights), transcriber.report)

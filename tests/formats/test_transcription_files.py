@@ -76,6 +76,7 @@ def test_labels_of_a_sentencepiece_model(tmp_path):
         (read_ctc_labels, '{"a": 0,\n', "line 2: not JSON"),
         (read_ctc_labels, "a 0\nb\n", "line 1: has several fields"),
         (read_segments, "u r 0 1\nv r 1\n", "line 2: expected"),
+        (read_segments, "", "has no segments"),
         (read_segments, "u r 2 1\n", "from 2 to 1"),
         (read_segments, "u r nan 1\n", "from nan to 1"),
         (read_segments, "u r 0 1\nu r 1 2\n", "listed twice"),
@@ -93,6 +94,13 @@ def test_hotword_lists(saved):
     assert lists.phrases_for("é") == ("New York", "Ada", "Von Neumann", "Bob")
     assert lists.phrases_for("u") == lists.phrases_for("other") == ("New York",)
     assert HotwordLists.read(saved("Ada\t\nBob \n")).shared == ("Ada", "Bob")
+
+
+@pytest.mark.parametrize("text", ["", "u1,Ada,Bob\n", '"u1"\t"Ada"\n'])
+def test_hotwords_that_are_no_list_get_a_warning(tmp_path, caplog, text):
+    (tmp_path / "list").write_text(text)
+    HotwordLists.read(tmp_path / "list")
+    assert len(caplog.messages) == 1
 
 
 def test_segments(saved):

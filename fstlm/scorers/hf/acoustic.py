@@ -116,9 +116,9 @@ class CtcModel:
         if not folder.is_dir():
             from huggingface_hub import snapshot_download
 
-            pattern = f"{LANGUAGE_MODEL_FOLDER}/*"
+            patterns = ["config.json", f"{LANGUAGE_MODEL_FOLDER}/*"]  # it warns if nothing matches
             with error_context(f"hf:{self._name}: its {LANGUAGE_MODEL_FOLDER}"), _loading():
-                folder = Path(snapshot_download(self._name, allow_patterns=[pattern]))
+                folder = Path(snapshot_download(self._name, allow_patterns=patterns))
         own_folder = folder / LANGUAGE_MODEL_FOLDER
         return own_folder if own_folder.is_dir() else None
 
@@ -158,6 +158,7 @@ class WhisperModel:
             network = _load_network(transformers.AutoModelForSpeechSeq2Seq, name)
         self._tokeniser = tokeniser
         self._prompt = whisper_prompt(network, tokeniser, language).tokens
+        self._suppressed = _suppressed_tokens(network, tokeniser)
         self._network = _ready_to_run(network)
 
     def nbest(self, recording: Recording, beam: int) -> dict[str, float]:
@@ -197,16 +198,14 @@ class WhisperModel:
         from transformers import GenerationConfig, GenerationMixin
 
         network = self._network
-        own = network.generation_config
         end = self._tokeniser.eos_token_id
-        marks = range(end + 1, network.config.vocab_size)  # languages, tasks and timestamps
         settings = GenerationConfig(
             num_beams=beam,
             num_return_sequences=beam,
             length_penalty=0.0,
             max_length=network.config.max_target_positions // 2,
-            suppress_tokens=sorted({*(own.suppress_tokens or ()), *marks}),
-            begin_suppress_tokens=own.begin_suppress_tokens,
+            suppress_tokens=self._suppressed,
+            begin_suppress_tokens=network.generation_config.begin_suppress_tokens,
             decoder_start_token_id=self._prompt[0],
             eos_token_id=end,
             pad_token_id=end,
@@ -264,6 +263,13 @@ def _ready_to_run(network: Any) -> Any:
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     return network.eval().requires_grad_(False).to(device)
+
+
+def _suppressed_tokens(network: Any, tokeniser: Any) -> list[int]:
+    """Return the tokens that Whisper may not write: its own list, and marks such as timestamps."""
+    text_tokens = {token for name, token in tokeniser.get_vocab().items() if name[:2] != "<|"}
+    marks = set(range(network.config.vocab_size)) - text_tokens - {tokeniser.eos_token_id}
+    return sorted(marks.union(network.generation_config.suppress_tokens or ()))
 
 
 def _check_has_language(tokeniser: Any, language: str) -> None:
