@@ -1,6 +1,7 @@
 """Reading files that may be compressed, and writing files atomically."""
 
 import glob
+import gzip
 import json
 import os
 import re
@@ -9,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from xopen import xopen
 
@@ -19,6 +20,8 @@ from fstlm.stream import Stream
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 FileId = tuple[int, int]  # the device and inode, which all links to a file share
+
+GZIP_MAGIC = b"\x1f\x8b"
 
 _protected_files: ContextVar[set[FileId | None]] = ContextVar("protected_files")
 _updated_files: ContextVar[set[FileId | None]] = ContextVar("updated_files")
@@ -77,12 +80,24 @@ def reading(path: PathLike, offset: int = 0, name: str = "") -> Iterator[Stream]
     protect_input(path)
     with error_context(name or name_of_file(path)), ExitStack() as stack:
         try:
-            file = stack.enter_context(xopen(os.fspath(path), "rb", threads=0))
+            file = _open_decompressed(os.fspath(path), stack)
             if offset:
                 file.seek(offset)
         except Exception as error:  # each decompressor has its own exception class
             raise InputError(f"cannot be read: {cause_of(error)}") from error
         yield Stream(file)
+
+
+def _open_decompressed(path: str, stack: ExitStack) -> BinaryIO:
+    """Open a file or a pipe through the decompressor that it needs, until `stack` is closed."""
+    if path != "-" and not is_device(path):
+        return stack.enter_context(xopen(path, "rb", threads=0))
+    source = sys.stdin.fileno() if path == "-" else path
+    pipe = stack.enter_context(open(source, "rb", closefd=path != "-"))  # noqa: SIM115
+    if pipe.peek(len(GZIP_MAGIC)).startswith(GZIP_MAGIC):
+        # xopen's faster gzip drops the block before a cut, and a pipe cannot be read again.
+        return cast("BinaryIO", stack.enter_context(gzip.GzipFile(fileobj=pipe)))
+    return stack.enter_context(xopen(pipe, "rb", threads=0))
 
 
 def name_of_file(path: PathLike) -> str:
@@ -106,7 +121,7 @@ def decode_utf8(data: bytes) -> str:
 
 
 def read_lines(path: PathLike) -> Iterator[str]:
-    """Yield a text file's lines, stripped of surrounding white space. Only a newline ends one."""
+    """Yield a text file's lines, stripped of surrounding white space, as `Stream.lines` does."""
     with reading(path) as stream:
         yield from decode_lines(stream)
 

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+import os
 
 import pytest
 
@@ -42,6 +43,16 @@ def test_bad_text_is_named(tmp_path, content, cause):
     (tmp_path / "text").write_bytes(content)
     with pytest.raises(InputError, match=f"text: {cause}"):
         list(read_lines(tmp_path / "text"))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, lzma.compress, bz2.compress])
+def test_standard_input_may_be_compressed(monkeypatch, pack):
+    read_end, write_end = os.pipe()
+    os.write(write_end, pack(CLEAN))
+    os.close(write_end)
+    with os.fdopen(read_end) as stdin:
+        monkeypatch.setattr("sys.stdin", stdin)
+        assert list(read_lines("-")) == LINES
 
 
 def test_an_endless_line_is_refused(monkeypatch):

@@ -39,8 +39,9 @@ def input_files(name: str, programs: Mapping[str, str] = DECOMPRESSORS) -> list[
     command = name.strip()
     if not _is_pipe(command):
         return [name]
-    patterns = _file_arguments(command.removesuffix("|"), programs)
-    if not patterns:
+    first_stage, *filters = command.removesuffix("|").split("|")
+    patterns = _file_arguments(first_stage, programs)
+    if not patterns or not all(_is_decompressing_filter(stage, programs) for stage in filters):
         raise InputError(
             f"{command!r} is a shell pipe, and fstlm runs none; name the file, which may be "
             "compressed, or pipe it in as -"
@@ -74,6 +75,12 @@ def _is_pipe(command: str) -> bool:
     return command.endswith("|") or command.startswith("|")
 
 
+def _is_decompressing_filter(command: str, programs: Mapping[str, str]) -> bool:
+    """Return whether a later stage of a pipe only decompresses its input, as `gunzip -c` does."""
+    redirected = command.strip().removesuffix(" -") + " < INPUT"
+    return _file_arguments(redirected, programs) == ["INPUT"]
+
+
 def _file_arguments(command: str, programs: Mapping[str, str]) -> list[str]:
     """Return the files that a command writes out, or none if it might do anything else."""
     try:
@@ -88,6 +95,8 @@ def _file_arguments(command: str, programs: Mapping[str, str]) -> list[str]:
     for argument in arguments:
         if argument == "<":  # a filter writes to standard output without being asked
             options.add("c")
+        elif argument == "--":
+            continue
         elif argument.startswith("-"):
             options.update(LONG_OPTIONS.get(argument, argument)[1:] or "-")
         else:

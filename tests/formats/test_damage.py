@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import struct
 import tarfile
 import tracemalloc
@@ -42,6 +43,27 @@ def test_a_cut_gzip_gives_its_whole_lattices(tmp_path, format):
         text += "12 ||| other ||| -2\n"
     (tmp_path / "a.gz").write_bytes(gzip_without_end(text[:-4].encode()))
     assert texts_before_error(tmp_path / "a.gz") == [f"w{n}" for n in range(12)]
+
+
+def test_a_cut_gzip_from_a_pipe_gives_its_whole_lattices():
+    text = "".join(map(ENTRIES["plf"].format, range(13)))
+    read_end, write_end = os.pipe()
+    os.write(write_end, gzip_without_end(text[:-4].encode()))
+    os.close(write_end)
+    assert texts_before_error(f"/dev/fd/{read_end}") == [f"w{n}" for n in range(12)]
+    os.close(read_end)
+
+
+def test_cut_fairseq_output_gives_its_whole_sentences(tmp_path):
+    text = "".join(f"S-{n}\tq\nH-{n}\t-1\tw{n}\nH-{n}\t-2\tx\n" for n in (1, 0, 2))
+    (tmp_path / "a.gz").write_bytes(gzip_without_end(text[:-3].encode()))
+    assert texts_before_error(tmp_path / "a.gz") == ["w0", "w1"]
+
+
+def test_an_slf_header_cannot_claim_millions_of_absent_nodes(tmp_path):
+    (tmp_path / "a.slf").write_text("N=19000000 L=1\nI=0\nI=1\nJ=0 S=0 E=1 W=a\n")
+    with pytest.raises(InputError, match="has 2 nodes, and its header says 19,000,000"):
+        list(read_lattices(tmp_path / "a.slf"))
 
 
 @pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst"])

@@ -31,6 +31,9 @@ def archives(tmp_path, monkeypatch):
         ("ark:gunzip <lat.1.gz |", "a"),
         ("ark:xz -dc 'my lat.xz' |", "c"),
         ("zcat lat.1.gz |", "a"),
+        ("ark:cat lat.*.gz | gunzip -c |", "ab"),
+        ("ark:cat lat.2.gz|gzip -d -|", "b"),
+        ("ark:gunzip -c -- lat.1.gz|", "a"),
     ],
 )
 def test_a_decompressor_names_its_files(specifier, keys):
@@ -42,6 +45,7 @@ def test_a_decompressor_names_its_files(specifier, keys):
     [
         *("gzip -c lat.1.gz", "gunzip lat.1.gz", "gunzip -cl lat.1.gz", "gunzip -c", "zcat -"),
         *("zcat lat.1.gz | head", "zcat lat.1.gz; ls", "zcat $LAT", "zcat 'lat", "flac -cd a", ""),
+        *("cat lat.1.gz | gzip -c", "cat lat.1.gz | zcat lat.2.gz", "zcat lat.1.gz || cat"),
     ],
 )
 def test_any_other_pipe_is_refused(command):
