@@ -95,7 +95,7 @@ class Stream:
     def lines(self) -> Iterator[bytes]:
         """Yield the remaining lines, stripped of byte-order marks and surrounding white space.
 
-        A line ends at a newline, or at a carriage return if the file has no newline at all.
+        A line ends at a newline, or at a carriage return if the file has no newline before its end.
         """
         has_newline = False
         pieces: list[bytes] = []  # of the line whose newline has not been read yet
@@ -107,6 +107,10 @@ class Stream:
                     f"the line at byte {self.position} is beyond the limit of "
                     f"{MAX_LINE_BYTES >> 20} MB"
                 )
+            if others and not has_newline and not any(others):
+                first_line = b"".join(pieces)
+                if b"\r" in first_line.strip() and self.at_end():
+                    break
             if others:
                 has_newline = True
                 for line in (b"".join(pieces), *others[:-1]):

@@ -29,6 +29,14 @@ def test_only_a_newline_ends_a_line(tmp_path, monkeypatch, content, chunk):
     assert list(read_lines(tmp_path / "text")) == LINES
 
 
+@pytest.mark.parametrize("ending", [b"", b"\r", b"\n", b"\r\n"])
+@pytest.mark.parametrize("chunk", [1, 5, 1000])
+def test_carriage_returns_end_lines_if_no_newline_does(tmp_path, monkeypatch, ending, chunk):
+    monkeypatch.setattr(stream, "CHUNK_BYTES", chunk)
+    (tmp_path / "text").write_bytes("\r".join(LINES).encode() + ending)
+    assert list(read_lines(tmp_path / "text")) == LINES
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -55,14 +55,16 @@ def is_k2(rows: Sequence[Row]) -> bool:
     """Return whether a text FST is k2's, and not OpenFst's with the word `-1`.
 
     In k2's, all labels are numbers, -1 leads to a state that no arc leaves, and the final state has
-    no weight.
+    no weight. A weight of 0 is allowed, except where arcs have five columns as fstlm writes them.
     """
     labels = {row[2] for row in rows if len(row) > 2}
     if b"-1" not in labels or not all(map(bytes.isdigit, labels - {b"-1"})):
         return False
-    if any(len(row) == 2 for row in rows):
-        return False
     arcs = [row for row in rows if len(row) > 2]
+    final_weights = {row[1] for row in rows if len(row) == 2}
+    has_each_label_twice = all(len(arc) == 5 and arc[2] == arc[3] for arc in arcs)
+    if final_weights and (has_each_label_twice or not final_weights <= {b"0", b"0.0"}):
+        return False
     sources = {arc[0] for arc in arcs}
     return not any(arc[1] in sources for arc in arcs if arc[2] == b"-1")
 

@@ -96,7 +96,7 @@ class LatticeFile:
     def head(self) -> bytes:
         """Return the first bytes without consuming them, for recognising the format."""
         head = self.stream.peek(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
-        return head if b"\n" in head else head.replace(b"\r", b"\n")
+        return head if b"\n" in head.rstrip() else head.replace(b"\r", b"\n")
 
     def all_lines(self) -> LatticeLines:
         """Read the lines that are not blank, from a file that holds one lattice."""

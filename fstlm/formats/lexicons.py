@@ -29,15 +29,17 @@ def read_unit_table(path: PathLike) -> list[list[str]]:
 def read_pronunciations(path: PathLike) -> list[list[str]]:
     """Read a CMUdict or Kaldi lexicon. Return a row for each entry: the word, then its phones.
 
-    Comments, the `(2)` of a variant, columns of probabilities and disambiguation symbols such as
-    `#1` are dropped.
+    Comments, the `(2)` of a variant, HTK's `[output]` symbols, columns of probabilities and
+    disambiguation symbols such as `#1` are dropped.
     """
     with reading(path) as stream:
         rows = {}
         for line_number, (word, *fields) in _read_rows(stream).items():
             if word == "#" or word.startswith(";;;"):
                 continue
-            phones = takewhile(lambda field: field[0] != "#", fields)
+            phones = list(takewhile(lambda field: field[0] != "#", fields))
+            if len(phones) > 1 and _is_bracketed(phones[0]) and not _is_bracketed(phones[1]):
+                del phones[0]
             rows[line_number] = [VARIANT_SUFFIX.sub("", word), *phones]
         _remove_probabilities(rows)
         return _to_entries(rows, "phones")
@@ -124,6 +126,10 @@ def _has_probabilities(rows: Collection[list[str]]) -> bool:
         return False
     phones_are_numbers = all(row[-1].isdigit() for row in rows)
     return not phones_are_numbers or (len(rows) > 1 and all(row[1] == "1" for row in rows))
+
+
+def _is_bracketed(field: str) -> bool:
+    return field.startswith("[") and field.endswith("]")
 
 
 def _is_fraction(field: str) -> bool:

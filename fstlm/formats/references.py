@@ -52,10 +52,8 @@ class Sentences:
             known_keys: the keys of whatever the sentences will be matched with.
 
         Raises:
-            InputError: if a key is on more than one line, or the lines end in carriage returns.
+            InputError: if a key is on more than one line.
         """
-        if len(lines) == 1 and "\r" in lines[0].strip():
-            raise InputError(f"{name}: has carriage returns; lines must end in a newline")
         lines = [normal_form(line) for line in lines]
         non_blank = [line for line in map(str.strip, lines) if line]
         known_forms = {form for key in known_keys for form in _key_forms(key)}

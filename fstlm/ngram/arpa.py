@@ -35,7 +35,6 @@ OTHER_FORMATS = {
         "a binary CMU Sphinx model; convert it to ARPA with `pocketsphinx_lm_convert`"
     ),
     rb"\xff\xfe|\xfe\xff": "UTF-16 text; save it as UTF-8",
-    rb"[^\n]*\\data\\\r+ngram": "text whose lines end in CR alone; save it with LF or CRLF",
 }
 
 
@@ -61,7 +60,8 @@ def read_arpa(stream: Stream, name: str) -> tuple[Vocabulary, Trie, list[int]]:
     Raises:
         InputError: if it is not an ARPA file, or is damaged. The message gives the line.
     """
-    first_line = to_text(stream.peek(LINE_BYTES).removeprefix(codecs.BOM_UTF8).split(b"\n")[0])
+    start = stream.peek(LINE_BYTES).removeprefix(codecs.BOM_UTF8)
+    first_line = to_text(re.split(b"[\r\n]", start)[0])
     fingerprint = parse_units_table_name(first_line.removeprefix("#"))
     reader = _Reader(stream)
     counts = reader.read_header()
@@ -130,6 +130,8 @@ class _Reader:
         self.shortfalls: list[str] = []
         self._stream = stream
         self._line_number = 1  # of the next line
+        start = stream.peek(BLOCK_BYTES).rstrip()
+        self._line_end = b"\r" if b"\r" in start and b"\n" not in start else b"\n"
 
     def read_header(self) -> list[int]:
         """Read up to the first section. Return the number of n-grams promised for each order."""
@@ -262,7 +264,7 @@ class _Reader:
         if self._stream.at_end():
             return b""
         while size <= MAX_LINE_BYTES:
-            text = self._stream.peek(size)
+            text = self._stream.peek(size).replace(self._line_end, b"\n")
             if end := text.rfind(b"\n") + 1:
                 return text[:end]
             if len(text) < size:  # the last line has no newline

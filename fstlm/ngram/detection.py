@@ -6,7 +6,7 @@ from pathlib import Path
 from fstlm.files import PathLike, is_device, reading
 from fstlm.ngram.model import MAGICS
 
-ARPA_HEADER = re.compile(r"\\data\\[ \t\r]*\n\s*ngram\s+1\s*=")
+ARPA_HEADER = re.compile(r"\\data\\[ \t]*[\r\n]\s*ngram\s+1\s*=")
 MODEL_NAME = re.compile(r".*\.(ngram|arpa(\.(gz|bz2|xz|zst))?)", re.IGNORECASE)
 MAX_PREAMBLE_BYTES = 2**16
 

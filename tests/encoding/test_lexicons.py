@@ -86,7 +86,7 @@ def test_a_transducer_over_symbols(learned):
     [
         ("phonemes", "red R EH D\ndeer\n", "using: line 2: the word 'deer' has no phones"),
         ("phonemes", "red 0.5 R EH D\n# note\ndeer D IY R\n", "line 3: lacks the probability"),
-        ("phonemes", "red R EH D\rdeer D IY R\r", "line 1: has a carriage return"),
+        ("phonemes", "red R EH D\rdeer D IY R\ndo D UW", "line 1: has a carriage return"),
         ("table", "red r </s>\n", "line 1: </s> is reserved"),
         ("transducer", pynini.accep("bär", token_type="utf8"), "not bytes"),
         ("transducer", "red" + pynini.accep("", -1).closure(), "'red' in endless ways"),
@@ -151,3 +151,9 @@ def test_a_guesser_learns_english(cmudict):
     guesser = g2p.G2PModel(cmudict[200:])
     assert sum(guesser.guess(word) == phones for word, phones in cmudict[:200]) > 70
     assert guesser.guess("blix") == ("B", "L", "IH", "K", "S")
+
+
+def test_htks_output_symbols_are_no_phones(tmp_path):
+    (tmp_path / "dict").write_text("red [Red] 1.0 r eh d\n<s> [] 1.0 sil\n[noise] 1.0 [nsn]\n")
+    expected = [["red", "r", "eh", "d"], ["<s>", "sil"], ["[noise]", "[nsn]"]]
+    assert read_pronunciations(tmp_path / "dict") == expected

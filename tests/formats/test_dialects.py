@@ -312,3 +312,9 @@ def test_a_text_archive_may_follow_a_binary_one(read, tmp_path):
     assert (
         bests(read((tmp_path / "b.ark").read_bytes() + KALDI.encode())) == 2 * SAMPLES["kaldi"][1]
     )
+
+
+def test_k2s_final_state_may_have_a_weight_of_zero(tmp_path):
+    (tmp_path / "a").write_text("0 1 1 -0.5\n0 1 2 -0.25\n1 2 -1 0\n2 0\n")
+    (lattice,) = read_lattices(tmp_path / "a", {1: "on", 2: "off"})
+    assert (lattice.best().text, lattice.best().cost) == ("off", 0.25)

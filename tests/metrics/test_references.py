@@ -134,9 +134,8 @@ def test_a_likely_misreading_gets_a_warning(wer, caplog, hypotheses, references,
     assert warning in caplog.text if warning else not caplog.text
 
 
-def test_lines_that_end_in_carriage_returns_are_refused(wer):
-    with pytest.raises(fstlm.InputError, match="refs: has carriage returns"):
-        wer(["a b"], "a\rb\r")
+def test_lines_may_end_in_carriage_returns(wer):
+    assert wer(["a b", "c x"], "a b\rc d\r") == wer(["a b", "c x"], "a b\nc d")
 
 
 def test_a_file_that_is_given_twice_counts_once(run):

@@ -126,6 +126,10 @@ def test_a_word_is_any_bytes_but_blanks(minus_log10, tmp_path, word):
     assert b"green " + word + b"\n" in (tmp_path / "saved.arpa").read_bytes()
 
 
+def test_lines_may_end_in_carriage_returns(minus_log10):
+    assert minus_log10("green tea", b"\n", b"\r") == 0.9
+
+
 def test_words_match_by_bytes_and_else_in_nfc(minus_log10):
     composed, decomposed, mixed = "\u1ec7", "e\u0323\u0302", "\xea\u0323"
     for listed in (composed, decomposed, mixed):
@@ -143,7 +147,6 @@ def test_words_match_by_bytes_and_else_in_nfc(minus_log10):
         (b"\\data\\", b"\niARPA\r\n\\data\\", "is IRSTLM's iARPA form.*compile-lm"),
         (b"\\data\\", b"Trie Language Model", "is a binary CMU Sphinx model"),
         (TEA, TEA.decode().encode("utf-16"), "is UTF-16 text"),
-        (b"\n", b"\r", "is text whose lines end in CR alone"),
         (b"1=5", b"1=4", "line 10: there are more 1-grams than the 4"),
         (b"ngram 1=5", b"", "line 3: expected `ngram 1=`"),
         (b"ngram 2=3", b"", r"line 12: expected \\end\\, not .*2-grams"),
