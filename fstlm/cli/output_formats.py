@@ -7,6 +7,7 @@ from fstlm.errors import InputError
 
 HYPOTHESES_BY_SUFFIX = {
     ".jsonl": "jsonl",
+    ".json": "jsonl",
     ".nbest": "nbest",
     ".trn": "trn",
     ".ctm": "ctm",

@@ -38,6 +38,8 @@ def test_the_name_of_an_output_picks_its_format_unless_a_flag_does(run, command)
     assert Path("b.CTM").read_text() == "talk 1 0.25 0.75 left\n"
     assert json.loads(gzip.decompress(Path("c.jsonl.gz").read_bytes()))["words"] == ["left"]
     assert Path("d.ctm").read_text() == "left\n"
+    assert run(*command.split(), "-o", "e.json").status == 0
+    assert json.loads(Path("e.json").read_text())["words"] == ["left"]
 
 
 @pytest.mark.parametrize(
