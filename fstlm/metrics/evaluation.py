@@ -48,12 +48,14 @@ class References:
         metric: the metric.
         references: for each sentence, its reference in each file, with alternatives expanded.
         file_count: the number of reference files.
+        written: for each sentence, its reference in each file as it stands there, for display.
     """
 
     name: str
     metric: Metric
     references: Sequence[Sequence[str]]
     file_count: int = 1
+    written: Sequence[Sequence[str]] = ()
 
     @classmethod
     def read(
@@ -73,8 +75,8 @@ class References:
         """
         chosen_metric = choose_metric(metric, lowercase, tokenise)
         files = ReferenceFiles(references, keyed)
-        all_references = files.of_lattices(keys, subset)
-        return cls(metric.upper(), chosen_metric, all_references[shard], len(files))
+        expanded, written = files.of_lattices(keys, subset)
+        return cls(metric.upper(), chosen_metric, expanded[shard], len(files), written[shard])
 
     def statistics(self, hypotheses: Sequence[str]) -> Floats:
         """Return the metric's [sentences, statistics], given one hypothesis for each sentence."""
@@ -162,7 +164,7 @@ def read_references(
     paths: Paths, keys: Sequence[str], keyed: bool | None, subset: bool = False
 ) -> list[Sequence[str]]:
     """Read reference files, and return the references of the lattice with each key."""
-    return ReferenceFiles(paths, keyed).of_lattices(keys, subset)
+    return ReferenceFiles(paths, keyed).of_lattices(keys, subset).expanded
 
 
 def _load_hypotheses(

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from fstlm.errors import InputError, error_context
 from fstlm.files import Paths, as_list, name_of_file, read_lines
@@ -16,6 +17,18 @@ MIN_LINES_TO_SUSPECT_KEYS = 5  # in fewer lines, only first words like `utt1` ar
 POSSIBLE_KEY = re.compile(r".*[\d_-].*")
 OBVIOUS_KEY = re.compile(r"(?=.*\d).*[A-Za-z_].*")
 KEY_ADVICE = "give --keyed, and hypotheses with keys, as `--output-format kaldi` writes them"
+
+
+class MatchedReferences(NamedTuple):
+    """The references of each hypothesis or lattice.
+
+    Attributes:
+        expanded: every sentence that they stand for, with sclite's alternatives expanded.
+        written: one from each file, as it stands there.
+    """
+
+    expanded: list[Sequence[str]]
+    written: list[Sequence[str]]
 
 
 class ReferenceFiles:
@@ -45,13 +58,13 @@ class ReferenceFiles:
         files = (Sentences.parse(name, lines, self._keyed) for name, lines in self._lines.items())
         return [key for sentences in files for key in sentences.keys or ()]
 
-    def of_lattices(self, keys: Sequence[str], subset: bool) -> list[Sequence[str]]:
+    def of_lattices(self, keys: Sequence[str], subset: bool) -> MatchedReferences:
         """Return the references of the lattice with each key. `subset` is as for `evaluate`."""
         return self._match(keys, len(keys), "lattices", subset)
 
     def of_hypotheses(self, hypotheses: Sentences, subset: bool) -> list[Sequence[str]]:
         """Return the references of each hypothesis. `subset` is as for `evaluate`."""
-        references = self._match(hypotheses.keys, len(hypotheses.texts), "hypotheses", subset)
+        references, _ = self._match(hypotheses.keys, len(hypotheses.texts), "hypotheses", subset)
         if hypotheses.is_sclite and any(map(ALTERNATION.search, hypotheses.texts)):
             log.warning("%s: alternatives in hypotheses are scored as words", hypotheses.name)
         if self._keyed is None and hypotheses.keys is None:
@@ -64,12 +77,14 @@ class ReferenceFiles:
 
     def _match(
         self, keys: Sequence[str] | None, count: int, noun: str, subset: bool
-    ) -> list[Sequence[str]]:
+    ) -> MatchedReferences:
         """Return all references of each item. The arguments are those of `Sentences.match_to`."""
         references: list[list[str]] = [[] for _ in range(count)]
+        texts_by_file = []
         for name, lines in self._lines.items():
             sentences = Sentences.parse(name, lines, self._keyed, keys or ())
             texts = sentences.match_to(keys, count, noun, subset)
+            texts_by_file.append(texts)
             self._warn_of_misreading(sentences, lines)
             for text, item_references in zip(texts, references, strict=True):
                 if sentences.is_sclite:
@@ -79,7 +94,8 @@ class ReferenceFiles:
                     item_references.append(text)
         if not self._lines or not count:
             raise InputError(f"there are no {noun} with references")
-        return [tuple(item_references) for item_references in references]
+        written: list[Sequence[str]] = list(zip(*texts_by_file, strict=True))
+        return MatchedReferences(list(map(tuple, references)), written)
 
     def _warn_of_misreading(self, sentences: Sentences, lines: Sequence[str]) -> None:
         """Warn if some of what is scored as a file's words may be meant as something else."""

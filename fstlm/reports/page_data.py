@@ -74,11 +74,12 @@ def build_page(
 
     entries: list[Change | Unchanged] = []
     for index, result in enumerate(results):
-        sentence_references = references.references[index] if references else ()
+        expanded = references.references[index] if references else ()
+        written = references.written[index] if references else ()
         if index in pairs:
-            entries += _entries(pairs[index], comparisons[index], sentence_references, scores)
+            entries += _entries(pairs[index], comparisons[index], expanded, written, scores)
         else:
-            entries.append(Unchanged(result.key, result.text, sentence_references, _status(result)))
+            entries.append(Unchanged(result.key, result.text, written, _status(result)))
     return Page(
         report=rescorer.report.summary(),
         weights=rescorer.weights,
@@ -147,13 +148,20 @@ def _compare(pairs: Mapping[int, _PathPair], rescorer: Rescorer) -> dict[int, Co
 
 
 def _entries(
-    pair: _PathPair, whole: Comparison, references: Sequence[str], scores: MetricScores | None
+    pair: _PathPair,
+    whole: Comparison,
+    references: Sequence[str],
+    written: Sequence[str],
+    scores: MetricScores | None,
 ) -> list[Change | Unchanged]:
-    """Return the entry of a changed sentence, or one for each passage of a long recording."""
+    """Return the entry of a changed sentence, or one for each passage of a long recording.
+
+    `references` have their alternatives expanded. A sentence shows them as they are `written`.
+    """
     new_words = whole.new.words
     if len(new_words) <= MAX_SENTENCE_WORDS:
         change = _change(pair.lattice.key, whole, references, scores)
-        return [_with_picture(change, pair, WHOLE_SENTENCE)]
+        return [_with_picture(replace(change, references=written), pair, WHOLE_SENTENCE)]
 
     passages = divide(*pair)
     divided_references = [_divide_text(text, new_words, passages) for text in references]
@@ -164,7 +172,7 @@ def _entries(
         new = whole.new.passage(passage.new_words)
         start = passage.new_words.start
         key = f"{pair.lattice.key}, words {start + 1}–{start + len(new.words)}"
-        passage_references = [texts[index] for texts in divided_references]
+        passage_references = list(dict.fromkeys(texts[index] for texts in divided_references))
         if old.words == new.words:
             unchanged.append(Unchanged(key, " ".join(new.words), passage_references))
         else:

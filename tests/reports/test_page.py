@@ -164,6 +164,14 @@ def test_the_first_pass_has_the_lattices_own_weights(run, page_of):
     assert not texts(page, ".warning")
 
 
+def test_a_reference_is_shown_as_written(page_of):
+    reference = "{ the / a } { sun / star }"
+    inputs = with_references({"u": [["the"], ["sun", "son"]]}, [f"{reference} (u)"])
+    page, _ = page_of(*inputs, "--model", unigrams(sun=-2, son=-1))
+    opened(page, 0)
+    assert texts(page, ".reference bdi") == [reference]
+
+
 def test_a_loss_is_called_worse_and_oovs_get_a_warning(page_of):
     sentences = {f"u{n}": [["the"], ["sun", "son"]] for n in range(12)}
     inputs = with_references(sentences, ["the sun"] * 11 + ["the moon"])
