@@ -100,7 +100,7 @@ def tune(
     """
     measure = choose_metric(metric, lowercase, tokenise)
     inputs = _list_inputs(lattices, rescorer)
-    reference_sets = read_references(references, [each.key for each in inputs], keyed)
+    reference_sets = read_references(references, [each.key for each in inputs], keyed, subset)
     varied = [vary] if isinstance(vary, str) else list(vary)
     if isinstance(rescorer, Rescorer) and any(HOTWORDS in each.inputs for each in inputs):
         inputs = list(map(score_hotwords, inputs))
