@@ -4,9 +4,12 @@ A kernel must run both compiled and as plain Python. Numba infers a container's 
 items, so a kernel writes an empty list of integers as `[0][:0]`.
 """
 
+import hashlib
 import math
+import sys
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
@@ -41,7 +44,10 @@ class Kernel:
     def _compiled(self) -> Any:
         import numba
 
-        compile_kernel = partial(numba.njit, self._function, nogil=True, **self._numba_options)
+        # Numba names the cache's files after the function, and watches only its own source file.
+        function = self._function
+        function.__qualname__ = f"{function.__name__}_{_module_digest(function.__module__)}"
+        compile_kernel = partial(numba.njit, function, nogil=True, **self._numba_options)
         try:
             return compile_kernel(cache=True)
         except RuntimeError:  # no cache folder is writable, so each process compiles for itself
@@ -51,6 +57,34 @@ class Kernel:
     def _numba_type_(self) -> Any:
         """The type that Numba looks up when one compiled kernel calls another."""
         return self._compiled._numba_type_
+
+
+class Subroutine(Kernel):
+    """A kernel that is compiled if its caller is, and otherwise runs as plain Python.
+
+    It spends none of the budget for plain Python, which its caller has already been charged.
+    """
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
+
+
+@cache
+def _module_digest(module_name: str) -> str:
+    """Return a digest of all that is compiled into a module's kernels.
+
+    That is its source, and the constants, named tuples and kernels that it imports by name.
+    """
+    module = sys.modules[module_name]
+    parts: list[object] = [Path(module.__file__ or "").read_bytes()]
+    for name, value in vars(module).copy().items():
+        if isinstance(value, Kernel) and value._function.__module__ != module_name:
+            parts.append(_module_digest(value._function.__module__))
+        elif isinstance(value, int | float | np.number | np.dtype):
+            parts.append((name, value))
+        elif isinstance(value, type) and issubclass(value, tuple):
+            parts.append(getattr(value, "_fields", None))
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
 def _estimate_work(argument: object) -> float:
@@ -71,3 +105,12 @@ def kernel(function: Function) -> Function:
 def fastmath_kernel(function: Function) -> Function:
     """Make a function a `Kernel` whose floating-point sums may be reordered, to allow SIMD."""
     return cast(Function, Kernel(function, fastmath={"reassoc", "contract"}))
+
+
+def subroutine(function: Function) -> Function:
+    """Make a function a `Subroutine`. It must not create arrays or slices, or return them.
+
+    It is inlined, and compiled without reference counting, which would otherwise cost two atomic
+    operations for each array in each call.
+    """
+    return cast(Function, Subroutine(function, _nrt=False, forceinline=True, error_model="numpy"))

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Ints
-from fstlm.lattice.kernel import kernel
+from fstlm.lattice.kernel import kernel, subroutine
 from fstlm.lattice.symbols import units_table_name
-from fstlm.ngram.subroutine import subroutine
 from fstlm.ngram.trie import MIN_LOG, Logs, Numbers, Section
 from fstlm.ngram.vocabulary import Vocabulary
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.lattice.arrays import Ints
-from fstlm.ngram.subroutine import subroutine
+from fstlm.lattice.kernel import subroutine
 from fstlm.ngram.trie import EMPTY_STATE, LOG_ZERO, MIN_LOG
 
 # Where one order's entries are in the file. Positions and widths are in bits.

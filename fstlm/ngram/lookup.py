@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fstlm.lattice.arrays import Floats, Ints
-from fstlm.lattice.kernel import kernel
+from fstlm.lattice.kernel import kernel, subroutine
 from fstlm.ngram.kenlm_lookup import LAYOUT, KenlmTables, score_in_kenlm
-from fstlm.ngram.subroutine import subroutine
 from fstlm.ngram.trie import EMPTY_STATE, Trie
 from fstlm.ngram.trie_lookup import score_in_trie, score_many_in_trie
 

@@ -7,7 +7,7 @@ Delete the `__pycache__` folders after editing it.
 import numpy as np
 
 from fstlm.lattice.arrays import Floats, Ints
-from fstlm.ngram.subroutine import Subroutine, subroutine
+from fstlm.lattice.kernel import Subroutine, subroutine
 from fstlm.ngram.trie import EMPTY_STATE, Trie
 
 # Shifting a difference of two 32-bit numbers by this gives all ones if it is negative, and else 0.

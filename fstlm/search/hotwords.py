@@ -10,11 +10,10 @@ import numpy as np
 
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints
-from fstlm.lattice.kernel import kernel
+from fstlm.lattice.kernel import kernel, subroutine
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.order import trim_and_sort
 from fstlm.lattice.words import normal_form
-from fstlm.ngram.subroutine import subroutine
 from fstlm.search.defaults import HOTWORD_WEIGHT
 from fstlm.search.trie import NO_NODE, ROOT, Trie, build_trie, find_child, minimum_below
 

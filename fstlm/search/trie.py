@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstlm.lattice.arrays import Floats, Ints, offsets
-from fstlm.lattice.kernel import kernel
-from fstlm.ngram.subroutine import subroutine
+from fstlm.lattice.kernel import kernel, subroutine
 
 ROOT = 0
 NO_NODE = -1
