@@ -12,6 +12,7 @@ LogProbabilities = NDArray[np.float32]
 
 SUM_TOLERANCE = 0.05  # how far from 1 a frame's probabilities may sum, after rounding
 MAX_SUM = 1e20  # logits whose exponentials sum to more, or less than the inverse, are shifted first
+MIN_FRAMES_TO_FIND_BLANK = 20
 BLOCK_SIZE = 1 << 16  # elements converted at a time, so that temporary arrays stay in the cache
 
 
@@ -29,10 +30,12 @@ def to_log_probabilities(emissions: ArrayLike, labels: CtcLabels) -> LogProbabil
         A new contiguous array, [frames, labels].
 
     Raises:
-        InputError: if the array has another shape or type, has NaN or plus infinity, or has a
-            frame in which no label is possible.
+        InputError: if the array has another shape or type, has NaN or plus infinity, has a
+            frame in which no label is possible, holds costs, or has its blank in another column.
     """
     array = _drop_padding(_as_matrix(emissions, labels))
+    if _is_costs(array):
+        raise InputError("the emissions are negative log probabilities; reverse their sign")
     is_probabilities = _is_probabilities(array)
     result = np.empty(array.shape, np.float32)
     block_frames = max(1, BLOCK_SIZE // labels.columns)
@@ -43,6 +46,8 @@ def to_log_probabilities(emissions: ArrayLike, labels: CtcLabels) -> LogProbabil
             if is_probabilities:
                 np.log(block, out=block)
             _log_softmax(block, start)
+    if labels.has_unnamed_blank:
+        _check_blank_is_last(result)
     return result
 
 
@@ -81,16 +86,39 @@ def _as_matrix(emissions: ArrayLike, labels: CtcLabels) -> NDArray[Any]:
 def _describe_mismatch(rows: int, columns: int, labels: CtcLabels) -> str:
     """Explain why an array of this shape does not fit the labels."""
     problem = f"the emissions have {columns} columns, but there are {len(labels.names)} labels"
-    has_unnamed_blank = labels.blank == len(labels.names)
-    if has_unnamed_blank and columns == len(labels.names):
-        return f"{problem} and none is named as a blank is; call it <blank>, or say which it is"
-    if has_unnamed_blank:
+    if labels.has_unnamed_blank and columns == len(labels.names):
+        return (
+            f"the emissions have a column for each of the {columns} labels, but no label has a "
+            "blank's usual name, such as <blank>; give the blank's label or column as --blank"
+        )
+    if labels.has_unnamed_blank:
         problem += " and a blank"
     if rows == labels.columns:
         return f"{problem}; if the array is [labels, frames], transpose it"
     if columns == labels.columns + 1:
-        return f"{problem}; if the last column is the blank, add <blank> as the last label"
+        return (
+            f"{problem}; if the extra column is the blank, add <blank> to the labels in its place"
+        )
     return f"{problem}; are these the labels of the same model?"
+
+
+def _check_blank_is_last(log_probs: LogProbabilities) -> None:
+    """Raise InputError if the first column is the best in most frames, and the last in none."""
+    best_columns = log_probs.argmax(axis=1)
+    if len(best_columns) < MIN_FRAMES_TO_FIND_BLANK or best_columns.max() == log_probs.shape[1] - 1:
+        return
+    if np.mean(best_columns == 0) > 0.5:
+        raise InputError(
+            "the blank seems to be the first column of the emissions, but the labels name no "
+            "blank, so it is taken to be the last; add <blank> as the first label"
+        )
+
+
+def _is_costs(array: NDArray[Any]) -> bool:
+    """Return whether every row holds the negative logarithms of a distribution."""
+    if not array.size or not array[0].min() >= 0:
+        return False
+    return _is_normalised(-array[:1]) and _is_normalised(-array)
 
 
 def _is_normalised(array: NDArray[Any]) -> bool:

@@ -120,6 +120,11 @@ class CtcLabels:
         """The number of columns that emissions must have, including the blank."""
         return len(self.pieces)
 
+    @property
+    def has_unnamed_blank(self) -> bool:
+        """Whether the blank is an extra last column, with no label."""
+        return self.blank == len(self.names)
+
     @cached_property
     def alphabet(self) -> frozenset[str]:
         """The characters that the labels have, apart from byte pieces."""

@@ -68,7 +68,8 @@ def test_there_may_be_no_frames(emissions):
         (changed(LOGITS, 4, -np.inf), "frame 4 .* probability of 0"),
         (np.zeros((5, 4)), "frame 0 .* probability of 0"),
         (LOGITS[:, :3], "3 columns, but there are 4 labels; are these"),
-        (np.c_[LOGITS, LOGITS[:, 0]], "if the last column is the blank"),
+        (np.c_[LOGITS, LOGITS[:, 0]], "if the extra column is the blank"),
+        (-EXPECTED, "reverse their sign"),
         (LOGITS.T, "transpose it"),
         (np.stack([LOGITS, LOGITS]), r"\[2, 7, 4\], which is a batch"),
         (LOGITS[0], r"shape \[4\]"),
@@ -83,5 +84,16 @@ def test_an_unusable_array_is_refused_with_the_cause(emissions, message):
 
 def test_labels_with_no_named_blank_need_an_extra_column():
     assert to_log_probabilities(LOGITS, CtcLabels([" ", "a", "b"])).shape == (7, 4)
-    with pytest.raises(InputError, match="none is named as a blank"):
+    with pytest.raises(InputError, match="label or column as --blank"):
         to_log_probabilities(LOGITS, CtcLabels([" ", "a", "b", "c"]))
+
+
+def test_an_unnamed_blank_in_the_first_column_is_noticed():
+    labels = CtcLabels([" ", "a", "b"])
+    blank_first = 9 * np.eye(4)[[0, 0, 2, 0, 1] * 4]
+    with pytest.raises(InputError, match="add <blank> as the first label"):
+        to_log_probabilities(blank_first, labels)
+    blank_last = np.roll(blank_first, -1, axis=1)
+    assert to_log_probabilities(blank_last, labels) == pytest.approx(
+        log_softmax(blank_last, axis=1), abs=1e-5
+    )
