@@ -41,7 +41,9 @@ class CtcOptions:
     separator: Annotated[
         str | None,
         Section.CTC.option(
-            metavar="NAME", help="The label between words.", show_default="|, <space> or a space"
+            metavar="NAME",
+            help="The label between words, or '' if the model writes none, as for Chinese.",
+            show_default="|, <space> or a space",
         ),
     ] = None
     ctc_beam: Annotated[

@@ -82,7 +82,7 @@ def _parse_json(text: str, language: str) -> list[str]:
     if isinstance(vocabulary, list) and all(isinstance(label, str) for label in vocabulary):
         return vocabulary
     if isinstance(vocabulary, dict) and all(type(each) is int for each in vocabulary.values()):
-        return _in_column_order(list(vocabulary.items()))
+        return in_column_order(list(vocabulary.items()))
     raise InputError('expected a list of labels, or each one\'s column, as in {"<pad>": 0, "a": 1}')
 
 
@@ -107,7 +107,7 @@ def _parse_lines(text: str) -> list[str]:
     numbered = list(filter(None, map(NUMBERED_LABEL.fullmatch, filled)))
     if filled and len(numbered) == len(filled):
         pairs = [(_strip_label(match["label"]) or " ", int(match["column"])) for match in numbered]
-        labels = _in_column_order(pairs)
+        labels = in_column_order(pairs)
         while labels and DISAMBIGUATION_SYMBOL.fullmatch(labels[-1]):  # k2's have no column
             labels.pop()
         return labels
@@ -129,7 +129,7 @@ def _strip_label(text: str) -> str:
     return text.strip(" \t") or text[:1]
 
 
-def _in_column_order(pairs: Sequence[tuple[str, int]]) -> list[str]:
+def in_column_order(pairs: Sequence[tuple[str, int]]) -> list[str]:
     """Sort labels by their columns, which must be the numbers from 0 up, each once."""
     by_column = sorted(pairs, key=lambda pair: pair[1])
     for expected, (label, column) in enumerate(by_column):

@@ -4,12 +4,14 @@ import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
+from itertools import chain
 from typing import Protocol, TypeVar
 
 from fstlm.formats.hotword_lists import HotwordLists, Phrases, as_phrases
 from fstlm.lattice.lattice import Lattice
 from fstlm.pipeline.streams import try_transform
-from fstlm.search.hotwords import HOTWORDS, Hotwords, add_hotword_costs
+from fstlm.search.ctc.labels import CtcLabels
+from fstlm.search.hotwords import HOTWORDS, Hotwords, add_hotword_costs, fold_case
 
 log = logging.getLogger(__name__)
 
@@ -47,14 +49,39 @@ def score_hotwords(lattice: Lattice) -> Lattice:
 def warn_if_no_key_matches(
     utterances: Iterable[Utterance], lists: HotwordLists
 ) -> Iterator[Utterance]:
-    """Yield the utterances, and warn at the end if the hotwords are listed under other keys."""
+    """Yield the utterances, and warn if the hotwords seem not to be listed under their keys."""
     matches = set()
+    first_words = {phrase.partition(" ")[0] for phrase in lists.shared if " " in phrase}
     for utterance in utterances:
         matches.add(lists.has_list_for(utterance.key))
+        if utterance.key in first_words:
+            log.warning(
+                "a hotword phrase starts with the key %r; put tabs between a key and its phrases",
+                utterance.key,
+            )
+            first_words.clear()
         yield utterance
     if lists.by_key and matches == {False}:
         log.warning(
             "no utterance has a key of the hotword lists, such as %r; a line with a tab is a key "
             "and then its phrases",
             next(iter(lists.by_key)),
+        )
+
+
+def warn_if_unspellable(lists: HotwordLists, labels: CtcLabels) -> None:
+    """Warn of the phrases that have a letter which no CTC label writes, in any case."""
+    if labels.has_byte_pieces:
+        return
+    letters = set(fold_case("".join(labels.alphabet)))
+    phrases = dict.fromkeys(chain(lists.shared, *lists.by_key.values()))
+    unspellable = [
+        phrase for phrase in phrases if not letters.issuperset("".join(fold_case(phrase).split()))
+    ]
+    if unspellable:
+        log.warning(
+            "the CTC labels cannot spell %d of the hotwords, such as %r; write each as the model "
+            "would",
+            len(unspellable),
+            unspellable[0],
         )

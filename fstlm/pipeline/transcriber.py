@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from fstlm.errors import InputError, error_context
 from fstlm.files import PathLike, name_of_file
-from fstlm.formats.ctc_vocabulary import read_ctc_labels
+from fstlm.formats.ctc_vocabulary import in_column_order, read_ctc_labels
 from fstlm.formats.emissions import EmissionsHeader, read_header, writing_emissions
 from fstlm.formats.hotword_lists import AnyHotwords, HotwordLists
 from fstlm.formats.weights import checked_weights, resolve_weights
@@ -21,7 +21,7 @@ from fstlm.lattice.lattice import Lattice
 from fstlm.parallel.backends import check_jobs
 from fstlm.parallel.threads import map_in_threads
 from fstlm.pipeline.bundled_lm import BundledLm
-from fstlm.pipeline.hotwords import compile_hotwords, warn_if_no_key_matches
+from fstlm.pipeline.hotwords import compile_hotwords, warn_if_no_key_matches, warn_if_unspellable
 from fstlm.pipeline.recognisers import CtcRecogniser, Recogniser, WhisperRecogniser, load_output
 from fstlm.pipeline.request import Request
 from fstlm.pipeline.rescorer import Rescorer
@@ -60,12 +60,13 @@ class Transcriber:
         acoustic_model: A Transformers CTC model or Whisper, as `hf:NAME` or its folder, which may
             be followed by `,language=CODE`. If a CTC model has a `language_model` folder and no
             n-gram model is given, that one guides the search, with its own weights.
-        symbols: For emissions with no `acoustic_model`, the label of each column: a list, or the
-            path of a `vocab.json`, a `tokens.txt`, a list of labels, a SentencePiece model, or an
-            `.npz` from `--save-emissions`.
+        symbols: For emissions with no `acoustic_model`, the label of each column: a list, a
+            mapping from label to column, or the path of a `vocab.json`, a `tokens.txt`, a list of
+            labels, a SentencePiece model, or an `.npz` from `--save-emissions`.
         blank: The blank's label or column. By default it is the label with a usual name, such as
             `<pad>` or `<blk>`, or else an extra last column.
-        separator: The label between words, if it is not `|`, `▁`, `<space>` or a space.
+        separator: The label between words, if it is not `|`, `▁`, `<space>` or a space. The
+            empty string means that the model writes none, as for Chinese.
         frame_shift: The time from one frame to the next, in seconds. The default is the acoustic
             model's, or else 0.02.
         hotwords: Words and phrases to favour: a list for all recordings, a mapping from keys to
@@ -103,7 +104,7 @@ class Transcriber:
         weights: Weights | PathLike | None = None,
         *,
         acoustic_model: PathLike | None = None,
-        symbols: Sequence[str] | PathLike | None = None,
+        symbols: Sequence[str] | Mapping[str, int] | PathLike | None = None,
         blank: str | int | None = None,
         separator: str | None = None,
         frame_shift: float | None = None,
@@ -135,6 +136,11 @@ class Transcriber:
             settings = _ctc_settings(beam, ctc_beam, lattice_beam)
             scorers = named_scorers(model) if model else {}
             self._recogniser = _ctc_recogniser(acoustic, labels, scorers, settings, frame_shift)
+            if separator is None:
+                needs_words = bool(self._recogniser.lm_name or self._hotwords)
+                _warn_of_word_boundaries(labels, needs_words)
+            if self._hotwords:
+                warn_if_unspellable(self._hotwords, labels)
         for name in scorers.keys() & {self._recogniser.acoustic_name, HOTWORDS}:
             raise InputError(f"a language model cannot be called {name}; a score has that name")
 
@@ -379,7 +385,7 @@ def _saved_header(symbols: object) -> EmissionsHeader | None:
 
 def _ctc_labels(
     header: EmissionsHeader | None,
-    symbols: Sequence[str] | PathLike | None,
+    symbols: Sequence[str] | Mapping[str, int] | PathLike | None,
     blank: str | int | None,
     separator: str | None,
 ) -> CtcLabels:
@@ -388,12 +394,26 @@ def _ctc_labels(
         blank = header.blank if blank is None else blank
         return CtcLabels(header.labels, blank, header.separator if separator is None else separator)
     if isinstance(symbols, Mapping):
-        raise InputError("symbols must list the labels in the order of the columns")
+        return CtcLabels(in_column_order(list(symbols.items())), blank, separator)
     if not isinstance(symbols, str | os.PathLike):
         return CtcLabels(list(() if symbols is None else symbols), blank, separator)
     names = read_ctc_labels(symbols)
     with error_context(name_of_file(symbols)):
         return CtcLabels(names, blank, separator)
+
+
+def _warn_of_word_boundaries(labels: CtcLabels, needs_words: bool) -> None:
+    """Warn if the labels' script suggests other word boundaries than their marks do."""
+    if labels.is_unspaced and not labels.has_unspaced_script:
+        log.warning(
+            "no label is known to separate words, so each label can be a word; name the one that "
+            "does with --separator, or give --separator '' if there is none"
+        )
+    elif needs_words and labels.has_unspaced_script and not labels.is_unspaced:
+        log.warning(
+            "the labels are of a script with no spaces, but the n-gram model and hotwords match "
+            "only whole words between separators; if the model writes none, give --separator ''"
+        )
 
 
 def _ctc_settings(

@@ -1,6 +1,5 @@
 """Hotwords (contextual biasing): words and phrases that earn a path a bonus."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fstlm.encoding.spacing import UNSPACED
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats, Ints
 from fstlm.lattice.kernel import kernel, subroutine
@@ -21,11 +21,6 @@ HOTWORDS = "hotwords"  # the score's name
 
 OTHER_WORD = -1  # the ID of any word that is in no phrase
 NO_WORD = -2  # the ID of epsilon, which leaves the automaton's state as it is
-
-# Scripts that are written without spaces: Thai, Lao, Myanmar, Khmer, kana and Han.
-UNSPACED_SCRIPT = re.compile(
-    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]"
-)
 
 
 class PhraseAutomaton(NamedTuple):
@@ -86,7 +81,7 @@ class Hotwords:
         if isinstance(phrases, str):
             raise InputError(f"hotwords must be a list of words or phrases, such as [{phrases!r}]")
         distinct = {tuple(fold_case(phrase).split()) for phrase in phrases} - {()}
-        unspaced = [text for text in map("".join, distinct) if UNSPACED_SCRIPT.search(text)]
+        unspaced = [text for text in map("".join, distinct) if UNSPACED.search(text)]
         self.phrases = sorted(distinct.union(map(tuple, unspaced)))
         words = sorted({word for phrase in self.phrases for word in phrase})
         self.word_ids = {word: word_id for word_id, word in enumerate(words)}

@@ -218,3 +218,43 @@ def test_an_ngram_needs_no_neural_library():
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == RIGHT + "set()\n"
+
+
+def test_hotwords_that_cannot_match_are_pointed_out(run):
+    Path("hotwords").write_text("Cat\nZürich\nR2 D2\nu2 dog\n")
+    done = run(*PLAIN.split(), "--hotwords", "hotwords")
+    assert done.out == "the cat sat\na dug ran\n"
+    assert "cannot spell 3 of the hotwords, such as 'Zürich'" in done.err
+    assert "starts with the key 'u2'" in done.err
+
+
+def test_labels_with_no_known_separator_are_pointed_out(run):
+    Path("labels").write_text("\n".join(LABELS).replace("|", "_"))
+    command = "transcribe", "in.npz", "--symbols", "labels"
+    assert "--separator" in run(*command).err
+    done = run(*command, "--separator", "_")
+    assert done.out == GREEDY
+    assert "warning" not in done.err
+
+
+@pytest.mark.parametrize(
+    ("others", "ending", "words"),
+    [(["|"], [], ""), (["▁he", "llo"], [6, 7], " hello")],
+)
+def test_chinese_labels_may_have_marks_that_part_no_chinese_words(run, others, ending, words):
+    labels = ["<blank>", *"我们爱北京", *others, "天"]
+    Path("labels").write_text("\n".join(labels))
+    np.save("u.npy", 20.0 * np.eye(len(labels))[[1, 2, 3, 4, 5, *ending]])
+    Path("text").write_text("我们 爱 北京 hello\n")
+    fstlm.estimate("text").save("zh.arpa")
+    command = "transcribe", "u.npy", "--symbols", "labels", "--model", "zh.arpa"
+    assert "give --separator ''" in run(*command).err
+    done = run(*command, "--separator", "")
+    assert done.out == f"我们 爱 北京{words}\n"
+    assert "warning" not in done.err
+
+
+def test_the_labels_may_be_a_tokenizers_vocabulary():
+    vocabulary = {label: LABELS.index(label) for label in sorted(LABELS)}
+    results = fstlm.Transcriber(symbols=vocabulary).decode(EMISSIONS)
+    assert [result.text for result in results] == GREEDY.splitlines()

@@ -7,6 +7,7 @@ from enum import Enum, IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
+from fstlm.encoding.spacing import UNSPACED
 from fstlm.errors import InputError
 from fstlm.lattice.words import normal_form
 
@@ -31,6 +32,7 @@ class LabelKind(Enum):
     WORDPIECE = "WordPiece"
     BPE = "BPE with @@"
     UNSPACED = "characters with no spaces"
+    MIXED = "characters with no spaces, and SentencePiece for other scripts"
 
 
 class Boundary(IntEnum):
@@ -87,7 +89,8 @@ class CtcLabels:
                 column. By default it is the label with a usual name, such as `<pad>` or `<blk>`.
                 If there is none, it is an extra last column, as in NeMo.
             separator: the label between words, if the labels are characters. By default it is a
-                space, `<space>`, `▁` or `|`. The empty string means that there is none.
+                space, `<space>`, `▁` or `|`. The empty string means that there is none, and that
+                a word may start at any label but a SentencePiece continuation.
 
         Raises:
             InputError: if the blank or separator is not among the labels, a label is not a string
@@ -100,7 +103,7 @@ class CtcLabels:
         blank_column = _find_blank(names, blank)
         others = [name for column, name in enumerate(names) if column != blank_column]
         separators = _find_separators(others, separator)
-        kind = _find_kind(others, separators, separator is not None)
+        kind = _find_kind(others, separators, separator)
         if kind is LabelKind.SENTENCEPIECE:
             separators.discard(BAR)
 
@@ -124,6 +127,16 @@ class CtcLabels:
     def has_unnamed_blank(self) -> bool:
         """Whether the blank is an extra last column, with no label."""
         return self.blank == len(self.names)
+
+    @property
+    def is_unspaced(self) -> bool:
+        """Whether a word may end where no label marks a boundary."""
+        return self.kind in (LabelKind.UNSPACED, LabelKind.MIXED)
+
+    @property
+    def has_unspaced_script(self) -> bool:
+        """Whether most of the letters are of scripts with no spaces, such as Chinese or Thai."""
+        return len(UNSPACED.findall("".join(self.alphabet))) > len(self.alphabet) / 2
 
     @cached_property
     def alphabet(self) -> frozenset[str]:
@@ -177,10 +190,13 @@ def _find_separators(names: Sequence[str], separator: str | None) -> set[str]:
     return {separator} - {""}
 
 
-def _find_kind(names: Sequence[str], separators: set[str], is_separator_given: bool) -> LabelKind:
+def _find_kind(names: Sequence[str], separators: set[str], separator: str | None) -> LabelKind:
     """Tell the kind from the marks on the labels, unless the user has named the separator."""
-    if not is_separator_given:
-        if any(name.startswith(WORD_START) and name != WORD_START for name in names):
+    has_word_starts = any(name.startswith(WORD_START) and name != WORD_START for name in names)
+    if separator == "" and has_word_starts:
+        return LabelKind.MIXED
+    if separator is None:
+        if has_word_starts:
             return LabelKind.SENTENCEPIECE
         if any(name.startswith("##") and name.strip("#") for name in names):
             return LabelKind.WORDPIECE
@@ -191,6 +207,8 @@ def _find_kind(names: Sequence[str], separators: set[str], is_separator_given: b
 
 def _read_piece(name: str, kind: LabelKind, separators: set[str]) -> Piece | None:
     """Return what a label writes, or None if it is a special label."""
+    if kind is LabelKind.MIXED:
+        kind = LabelKind.UNSPACED if UNSPACED.match(name) else LabelKind.SENTENCEPIECE
     has_separators = kind in (LabelKind.CHARACTERS, LabelKind.SENTENCEPIECE)
     byte = BYTE_PIECE.fullmatch(name)
     if byte and kind is not LabelKind.BPE:

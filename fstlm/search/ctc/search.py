@@ -21,7 +21,7 @@ from fstlm.scorers.protocol import Scorer
 from fstlm.search import defaults
 from fstlm.search.ctc.emissions import to_log_probabilities
 from fstlm.search.ctc.label_table import LabelTable
-from fstlm.search.ctc.labels import CtcLabels, LabelKind
+from fstlm.search.ctc.labels import CtcLabels
 from fstlm.search.ctc.lexicon import build_lexicon, empty_lexicon, state_after
 from fstlm.search.ctc.records import EMPTY, NONE, PARAMETERS, Records, WordGraph
 from fstlm.search.ctc.token_passing import Models
@@ -252,7 +252,7 @@ class CtcSearch:
         if weights[CTC] <= 0:
             raise InputError(f"the weight of {CTC} must be above 0, not {weights[CTC]}")
         settings = self.settings
-        is_unspaced = self.labels.kind is LabelKind.UNSPACED
+        is_unspaced = self.labels.is_unspaced
         lm_weight = 0.0 if self.lm_name is None else weights[self.lm_name] / weights[CTC]
         beam = settings.beam
         if beam is None:
