@@ -17,13 +17,13 @@ from fstlm.ctc.language_model import LanguageModel
 from fstlm.errors import error_context, requires_extra
 from fstlm.files import PathLike, read_lines, write_folder
 from fstlm.formats.hotword_lists import as_phrases
-from fstlm.lattice.graph import WORDS
+from fstlm.lattice.graph import CTC, WORDS
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.lattice.lattice import Lattice
 from fstlm.pipeline.recognisers import load_output
 from fstlm.search import defaults
 from fstlm.search.ctc.labels import LabelKind
-from fstlm.search.ctc.search import CTC, CtcSearch, CtcSettings
+from fstlm.search.ctc.search import CtcSearch, CtcSettings
 from fstlm.search.hotwords import HOTWORDS, Hotwords
 
 log = logging.getLogger(__name__)

@@ -19,6 +19,7 @@ Weights = Mapping[str, float]  # by score name
 
 FIRST_PASS = "lattice"  # the score's name when a file has only one cost per arc
 WORDS = "words"  # the name of the word count, whose weight is the word insertion penalty
+CTC = "ctc"  # the score from a CTC model's output
 NUMBERED_FEATURE = re.compile("([fx])[0-9]+")  # HiFST's `f1`, or SLF's `x1`
 
 

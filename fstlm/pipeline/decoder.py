@@ -17,12 +17,12 @@ from fstlm.formats.audio import SilenceError
 from fstlm.formats.weights import resolve_weights
 from fstlm.lattice.arrays import Ints
 from fstlm.lattice.constructors import lattice_of_hypotheses
-from fstlm.lattice.graph import WORDS, Weights
+from fstlm.lattice.graph import CTC, WORDS, Weights
 from fstlm.lattice.hypothesis import Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.parallel.batches import isolate_failures
 from fstlm.parallel.threads import map_in_threads, threads_to_use
-from fstlm.pipeline.fusion import CTC, scorers_for_fusion
+from fstlm.pipeline.fusion import scorers_for_fusion
 from fstlm.pipeline.statistics import DecodingReport, MethodReport, Report
 from fstlm.scorers.loading import DEFAULT_MODEL_NAME, SOURCE_SCORE_NAMES, Models, named_scorers
 from fstlm.search.beam_search import COVERAGE, BeamSettings, Decoded, decode

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from fstlm.encoding.surfaces import surface_forms
 from fstlm.encoding.tokeniser import Tokeniser
 from fstlm.errors import InputError, error_context
+from fstlm.lattice.graph import CTC
 from fstlm.scorers.lexicon import with_lexicon
 from fstlm.scorers.protocol import AttentionModel, Scorer
 from fstlm.search.beam_search import COVERAGE
-
-CTC = "ctc"  # the name of the score from a speech model's CTC output
 
 
 def scorers_for_fusion(

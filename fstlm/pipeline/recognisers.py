@@ -10,12 +10,12 @@ from fstlm.errors import InputError
 from fstlm.formats.emissions import StoredArray
 from fstlm.formats.recordings import Recording
 from fstlm.lattice.constructors import lattice_of_hypotheses
-from fstlm.lattice.graph import WORDS, Weights
+from fstlm.lattice.graph import CTC, WORDS, Weights
 from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.lattice.lattice import Lattice
 from fstlm.scorers.hf.acoustic import CtcModel, WhisperModel
 from fstlm.search import defaults
-from fstlm.search.ctc.search import CTC, CtcSearch
+from fstlm.search.ctc.search import CtcSearch
 from fstlm.search.hotwords import HOTWORDS, Hotwords, add_hotword_costs
 
 WHISPER = "am"  # the name of Whisper's score

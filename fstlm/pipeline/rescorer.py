@@ -121,7 +121,6 @@ class Rescorer:
         self.max_hypotheses = nbest
         self.report = Report()
         self.journal: Journal | None = None  # the command line sets it, for --resume
-        self.checks_vocabulary = True  # not for CTC lattices, most of whose arcs are misspellings
         self._warned_models: set[str] = set()
         self._settings = RunSettings(models, method, beam, nbest)
         self._workers = open_workers(self._settings.run_factory, jobs, scheduler)
@@ -254,7 +253,7 @@ class Rescorer:
         """Warn once of each model whose encoding is a poor match for the lattices' words."""
         encodings = self._settings.models.encodings
         for name in encodings:
-            if name in self._warned_models or not self.checks_vocabulary:
+            if name in self._warned_models:
                 continue
             shown_name = name if len(encodings) > 1 else "the model"
             if warn_if_mismatched(report.encoding_stats[name], encodings[name], shown_name):

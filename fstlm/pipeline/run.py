@@ -12,9 +12,11 @@ from fstlm.encoding.encoded_lattice import EncodedLattice
 from fstlm.encoding.encoding import EncodingStats
 from fstlm.errors import InputError
 from fstlm.lattice.constructors import lattice_of_words
-from fstlm.lattice.graph import WORDS, Weights
+from fstlm.lattice.graph import CTC, WORDS, Weights
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.nbest import nbest_tree
+from fstlm.lattice.order import Subgraph
+from fstlm.lattice.paths import best_path
 from fstlm.parallel.batches import batches_by_size, isolate_failures
 from fstlm.parallel.threads import map_in_threads, threads_to_use
 from fstlm.pipeline.checks import check_labels, check_length, check_source
@@ -195,12 +197,9 @@ class Run:
         # The requested word penalty offsets the models' costs, so it must not help to choose the
         # first pass's n-best list. That uses the lattice's own penalty.
         first_pass_penalty = {WORDS: lattice.weights()[WORDS]}
-        lattice = models.with_zero_costs(lattice).with_weights(request.weights)
-        encoded = [method.spell(lattice) for method in self._methods]
-        encoding_stats = {
-            name: encoded[0].spellings[name].count_units(encoded[0].lattice)
-            for name in models.scorers
-        }
+        weighted = models.with_zero_costs(lattice).with_weights(request.weights)
+        encoded = [method.spell(weighted) for method in self._methods]
+        encoding_stats = self._count_units(lattice, encoded[0])
         encoded = [self._fit_length_limits(each) for each in encoded]
         if settings.nbest:
             encoded = [
@@ -208,7 +207,18 @@ class Run:
                 for method, whole in zip(self._methods, encoded, strict=True)
             ]
         load = estimate_states(encoded[0], settings.beam, request.goal.every_arc, models.recombines)
-        return _Task(lattice, encoded, load + models.source_load, encoding_stats)
+        return _Task(weighted, encoded, load + models.source_load, encoding_stats)
+
+    def _count_units(self, lattice: Lattice, encoded: EncodedLattice) -> dict[str, EncodingStats]:
+        """Count each model's units and OOV words on the arcs.
+
+        Most arcs of a CTC lattice are misspellings, so only its best path is counted.
+        """
+        if CTC in lattice.costs and lattice.arcs:
+            path = Subgraph.of_path(best_path(lattice))
+            encoded = self._methods[0].spell(lattice.take(*path))
+        spellings = encoded.spellings
+        return {name: spelling.count_units(encoded.lattice) for name, spelling in spellings.items()}
 
     def _fit_length_limits(self, encoded: EncodedLattice) -> EncodedLattice:
         """Return a lattice that every model can read, whole or in windows, or raise InputError."""

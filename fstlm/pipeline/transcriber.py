@@ -158,8 +158,6 @@ class Transcriber:
         self.report = TranscriptionReport()
         self._threads = jobs or 1
         self._rescorer = Rescorer(rescoring, jobs=jobs) if rescoring else None
-        if self._rescorer:
-            self._rescorer.checks_vocabulary = isinstance(acoustic, WhisperModel)
 
     def __enter__(self) -> Self:
         return self

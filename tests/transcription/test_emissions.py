@@ -258,3 +258,12 @@ def test_the_labels_may_be_a_tokenizers_vocabulary():
     vocabulary = {label: LABELS.index(label) for label in sorted(LABELS)}
     results = fstlm.Transcriber(symbols=vocabulary).decode(EMISSIONS)
     assert [result.text for result in results] == GREEDY.splitlines()
+
+
+def test_only_a_model_that_lacks_the_best_words_is_called_a_mismatch(run):
+    run(*GUIDED.split(), "--to", "slf", "-o", "lattices.slf")
+    assert "unknown to" not in run("rescore", "lattices.slf", "--model", "other=lm.arpa").err
+    Path("upper").write_text(Path("text").read_text().upper())
+    fstlm.estimate("upper").save("upper.arpa")
+    done = run(*GUIDED.split(), "--model", "upper=upper.arpa")
+    assert "100.0% of these words are unknown" in done.err

@@ -96,9 +96,7 @@ def _describe_mismatch(rows: int, columns: int, labels: CtcLabels) -> str:
     if rows == labels.columns:
         return f"{problem}; if the array is [labels, frames], transpose it"
     if columns == labels.columns + 1:
-        return (
-            f"{problem}; if the extra column is the blank, add <blank> to the labels in its place"
-        )
+        return f"{problem}; if the extra column is the blank, add the label <blank> at its position"
     return f"{problem}; are these the labels of the same model?"
 
 

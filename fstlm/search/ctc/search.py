@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats
-from fstlm.lattice.graph import WORDS, Weights
+from fstlm.lattice.graph import CTC, WORDS, Weights
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import EPSILON
 from fstlm.ngram.model import NgramModel
@@ -28,8 +28,6 @@ from fstlm.search.ctc.token_passing import Models
 from fstlm.search.ctc.word_graph import PrunedGraph, best_links, prune_graph, spell_words
 from fstlm.search.ctc.workspace import run_search
 from fstlm.search.hotwords import HOTWORDS, Hotwords
-
-CTC = "ctc"  # the name of the acoustic score
 
 
 @dataclass(frozen=True)
