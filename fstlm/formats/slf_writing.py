@@ -10,6 +10,7 @@ from fstlm.formats.slf import MARKS, NULL_WORD, STANDARD_SCORE_FIELDS, describe_
 from fstlm.formats.slf_fields import escape_value
 from fstlm.lattice.graph import WORDS, label_to_symbol
 from fstlm.lattice.lattice import Lattice
+from fstlm.lattice.paths import distances_to_end
 from fstlm.lattice.symbols import NON_WORDS
 
 PORTABLE_FIELDS = ("a", "l", "r")  # the scores that every SLF tool adds up
@@ -46,10 +47,14 @@ def _node_lines(lattice: Lattice, node_count: int) -> list[str]:
     """Return the lines of the first `node_count` states, with times if the lattice has them."""
     if lattice.times is None:
         return [f"I={node}" for node in range(node_count)]
-    # A node's time is when its outgoing arcs start, or else when its last incoming arc ends.
+    # A node's time is when its best outgoing arc starts, or else when its last incoming arc ends.
     node_times = np.zeros(lattice.states)
     np.maximum.at(node_times, lattice.target, lattice.times[:, 1])
     node_times[lattice.source] = lattice.times[:, 0]
+    if lattice.acyclic:
+        _, best_arcs = distances_to_end(lattice, lattice.weighted_costs())
+        best_arcs = best_arcs[best_arcs >= 0]
+        node_times[lattice.source[best_arcs]] = lattice.times[best_arcs, 0]
     return [f"I={node}\tt={time:.9g}" for node, time in enumerate(node_times[:node_count])]
 
 

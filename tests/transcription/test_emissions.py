@@ -267,3 +267,13 @@ def test_only_a_model_that_lacks_the_best_words_is_called_a_mismatch(run):
     fstlm.estimate("upper").save("upper.arpa")
     done = run(*GUIDED.split(), "--model", "upper=upper.arpa")
     assert "100.0% of these words are unknown" in done.err
+
+
+def test_slf_keeps_when_the_best_words_start():
+    random = np.random.default_rng(0)
+    clean = emissions_of("the cat sat")
+    noisy = [clean / 3 + random.normal(0, 2, clean.shape) for _ in range(10)]
+    before = list(fstlm.Transcriber("lm.arpa", symbols=LABELS).decode_lattices(noisy))
+    fstlm.write_lattices(before, "lattices.slf", "slf")
+    for old, new in zip(before, fstlm.read_lattices("lattices.slf"), strict=True):
+        assert np.array(new.best().times)[:, 0] == pytest.approx(np.array(old.best().times)[:, 0])
