@@ -67,7 +67,7 @@ class DecoderOptions:
         Section.MODELS.option(
             "--model",
             metavar="[NAME=]MODEL",
-            help="The model's folder, from `fstlm train`. Repeat it to add an LSTM or ARPA "
+            help="The model's folder, from `fstlm train`. Repeat it to add an LSTM or n-gram "
             "language model by shallow fusion. NAME names a model's score.",
         ),
     ]

@@ -84,8 +84,8 @@ def score(
         Section.MODELS.option(
             "--model",
             metavar="MODEL",
-            help="A folder from `fstlm train`, an ARPA file, or a Transformers model such as "
-            "hf:openai-community/gpt2.",
+            help="A folder from `fstlm train`, an n-gram model (ARPA, .ngram or a KenLM "
+            "binary), or a Transformers model such as hf:openai-community/gpt2.",
         ),
     ],
     unknown: options.Unknown = None,

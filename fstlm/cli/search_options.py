@@ -27,8 +27,9 @@ if TYPE_CHECKING:
 MODEL_OPTION = Section.MODELS.option(
     "--model",
     metavar="[NAME=]MODEL",
-    help="A folder from `fstlm train`, an ARPA file, or a Transformers model such as "
-    "hf:openai-community/gpt2. Its score is called NAME, or else nlm. May be repeated.",
+    help="A folder from `fstlm train`, an n-gram model (ARPA, .ngram or a KenLM "
+    "binary), or a Transformers model such as hf:openai-community/gpt2. Its score is called "
+    "NAME, or else nlm. May be repeated.",
 )
 OPTIONS_WITHOUT_LATTICES = (
     "model",

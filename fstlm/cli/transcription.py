@@ -37,8 +37,8 @@ class SpeechModelOptions(DecoderOptions):
             "--model",
             metavar="[NAME=]MODEL",
             help="For audio, the acoustic model: a CTC model or Whisper as hf:NAME, or a folder "
-            "from `fstlm train --audio`. Repeat it to add language models. NAME names a model's "
-            "score.",
+            "from `fstlm train --audio`. Repeat it to add language models: n-grams (ARPA, .ngram "
+            "or KenLM binaries), LSTMs or hf:NAME. NAME= names a model's score.",
         ),
     ] = None  # type: ignore[assignment]
     lm_weight: Annotated[
