@@ -27,8 +27,8 @@ from recipes.running import (
     Study,
     read_rescoring,
     run,
-    saved,
     table,
+    write_lines,
 )
 
 JobName = tuple[str, str]  # a method and its setting
@@ -61,7 +61,7 @@ def rescore(
 
 def start_up_seconds(study: Study) -> Outcome:
     """Return the median time that `rescore` and `best` take on a lattice of one arc."""
-    lattice = saved(study.work / "tiny.txt", ["0 1 a", "1"])
+    lattice = write_lines(study.work / "tiny.txt", ["0 1 a", "1"])
     repeats = 1 if study.quick else 5
 
     def median_seconds(command: str, *flags: object) -> float:
@@ -214,7 +214,7 @@ def main(study: Study) -> str:
         table(["At the default", ""], figures.items()),
         fst_and_online_table(study),
     ]
-    return saved(study.work / "benchmark.md", tables).read_text()
+    return write_lines(study.work / "benchmark.md", tables).read_text()
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from playwright.sync_api import sync_playwright
 
 from recipes.benchmark import rescore
 from recipes.local_cluster import local_cluster
-from recipes.running import Outcome, Study, saved, table
+from recipes.running import Outcome, Study, table, write_lines
 
 LONG_RUN_COPIES = 10  # of the test set
 ROUNDS = 3  # of the short runs, which take turns
@@ -133,7 +133,7 @@ def main(study: Study) -> str:
         figures = study.stage("page", partial(measure_page, study, chromium))
         rows = [[name, f"{figure:.3g}"] for name, figure in figures.items()]
         tables.append(table(["The page", ""], rows))
-    return saved(study.work / "cluster.md", tables).read_text()
+    return write_lines(study.work / "cluster.md", tables).read_text()
 
 
 if __name__ == "__main__":

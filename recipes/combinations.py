@@ -15,7 +15,7 @@ from fstlm.formats.weights import read_weights
 from fstlm.scorers.loading import AnyModel
 from fstlm.search.defaults import BEAM
 from recipes.experiment import QUICK_LSTM
-from recipes.running import Study, format_weights, saved, table
+from recipes.running import Study, format_weights, table, write_lines
 
 OTHER_ENCODING: dict[str, Any] = {"encoding": "bpe", "size": 1000}
 EPOCHS = 2  # for the LSTMs that this recipe trains
@@ -131,7 +131,7 @@ class Combinations:
         lines = (
             " ".join(token for word in sentence for token in tokens[word]) for sentence in sentences
         )
-        text = saved(path.with_suffix(".txt"), lines)
+        text = write_lines(path.with_suffix(".txt"), lines)
         fstlm.estimate(text, 5).save(path)
 
 
@@ -145,7 +145,7 @@ def main(study: Study) -> str:
     sharpness = max(SHARPNESSES, key=partial(recipe.dev_bleu, "LSTM"))
     rows.append(recipe.row("LSTM", sharpness))
     headers = ["Models", "Weights", "BLEU on val", "BLEU on test", "p against the LSTM"]
-    return saved(study.work / "combinations.md", [table(headers, rows)]).read_text()
+    return write_lines(study.work / "combinations.md", [table(headers, rows)]).read_text()
 
 
 if __name__ == "__main__":

@@ -19,8 +19,8 @@ import fstlm
 from fstlm.formats.references import Sentences
 from fstlm.formats.weights import weights_as_bytes
 from fstlm.lattice.symbols import NON_WORDS
-from recipes.running import ROOT, saved
-from recipes.speech import TASKS, by_speaker, trained
+from recipes.running import ROOT, write_lines
+from recipes.speech import TASKS, by_speaker, load_or_train
 
 SAMPLE = ROOT / "fstlm" / "demo" / "data"
 AN4 = TASKS["an4"]
@@ -72,14 +72,14 @@ def write_lattices(an4: Path) -> None:
             compact(each) for each, side in zip(lattices, halves, strict=True) if side == half
         ]
         fstlm.write_lattices(chosen, SAMPLE / archive)
-        saved(SAMPLE / references, sentences_of(chosen, an4 / AN4.references))
+        write_lines(SAMPLE / references, sentences_of(chosen, an4 / AN4.references))
 
 
 def write_model(an4: Path) -> None:
     """Write the training text, and an LSTM trained on it."""
-    saved(SAMPLE / "train.txt", Sentences.read(an4 / AN4.text, None).texts)
+    write_lines(SAMPLE / "train.txt", Sentences.read(an4 / AN4.text, None).texts)
     with TemporaryDirectory() as scratch:
-        trained(AN4, an4, Path(scratch)).save(SAMPLE / "model", float16=True)
+        load_or_train(AN4, an4, Path(scratch)).save(SAMPLE / "model", float16=True)
 
 
 def write_weights() -> None:

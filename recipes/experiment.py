@@ -16,7 +16,7 @@ import fstlm
 from fstlm.files import read_lines
 from recipes import experiment_sizes, experiment_speeds
 from recipes.plots import Point, plot
-from recipes.running import SEARCH_ERROR_MARGIN, Outcome, Study, saved, table
+from recipes.running import SEARCH_ERROR_MARGIN, Outcome, Study, table, write_lines
 from recipes.thesis_decoder import decode_all
 
 # The thesis had 115 million words, and kept 30,000 words or merges. These sizes are for 2 million.
@@ -224,7 +224,7 @@ def main(study: Study) -> str:
     ]
     experiment.plot_merges()
     experiment_speeds.plot_batch_sizes(study, model)
-    return saved(study.work / "experiment.md", tables).read_text()
+    return write_lines(study.work / "experiment.md", tables).read_text()
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from fstlm.encoding.text_statistics import TextStatistics
 from fstlm.files import read_lines
 from fstlm.lattice.graph import Weights
 from recipes.plots import plot
-from recipes.running import FSTLM, Outcome, Study, run, saved, table
+from recipes.running import FSTLM, Outcome, Study, run, table, write_lines
 from recipes.thesis_decoder import decode_all
 
 TIMED_LATTICES = 100
@@ -83,7 +83,7 @@ def thesis_preset_table(study: Study, encoding: Path) -> str:
 def _measure_preset(study: Study, encoding: Path) -> Outcome:
     """Train for a few updates, which give no useful model, and rescore a few lattices with it."""
     line_count = 100 if study.quick else PRESET_LINES
-    text = saved(study.work / "preset.txt", islice(read_lines(study.texts[0]), line_count))
+    text = write_lines(study.work / "preset.txt", islice(read_lines(study.texts[0]), line_count))
     model = study.work / "preset"
     training = run(FSTLM, "train", text, "--encoding", encoding, *PRESET_FLAGS, "-o", model)
     units = TextStatistics.of(text, fstlm.Encoding.load(encoding)).tokens.units

@@ -30,7 +30,7 @@ from fstlm.ngram.vocabulary import Vocabulary
 from fstlm.scorers.lstm import LSTMScorer
 from fstlm.scorers.unknown import UNKNOWN_COST
 from fstlm.search.prefix_cache import ROOT, PrefixCache
-from recipes.running import Outcome, Study, run, saved
+from recipes.running import Outcome, Study, run, write_lines
 
 RESCORER = "lattice-lmrescore-kaldi-rnnlm-pruned"
 BOS_EOS_FLAGS = f"--bos-symbol={START + 1}", f"--eos-symbol={END + 1}"
@@ -83,7 +83,9 @@ class Kaldi:
         fstlm.write_lattices(unit_lattices, folder / "units.ark", "kaldi")
         files = f"ark:{folder}/units.ark", folder / "bigram", f"ark:{folder}/all.ark"
         run("lattice-lmrescore-const-arpa", f"--lm-scale={self.weights['nlm']}", *files)
-        saved(folder / "one.ark", ["one", "0 1 4 0,0,", "1", ""])  # one arc, to time the start-up
+        write_lines(
+            folder / "one.ark", ["one", "0 1 4 0,0,", "1", ""]
+        )  # one arc, to time the start-up
 
     def rescore(self, order: int, beam: int, core: int) -> Outcome:
         """Rescore on one core. Return the best paths' costs, and the CPU time less start-up.
@@ -148,13 +150,17 @@ class Kaldi:
             (self.folder / f"{name}.mat").write_bytes(header + matrix.astype("<f4").tobytes())
         sizes = {"width": shape.embedding + 1, "cells": shape.cells}
         config = NETWORK_CONFIG.format(folder=self.folder, **sizes)
-        run("nnet3-init", saved(self.folder / "network.config", [config]), self.folder / "network")
+        run(
+            "nnet3-init",
+            write_lines(self.folder / "network.config", [config]),
+            self.folder / "network",
+        )
 
     def _check_network(self) -> None:
         """Raise RuntimeError unless Kaldi's copy of the model gives a sentence the same cost."""
         units = [7, 30, 5, 11]
         words = " ".join(str(unit + 1) for unit in units)
-        text = saved(self.folder / "check", [f"key {words}"])
+        text = write_lines(self.folder / "check", [f"key {words}"])
         files = map(str, [self.folder / "network", self.folder / "embedding.mat", text])
         command = ["rnnlm-sentence-probs", *BOS_EOS_FLAGS, "--normalize-probs=true", *files]
         printed = subprocess.run(command, capture_output=True, check=True, text=True).stdout

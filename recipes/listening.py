@@ -19,7 +19,7 @@ from fstlm.metrics.wer import Wer
 from fstlm.reports.attention import draw_decoding
 from fstlm.search.prefix_cache import open_session
 from recipes.plots import plot
-from recipes.running import Outcome, Study, saved, table
+from recipes.running import Outcome, Study, table, write_lines
 from recipes.speech import TASKS, an4_speaker
 
 AN4 = TASKS["an4"]
@@ -64,7 +64,7 @@ class Listening:
     def write_text(self, split: str) -> Path:
         """Write a split's transcripts as a Kaldi `text` file, and return its path."""
         lines = (f"{key} {text}" for key, text in self.transcripts[split].items())
-        return saved(self.study.path(split, ".txt"), lines)
+        return write_lines(self.study.path(split, ".txt"), lines)
 
     def audio(self, split: str) -> dict[str, Path]:
         """Return a split's audio files by key."""
@@ -78,10 +78,10 @@ class Listening:
         study = self.study
 
         def compute() -> float:
-            words = saved(study.path(f"{smoothing} words"), self.references("train"))
+            words = write_lines(study.path(f"{smoothing} words"), self.references("train"))
             encoding = fstlm.learn(words, "char", normalise="none")
             scp_lines = (f"{key} {path}" for key, path in self.audio("train").items())
-            wav_scp = saved(study.path("wav.scp"), scp_lines)
+            wav_scp = write_lines(study.path("wav.scp"), scp_lines)
             settings: dict[str, Any] = {"audio": wav_scp, "smoothing": smoothing}
             if study.quick:
                 settings |= QUICK_TRAINING
@@ -199,7 +199,7 @@ class Listening:
         for dev, test in (halves, halves[::-1]):
             rescorer = fstlm.Rescorer(scorers, dict.fromkeys(models, AN4.start["nlm"]))
             path = self.study.path(" ".join(["references", *models]))
-            references = saved(path, [transcripts[key] for key in dev])
+            references = write_lines(path, [transcripts[key] for key in dev])
             fstlm.tune([lattices[key] for key in dev], references, rescorer, "wer")
             for result in rescorer.rescore(lattices[key] for key in test):
                 texts[result.key] = result.text
@@ -217,7 +217,7 @@ class Listening:
             name = f"Lattices, {' and '.join(models)}"
             systems[name] = self.study.stage(name, partial(self.rescore, models))
         both = systems["Lattices, am and lm"]
-        references = saved(self.study.path("references"), self.references("test"))
+        references = write_lines(self.study.path("references"), self.references("test"))
         rows = []
         for name, texts in systems.items():
             comparison = fstlm.evaluate(both, references, "wer", baseline=texts)
@@ -253,7 +253,9 @@ class Listening:
     def _load_scorer(self, name: str) -> fstlm.Scorer:
         """Load the trigram ("lm") or a smoothing's model, training it first if need be."""
         if name == "lm":
-            return fstlm.estimate(saved(self.study.path("lm", ".txt"), self.references("train")))
+            return fstlm.estimate(
+                write_lines(self.study.path("lm", ".txt"), self.references("train"))
+            )
         self.train(name)
         return fstlm.load_scorer(self.study.path(name))
 
@@ -287,7 +289,7 @@ def main(study: Study) -> str:
     longest = max(transcripts, key=lambda key: len(transcripts[key].split()))
     decoder = fstlm.Decoder(recipe.scorer(recipe.best_smoothing()))
     draw_decoding(decoder, recipe.files[longest], study.work / "attention.png")
-    return saved(study.work / "listening.md", parts).read_text()
+    return write_lines(study.work / "listening.md", parts).read_text()
 
 
 if __name__ == "__main__":

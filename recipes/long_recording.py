@@ -18,7 +18,7 @@ import pynini
 import fstlm
 from fstlm.demo.sample import LATTICES, MODEL, REFERENCES, WEIGHTS
 from fstlm.files import read_lines
-from recipes.running import FSTLM, ROOT, run, saved, table
+from recipes.running import FSTLM, ROOT, run, table, write_lines
 
 WORK = ROOT / "build" / "long"
 AN4 = ROOT / "fstlm" / "demo" / "data"
@@ -114,7 +114,7 @@ def commands(
 ) -> dict[str, list[object]]:
     """Write a lattice and its reference, and return the arguments of each command to measure."""
     lattice = write_lattice(arcs, WORK / f"{name}.far")
-    reference = saved(WORK / f"{name}.txt", [" ".join(words)])
+    reference = write_lines(WORK / f"{name}.txt", [" ".join(words)])
     output = "-o", WORK / "output.txt"
     rescore = ["rescore", lattice, *model, *output]
     page = "--html", WORK / f"{name}.html", "--references", reference, "--metric", "wer"
@@ -129,7 +129,7 @@ def commands(
 
 def commands_by_lattice(data: Path, length: int) -> dict[str, dict[str, list[object]]]:
     """Return the commands to measure on each kind of lattice, at one length."""
-    bigram = saved(WORK / "bigram.arpa", bigram_arpa(data / "lm-train.es.gz"))
+    bigram = write_lines(WORK / "bigram.arpa", bigram_arpa(data / "lm-train.es.gz"))
     with_bigram = "--model", bigram, "--lm-weight", BIGRAM_WEIGHT
     with_lstm = "--model", AN4 / MODEL, "--weights", AN4 / WEIGHTS
     calls, call_words = first_utterances(

@@ -25,7 +25,7 @@ from fstlm.files import read_lines
 from fstlm.formats.references import Sentences
 from fstlm.lattice.arrays import offsets
 from fstlm.ngram.model import NgramModel
-from recipes.running import FSTLM, ROOT, SEARCH_ERROR_MARGIN, run, saved, table
+from recipes.running import FSTLM, ROOT, SEARCH_ERROR_MARGIN, run, table, write_lines
 
 REPEATS = 3  # each short job is run so often, by turns with its rival, and the fastest counts
 ORDER = 4
@@ -52,14 +52,14 @@ class Comparison:
 
     def estimating(self) -> Iterator[Row]:
         lines = list(read_lines(self.data / "earnings" / "lm-train.txt.xz"))
-        text = saved(self.work / "earnings.txt", lines)
+        text = write_lines(self.work / "earnings.txt", lines)
         ours, theirs = self._fastest(*self._estimators(text))
         difference = largest_difference(self.work / "fstlm.arpa", self.work / "lmplz.arpa")
         yield ["Estimating: largest log10 difference", f"{difference:.1e}", "", "", "≤ 0.0001"]
         yield compare("Estimating: time", ours["seconds"], theirs["seconds"], "s", "≤ 1.5")
         yield compare("Estimating: peak memory", ours["megabytes"], theirs["megabytes"], "MB")
 
-        larger_text = saved(self.work / "larger.txt", ten_times(lines))
+        larger_text = write_lines(self.work / "larger.txt", ten_times(lines))
         ours_larger, theirs_larger = self._fastest(*self._estimators(larger_text), repeats=1)
         for name, key, unit in ("time", "seconds", "s"), ("peak memory", "megabytes", "MB"):
             yield compare(f"Ten times the text: {name}", ours_larger[key], theirs_larger[key], unit)
@@ -105,7 +105,7 @@ class Comparison:
     def scoring(self) -> Iterator[Row]:
         lines = list(read_lines(self.work / "earnings.txt"))
         count = np.searchsorted(np.cumsum([len(line.split()) for line in lines]), SCORED_WORDS)
-        text = saved(self.work / "scored.txt", lines[: count + 1])
+        text = write_lines(self.work / "scored.txt", lines[: count + 1])
         ours, theirs = self._fastest(
             ["fstlm", self.work / "sphinx.ngram", text], ["kenlm", self.work / "sphinx.arpa", text]
         )
@@ -165,7 +165,9 @@ def largest_difference(ours: Path, theirs: Path) -> float:
 def search_rows(data: Path, work: Path) -> Iterator[Row]:
     """Compare the default search with `--beam 6`."""
     an4, multi30k = data / "an4", data / "multi30k"
-    text = saved(work / "an4.txt", Sentences.read(an4 / "an4_train.transcription", None).texts)
+    text = write_lines(
+        work / "an4.txt", Sentences.read(an4 / "an4_train.transcription", None).texts
+    )
     tasks = {
         "AN4": (fstlm.estimate(text), fstlm.read_lattices(an4 / "lattices-slf.tar.gz")),
         "Multi30K": (

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import fstlm
 from fstlm.formats.weights import read_weights
-from recipes.running import saved
+from recipes.running import write_lines
 from recipes.thesis_decoder import decode_all
 
 BATCH_SIZES = (64, 128, 256, 512, 1024, 2048)
@@ -58,7 +58,7 @@ def main(output: str, folder: str, job: str, *arguments: str) -> None:
         result = decode_all(
             fstlm.read_lattices(lattices, symbols), model, weights, "beam", int(width)
         )
-    saved(Path(output), [json.dumps(result)])
+    write_lines(Path(output), [json.dumps(result)])
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ import fstlm
 from fstlm.encoding.running_text import is_upper_case, running_text
 from fstlm.files import read_lines
 from fstlm.formats.references import Sentences
-from recipes.running import FSTLM, Outcome, Split, Study, read_rescoring, run, saved, table
+from recipes.running import FSTLM, Outcome, Split, Study, read_rescoring, run, table, write_lines
 from recipes.speech import TASKS
 
 MODELS = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M")
@@ -46,7 +46,7 @@ class Fold(NamedTuple):
 
 def _write_split(path: Path, lattices: Sequence[fstlm.Lattice], references: Sequence[str]) -> Split:
     fstlm.write_lattices(lattices, path.with_suffix(".far"))
-    return Split(path.with_suffix(".far"), saved(path.with_suffix(".ref"), references))
+    return Split(path.with_suffix(".far"), write_lines(path.with_suffix(".ref"), references))
 
 
 def translation_folds(study: Study) -> Iterator[Fold]:
@@ -82,7 +82,7 @@ def speech_folds(study: Study) -> Iterator[Fold]:
     def first_pass_wer(half: Sequence[int], penalty: float) -> float:
         weights = {"words": penalty}
         texts = [best.text for index in half for best in lattices[index].nbest(1, weights)]
-        path = saved(study.path("references"), [references[index] for index in half])
+        path = write_lines(study.path("references"), [references[index] for index in half])
         return fstlm.evaluate(texts, path, "wer").score
 
     for number, (dev, test) in enumerate((halves, halves[::-1])):
@@ -169,7 +169,7 @@ def compare(study: Study, title: str, folds: Sequence[Fold], model: str) -> Iter
 
     metric = folds[0].metric
     lines = [line for fold in folds for line in read_lines(fold.test.references)]
-    references = saved(study.path("references"), lines)
+    references = write_lines(study.path("references"), lines)
     lattices = fstlm.read_lattices([fold.test.lattices for fold in folds])
     paths = [lattice.best() for lattice in lattices]
     before = fstlm.evaluate([path.text for path in paths if path], references, metric).score
@@ -204,7 +204,7 @@ def main(study: Study) -> str:
             rows += compare(study, title, folds, model)
     headers = ["Lattices", "Model", "Search", "Mean cost", "Tokens a lattice", "Time", "Peak MB"]
     text = table([*headers, "First pass → rescored"], rows)
-    return saved(study.work / "pretrained.md", [text]).read_text()
+    return write_lines(study.work / "pretrained.md", [text]).read_text()
 
 
 if __name__ == "__main__":

@@ -83,7 +83,7 @@ def format_weights(weights: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {weight:.2f}" for name, weight in weights.items())
 
 
-def saved(path: Path, lines: Iterable[str]) -> Path:
+def write_lines(path: Path, lines: Iterable[str]) -> Path:
     """Write lines of text to a file, and return its path."""
     with writing(path) as file:
         file.writelines(f"{line}\n".encode() for line in lines)
@@ -134,7 +134,7 @@ class Study:
         if options.quick:
             dev = _shorten(dev, work)
             test = _shorten(test, work)
-            texts = [saved(work / "text", islice(read_lines(texts[0]), QUICK_LINES))]
+            texts = [write_lines(work / "text", islice(read_lines(texts[0]), QUICK_LINES))]
         return cls(dev, test, find("*.syms")[0], texts, work, options.model, options.quick)
 
     def read(self, split: Split) -> list[fstlm.Lattice]:
@@ -146,7 +146,7 @@ class Study:
         path = self.path(name, ".json")
         if not path.exists():
             print(f"running {name}", file=sys.stderr, flush=True)
-            saved(path, [json.dumps(compute())])
+            write_lines(path, [json.dumps(compute())])
         return json.loads(path.read_text())
 
     def path(self, name: str, suffix: str = "") -> Path:
@@ -160,5 +160,5 @@ def _shorten(split: Split, work: Path) -> Split:
     short = Split(work / f"{split.references.name}.far", work / split.references.name)
     lattices = islice(fstlm.read_lattices(split.lattices), QUICK_LATTICES)
     fstlm.write_lattices(lattices, short.lattices)
-    saved(short.references, islice(read_lines(split.references), QUICK_LATTICES))
+    write_lines(short.references, islice(read_lines(split.references), QUICK_LATTICES))
     return short

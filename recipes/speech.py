@@ -17,7 +17,7 @@ import fstlm
 from fstlm.encoding.text import split_words
 from fstlm.formats.references import Sentences
 from fstlm.metrics.evaluation import Evaluation
-from recipes.running import ROOT, saved, table
+from recipes.running import ROOT, table, write_lines
 
 WORK = ROOT / "build" / "speech"
 VALIDATION_STRIDE = 20  # every 20th training sentence is held out to choose the best epoch
@@ -82,14 +82,14 @@ TASKS = {
 }
 
 
-def trained(task: Task, data: Path, work: Path) -> fstlm.Model:
+def load_or_train(task: Task, data: Path, work: Path) -> fstlm.Model:
     """Return the task's LM from the folder `work`, training it there first if need be."""
     if (work / "model" / "model.json").exists():
         return fstlm.Model.load(work / "model")
     lines = Sentences.read(data / task.text, None).texts
     training_lines = [line for index, line in enumerate(lines) if index % VALIDATION_STRIDE]
-    text = saved(work / "train.txt", training_lines)
-    valid = saved(work / "valid.txt", lines[::VALIDATION_STRIDE])
+    text = write_lines(work / "train.txt", training_lines)
+    valid = write_lines(work / "valid.txt", lines[::VALIDATION_STRIDE])
     encoding = fstlm.learn(text, **task.encoding)
     return fstlm.train(text, encoding, work / "model", valid=valid, **task.training)
 
@@ -117,7 +117,7 @@ class CrossValidation:
     def __init__(self, task: Task, data: Path, work: Path) -> None:
         self.task = task
         self.work = work
-        self.model = trained(task, data, work)
+        self.model = load_or_train(task, data, work)
         self.lattices = list(fstlm.read_lattices(data / task.lattices))
         self.keys = [lattice.key for lattice in self.lattices]
         self.references = self.read_transcripts(data / task.references, None)
@@ -135,13 +135,15 @@ class CrossValidation:
         first, second = self.task.halves(self.keys)
         for dev, test in ((first, second), (second, first)):
             rescorer = fstlm.Rescorer(self.model, self.task.start)
-            references = saved(self.work / "dev.txt", [self.references[index] for index in dev])
+            references = write_lines(
+                self.work / "dev.txt", [self.references[index] for index in dev]
+            )
             fstlm.tune(self.take(dev), references, rescorer, "wer")
             yield rescorer, dev, test
 
     def evaluate(self, texts: Sequence[str], baseline: Sequence[str] | None = None) -> Evaluation:
         """Return the WER of one text for each lattice."""
-        references = saved(self.work / "references.txt", self.references)
+        references = write_lines(self.work / "references.txt", self.references)
         return fstlm.evaluate(texts, references, "wer", baseline=baseline)
 
     def best_sharpness(self, rescorer: fstlm.Rescorer, dev: Sequence[int]) -> float:

@@ -17,7 +17,7 @@ from fstlm.reports.attention import draw_decoding
 from fstlm.scorers.loading import AnyModel
 from recipes.combinations import BEAMS
 from recipes.experiment import LSTM, QUICK_LSTM
-from recipes.running import QUICK_LINES, Outcome, Split, Study, format_weights, saved, table
+from recipes.running import QUICK_LINES, Outcome, Split, Study, format_weights, table, write_lines
 
 MERGES = 4000
 DECODING_SYSTEMS = {"alone": ["tm"], "shallow fusion": ["tm", "lm"], "deep fusion": ["fused"]}
@@ -106,7 +106,7 @@ class Translation:
             scorers = {name: self.scorer(name) for name in models}
             if models != ["demo"]:  # its weights are already tuned on these lattices
                 path = study.path(f"references {stage_name}")
-                references = saved(path, _references(study.dev)[:count])
+                references = write_lines(path, _references(study.dev)[:count])
                 nbest = 20 if "t5" in models else None
                 rescorer = fstlm.Rescorer(scorers, weights, beam=BEAMS["dev"], nbest=nbest)
                 weights = fstlm.tune(with_sources(study.dev, self.dev_source), references, rescorer)
@@ -218,7 +218,7 @@ class Translation:
         if not self.study.quick:
             return path
         name = path.name.removesuffix(".gz").removesuffix(".xz")
-        return saved(self.study.work / name, islice(read_lines(path), lines))
+        return write_lines(self.study.work / name, islice(read_lines(path), lines))
 
     def _first_pass(self, count: int | None = None) -> list[str]:
         """Return Moses's 1-best for the first `count` test lattices."""
@@ -230,7 +230,7 @@ class Translation:
     ) -> tuple[str, str]:
         """Return table cells for the BLEU of test output, and its p against a baseline."""
         lines = _references(self.study.test)[: len(texts)]
-        references = saved(self.study.path("references"), lines)
+        references = write_lines(self.study.path("references"), lines)
         bleu = fstlm.evaluate(texts, references, baseline=baseline, lowercase=lowercase)
         return f"{bleu.score:.2f}", "" if texts == baseline else f"{bleu.p:.3f}"
 
@@ -259,7 +259,7 @@ def main(study: Study, pretrained: bool = True) -> str:
     parts.append(f"Training the model took {recipe.train('tm'):.0f} minutes of processor time.")
     sentence = next(read_lines(recipe.test_source))
     draw_decoding(fstlm.Decoder(recipe.scorer("tm")), sentence, study.work / "attention.png")
-    return saved(study.work / "translation.md", parts).read_text()
+    return write_lines(study.work / "translation.md", parts).read_text()
 
 
 if __name__ == "__main__":

@@ -48,10 +48,10 @@ def study(tmp_path, monkeypatch):
     by_size = sorted(range(len(lattices)), key=lambda index: lattices[index].arcs)
     for name, part in {"val": by_size[8:12], "test": by_size[12:16]}.items():
         fstlm.write_lattices([lattices[index] for index in part], tmp_path / f"{name}.far")
-        running.saved(tmp_path / f"{name}.ref.de", [lines[index] for index in part])
-        running.saved(tmp_path / f"{name}.src.en", [sources[index] for index in part])
-    running.saved(tmp_path / "train.de", [lines[index] for index in by_size[16:]])
-    running.saved(tmp_path / "train.en", [sources[index] for index in by_size[16:]])
+        running.write_lines(tmp_path / f"{name}.ref.de", [lines[index] for index in part])
+        running.write_lines(tmp_path / f"{name}.src.en", [sources[index] for index in part])
+    running.write_lines(tmp_path / "train.de", [lines[index] for index in by_size[16:]])
+    running.write_lines(tmp_path / "train.en", [sources[index] for index in by_size[16:]])
     shutil.copy(SAMPLE / "words.syms", tmp_path)
     return Study.from_arguments("any", [str(tmp_path), "--quick", "--work", str(tmp_path / "work")])
 
