@@ -117,12 +117,12 @@ def _remove_probabilities(rows: RowsByLine) -> None:
 def _has_probabilities(rows: Collection[list[str]]) -> bool:
     """Return whether the second column holds probabilities.
 
-    A phone may be an integer. So a column of integers counts only if the last phones are not all
+    A phone may be an integer. So a column of 0 and 1 counts only if the last phones are not all
     numbers, or if it has 1 for each of several words.
     """
     if any(len(row) > 1 and _is_fraction(row[1]) for row in rows):
         return True
-    if not rows or not all(len(row) > 2 and row[1].isdigit() for row in rows):
+    if not rows or not all(len(row) > 2 and row[1] in ("0", "1") for row in rows):
         return False
     phones_are_numbers = all(row[-1].isdigit() for row in rows)
     return not phones_are_numbers or (len(rows) > 1 and all(row[1] == "1" for row in rows))

@@ -37,15 +37,16 @@ def parse_stm(name: str, lines: Sequence[str], known_keys: Collection[str]) -> K
     """Return the key and text of each segment that is scored, or nothing if the file is not STM.
 
     Args:
-        name: the file's name. Unless it has `.stm` in it, some time must have a decimal point, so
-            that sentences of digits are not taken for STM.
+        name: the file's name. Unless it has `.stm` in it, some time must have a decimal point and
+            every channel be like `A` or `1`, so that sentences with numbers are not taken for STM.
         lines: the lines that are not blank.
         known_keys: keys that may name segments by their recording and times. Any other segment
             gets a key that is made of its first five fields.
     """
     segments = _match_all(STM_LINE, lines)
     has_decimals = any("." in segment["start"] + segment["end"] for segment in segments)
-    if not has_decimals and ".stm" not in name.lower():
+    has_channels = all(re.fullmatch("[A-Z0-9]{1,2}", segment["channel"]) for segment in segments)
+    if not (has_decimals and has_channels) and ".stm" not in name.lower():
         return []
     keys_by_times = defaultdict(list)
     for key in filter(None, map(SEGMENT_KEY.fullmatch, known_keys)):

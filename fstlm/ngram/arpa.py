@@ -28,7 +28,9 @@ UNKNOWN_LOG_PROB = -100.0  # of `<unk>` in a model that does not list it, as in 
 # Files that are easily taken for ARPA, by how they start: what each is, and what to do.
 IRSTLM_ADVICE = "convert it to ARPA with IRSTLM's `compile-lm --text=yes`"
 OTHER_FORMATS = {
-    rb"iARPA\s": f"IRSTLM's iARPA form, whose numbers are not yet probabilities; {IRSTLM_ADVICE}",
+    rb"(#[^\n]*\s+)*iARPA\s": (
+        f"IRSTLM's iARPA form, whose numbers are not yet probabilities; {IRSTLM_ADVICE}"
+    ),
     rb"qARPA\s|Q?blmt": f"a quantised or binary IRSTLM model; {IRSTLM_ADVICE}",
     rb"SRILM_BINARY": "a binary SRILM model; convert it to ARPA with `ngram -lm LM -write-lm OUT`",
     rb"Trie Language Model|.{4}Darpa Trigram LM": (
