@@ -107,6 +107,9 @@ def _read_rows(stream: Stream) -> RowsByLine:
 
 def _remove_probabilities(rows: RowsByLine) -> None:
     """Delete, in place, any columns of probabilities after the words, as in `lexiconp.txt`."""
+    first_column = {row[1] for row in rows.values() if len(row) > 1}
+    if all(map(str.isdigit, first_column)) and not first_column <= {"0", "1"}:
+        return  # these are phones: only later columns, Kaldi's silence corrections, can exceed 1
     while _has_probabilities(rows.values()):
         for line_number, row in rows.items():
             if len(row) < 2 or not UNSIGNED_NUMBER.fullmatch(row[1]):
@@ -117,12 +120,12 @@ def _remove_probabilities(rows: RowsByLine) -> None:
 def _has_probabilities(rows: Collection[list[str]]) -> bool:
     """Return whether the second column holds probabilities.
 
-    A phone may be an integer. So a column of 0 and 1 counts only if the last phones are not all
+    A phone may be an integer. So a column of integers counts only if the last phones are not all
     numbers, or if it has 1 for each of several words.
     """
     if any(len(row) > 1 and _is_fraction(row[1]) for row in rows):
         return True
-    if not rows or not all(len(row) > 2 and row[1] in ("0", "1") for row in rows):
+    if not rows or not all(len(row) > 2 and row[1].isdigit() for row in rows):
         return False
     phones_are_numbers = all(row[-1].isdigit() for row in rows)
     return not phones_are_numbers or (len(rows) > 1 and all(row[1] == "1" for row in rows))
