@@ -22,16 +22,14 @@ install: .venv/installed
 
 # Byte-compiling all of TensorFlow and PyTorch takes longer than installing them, so the tests compile
 # what they import. KenLM has no wheel: it is built, with no debug symbols, while TensorFlow is
-# installed. While the extras are installed, a rescoring run fills Python's and Numba's caches, which
-# each test worker would otherwise fill for itself. That run may fail without harm.
+# installed. While the extras are installed, tests/warm_up.py fills Python's and Numba's caches. It
+# may fail without harm.
 unexport PYTHONDONTWRITEBYTECODE
-WARM_UP := $(FSTLM) rescore $(SAMPLE)/sample.far --symbols $(SAMPLE)/words.syms --model models/demo \
-	--beam 0 --top 2
 .venv/oracles: pyproject.toml
 	$(PYTHON) -m venv .venv
 	CXXFLAGS="$(CXXFLAGS) -g0" $(BIN)/pip install --quiet kenlm & \
 		$(BIN)/pip install --quiet --no-compile --editable . && wait $$!
-	$(WARM_UP) >/dev/null 2>&1 & $(BIN)/pip install --quiet --no-compile --editable '.[dev,test]' && wait
+	$(BIN)/python tests/warm_up.py >/dev/null 2>&1 & $(BIN)/pip install --quiet --no-compile --editable '.[dev,test]' && wait
 	touch $@ .venv/installed .venv/documented
 
 # The page's tests need Chromium, and skip without it. Only root can install it.

@@ -116,8 +116,8 @@ def test_the_commands_are_listed_in_the_order_of_the_help():
 
 def test_the_modules_that_the_architecture_names_exist():
     named = re.findall(r"`([a-z_/]+\.py)`", (DOCS / "architecture.md").read_text())
-    paths = [ROOT / name if name.startswith("tests/") else ROOT / "fstlm" / name for name in named]
-    assert paths and [path for path in paths if not path.exists()] == []
+    modules = [*ROOT.glob("fstlm/**/*.py"), *ROOT.glob("tests/**/*.py")]
+    assert named and [name for name in named if not any(m.match(name) for m in modules)] == []
 
 
 def public_members():

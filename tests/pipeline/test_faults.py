@@ -52,9 +52,9 @@ def test_a_fault_in_the_search_fails_only_its_lattice(tmp_path, fault, method):
 
 
 def test_a_search_that_grows_too_large_fails_only_its_lattice(monkeypatch):
-    rescorer = fstlm.Rescorer(ARPA)
-    monkeypatch.setattr("fstlm.search.lattice_search.MAX_HYPOTHESES", 100)
-    lattices = [lattice_of_words(str(length), ["left"] * length) for length in (1, 500, 2)]
+    rescorer = fstlm.Rescorer(ARPA, beam=6)
+    monkeypatch.setattr("fstlm.search.lattice_search.MAX_HYPOTHESES", 30)
+    lattices = [lattice_of_words(str(length), ["left"] * length) for length in (1, 190, 2)]
     short, long, other = rescorer.rescore(lattices)
     assert (short.text, other.text) == ("left", "left left") and "hypotheses" in long.error
 
