@@ -1,7 +1,6 @@
 """The first pass of transcription, from audio or CTC emissions to a lattice."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,7 +10,7 @@ from fstlm.formats.emissions import StoredArray
 from fstlm.formats.recordings import Recording
 from fstlm.lattice.constructors import lattice_of_hypotheses
 from fstlm.lattice.graph import CTC, WORDS, Weights
-from fstlm.lattice.hypothesis import Hypothesis
+from fstlm.lattice.hypothesis import Hypothesis, Result
 from fstlm.lattice.lattice import Lattice
 from fstlm.scorers.hf.acoustic import CtcModel, WhisperModel
 from fstlm.search import defaults
@@ -43,8 +42,8 @@ class Recogniser(Protocol):
 
     def search(
         self, key: str, output: Any, weights: Weights, hotwords: Hotwords | None, best_only: bool
-    ) -> Lattice:
-        """Make a lattice from the acoustic model's output. With `best_only`, one path is enough."""
+    ) -> Lattice | Result:
+        """Make a lattice from the acoustic model's output. With `best_only`, a Result will do."""
 
     def seconds_in(self, output: Any) -> float:
         """Return the duration of the audio that an output is of, or 0 if that is unknown."""
@@ -68,7 +67,6 @@ class CtcRecogniser:
         self.lm_name = search.lm_name
         self._model = model
         self._search = search
-        self._best_path_search = search.with_settings(replace(search.settings, lattice_beam=0))
         self._frame_shift = frame_shift
         self._defaults = search.weights(lm_defaults)
         # Loading the compiled kernels is then in no timing, and a bad frame shift fails at once.
@@ -105,9 +103,11 @@ class CtcRecogniser:
 
     def search(
         self, key: str, output: Any, weights: Weights, hotwords: Hotwords | None, best_only: bool
-    ) -> Lattice:
-        search = self._best_path_search if best_only else self._search
-        return search.decode(key, output, weights, hotwords, self._frame_shift)
+    ) -> Lattice | Result:
+        if best_only:
+            best = self._search.best_hypothesis(output, weights, hotwords, self._frame_shift)
+            return Result(key, [best])
+        return self._search.decode(key, output, weights, hotwords, self._frame_shift)
 
     def seconds_in(self, output: Any) -> float:
         return np.size(output) / self._search.labels.columns * self._frame_shift

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 from fstlm.errors import InputError, error_context
@@ -213,7 +212,10 @@ class Transcriber:
         lattices = self._first_pass(as_utterances(sources), weights, best_only)
         results: Iterator[Result]
         if self._rescorer is None:
-            results = map(partial(request.decide, scale=scale), lattices)
+            results = (
+                each if isinstance(each, Result) else request.decide(each, scale)
+                for each in lattices
+            )
         else:
             self._rescorer.weights = weights
             if needs_posteriors:  # a Rescorer's own scale depends on its models' weights
@@ -312,17 +314,20 @@ class Transcriber:
 
     def _first_pass(
         self, utterances: Iterable[Utterance], weights: Weights, best_only: bool
-    ) -> Iterator[Lattice]:
-        """Yield each utterance's lattice in order, searching in threads if there are several."""
+    ) -> Iterator[Any]:
+        """Yield each utterance's lattice in order, searching in threads if there are several.
+
+        With `best_only`, a Result may take the place of a lattice.
+        """
         if self._hotwords is not None:
             utterances = warn_if_no_key_matches(utterances, self._hotwords)
         utterances = self.run_acoustic_model(utterances)
         search_weights = self._recogniser.first_pass_weights(weights, self.rescoring_names)
 
-        def search(utterance: Utterance, _resource: None = None) -> tuple[Lattice, float]:
+        def search(utterance: Utterance, _resource: None = None) -> tuple[Lattice | Result, float]:
             return self._search(utterance, search_weights, best_only)
 
-        searched: Iterator[tuple[Lattice, float]] = map(search, utterances)
+        searched: Iterator[tuple[Lattice | Result, float]] = map(search, utterances)
         if self._threads > 1:
             searched = map_in_threads(search, utterances, [None] * self._threads, lambda: None)
         for lattice, seconds in searched:
@@ -331,7 +336,7 @@ class Transcriber:
 
     def _search(
         self, utterance: Utterance, weights: Weights, best_only: bool
-    ) -> tuple[Lattice, float]:
+    ) -> tuple[Lattice | Result, float]:
         """Return an utterance's lattice, or a failed one, and the duration of its audio."""
         key = utterance.key
         if utterance.error:
@@ -345,7 +350,7 @@ class Transcriber:
                     lattice = self._recogniser.search(key, output, weights, hotwords, best_only)
         except InputError as error:
             return Lattice.unreadable(key, str(error)), 0
-        if utterance.recording and utterance.recording.is_whole:
+        if utterance.recording and utterance.recording.is_whole and isinstance(lattice, Lattice):
             lattice = lattice.with_inputs(audio=utterance.recording.path)
         return lattice, self._recogniser.seconds_in(output)
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from fstlm.errors import InputError
 from fstlm.lattice.arrays import Floats
 from fstlm.lattice.graph import CTC, WORDS, Weights
+from fstlm.lattice.hypothesis import Hypothesis
 from fstlm.lattice.lattice import Lattice
 from fstlm.lattice.symbols import EPSILON
 from fstlm.ngram.model import NgramModel
@@ -25,7 +26,7 @@ from fstlm.search.ctc.labels import CtcLabels
 from fstlm.search.ctc.lexicon import build_lexicon, empty_lexicon, state_after
 from fstlm.search.ctc.records import EMPTY, NONE, PARAMETERS, Records, WordGraph
 from fstlm.search.ctc.token_passing import Models
-from fstlm.search.ctc.word_graph import PrunedGraph, best_links, prune_graph, spell_words
+from fstlm.search.ctc.word_graph import PrunedGraph, best_arcs, prune_graph, spell_words
 from fstlm.search.ctc.workspace import run_search
 from fstlm.search.hotwords import HOTWORDS, Hotwords
 
@@ -201,7 +202,6 @@ class CtcSearch:
         labels = np.array(word_labels, np.int64)[word_of_arc]
 
         costs = self._named_costs(pruned, all_weights)
-        times = frame_shift * np.stack([arcs["start_frame"], arcs["end_frame"]], axis=1)
         return Lattice(
             key,
             pruned.source,
@@ -210,18 +210,42 @@ class CtcSearch:
             costs,
             symbols,
             default_weights=all_weights,
-            times=times.round(6),
+            times=_times(arcs, frame_shift),
             _trusted=True,
         )
+
+    def best_hypothesis(
+        self,
+        emissions: ArrayLike,
+        weights: Weights | None = None,
+        hotwords: Hotwords | None = None,
+        frame_shift: float = 0.02,
+    ) -> Hypothesis:
+        """Return the best path of `decode`'s lattice, without the cost of making the lattice."""
+        all_weights = self.weights(weights, hotwords is not None)
+        parameters = self._parameters(all_weights, lattice_beam=0)
+        graph, final_state = self._search(emissions, parameters, hotwords)
+        arcs = best_arcs(graph, final_state)
+        word_arcs = arcs[:-1]
+        words = spell_words(graph, word_arcs["link"].astype(np.int64), *self._label_table.written)
+
+        scores: dict[str, float] = {}
+        if self.lm_name is not None:
+            scores[self.lm_name] = float(arcs["lm_cost"].sum())
+        if hotwords is not None:
+            scores[HOTWORDS] = float(arcs["hotword_cost"].sum())
+        scores[WORDS] = len(words)
+        cost = all_weights[CTC] * float(graph.states[final_state]["cost"])
+        other_costs = sum(all_weights[name] * score for name, score in scores.items())
+        scores = {CTC: (cost - other_costs) / all_weights[CTC], **scores}
+        times = tuple(map(tuple, _times(word_arcs, frame_shift).tolist()))
+        return Hypothesis(tuple(words), cost, scores, times)
 
     def best_words(
         self, emissions: ArrayLike, weights: Weights | None = None, hotwords: Hotwords | None = None
     ) -> list[str]:
-        """Return the words of the best path, without making a lattice. See `decode`."""
-        all_weights = self.weights(weights, hotwords is not None)
-        parameters = self._parameters(all_weights, lattice_beam=0)
-        graph, final_state = self._search(emissions, parameters, hotwords)
-        return spell_words(graph, best_links(graph, final_state), *self._label_table.written)
+        """Return the words of `best_hypothesis`."""
+        return list(self.best_hypothesis(emissions, weights, hotwords).words)
 
     def _search(
         self, emissions: ArrayLike, parameters: Records, hotwords: Hotwords | None
@@ -279,6 +303,12 @@ class CtcSearch:
         for name, cost in costs.items():
             others += weights[name] * cost
         return {CTC: pruned.costs - others / weights[CTC], **costs}
+
+
+def _times(arcs: Records, frame_shift: float) -> Floats:
+    """Return [arcs, 2], the start and end of each of the word graph's arcs in seconds."""
+    frames = np.stack([arcs["start_frame"], arcs["end_frame"]], axis=1)
+    return (frame_shift * frames).round(6)
 
 
 def guiding_ngram(scorer: Scorer) -> NgramModel | None:

@@ -214,22 +214,21 @@ def _propagate_slack(states: Records, arcs: Records, beam: float, slack: Floats)
                     slack[arc.source] = arc_slack
 
 
-def best_links(graph: WordGraph, final_state: int) -> Ints:
-    """Return the last link of each word on the best path."""
-    links = np.empty(graph.states[final_state]["depth"], np.int64)
-    start = _trace_back(graph.states, graph.arcs, final_state, links)
-    return links[start:-1]
+def best_arcs(graph: WordGraph, final_state: int) -> Records:
+    """Return the `ARC` records of the best path: one for each word, and then the closing arc."""
+    path = np.empty(graph.states[final_state]["depth"], np.int64)
+    start = _trace_back(graph.states, graph.arcs, final_state, path)
+    return graph.arcs.take(path[start:])
 
 
 @search_kernel
-def _trace_back(states: Records, arcs: Records, state: int, links: Ints) -> int:
-    """Fill the end of `links` from the arcs of the best path to `state`, and return their start."""
-    position = len(links)
+def _trace_back(states: Records, arcs: Records, state: int, path: Ints) -> int:
+    """Fill the end of `path` with the arcs of the best path to `state`, and return their start."""
+    position = len(path)
     while state != START_STATE:
-        arc = arcs[states[state].first_arc]
         position -= 1
-        links[position] = arc.link
-        state = arc.source
+        path[position] = states[state].first_arc
+        state = arcs[path[position]].source
     return position
 
 

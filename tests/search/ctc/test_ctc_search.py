@@ -105,6 +105,11 @@ def test_with_no_pruning_the_lattice_has_every_string_with_its_scores(kind, seed
     best = min(expected, key=lambda words: total(expected[words]))
     assert lattice.best().words == best
     assert search.best_words(emissions, WEIGHTS, Hotwords(PHRASES)) == list(best)
+    direct = search.best_hypothesis(emissions, WEIGHTS, Hotwords(PHRASES))
+    from_lattice = search.decode("u", emissions, WEIGHTS, Hotwords(PHRASES)).best()
+    assert (direct.times, list(direct.scores)) == (from_lattice.times, list(from_lattice.scores))
+    assert direct.scores == pytest.approx(from_lattice.scores, abs=1e-6)
+    assert direct.cost == pytest.approx(from_lattice.cost, abs=1e-6)
 
 
 def test_the_lattice_beam_keeps_every_string_within_it(ngram):
