@@ -10,7 +10,7 @@ MODEL ?= models/demo
 DATA ?= ../shared/data/multi30k
 
 .PHONY: install browser lint pytest check test docs demo subword-lattices demo-model experiment benchmark \
-	scale long speech combinations pretrained translation listening ngrams cluster shipping oldest
+	scale long speech combinations pretrained translation listening ngrams ctc cluster shipping oldest
 .DELETE_ON_ERROR:
 
 install: .venv/installed
@@ -137,6 +137,17 @@ LMPLZ ?= lmplz
 
 ngrams: .venv/oracles
 	$(BIN)/python -m recipes.ngrams $(DATA)/.. --lmplz $(LMPLZ)
+
+# The other CTC decoders are kept apart, and without their dependencies: pyctcdecode pins NumPy 1.
+CTC_PEERS := .venv/ctc-peers
+
+$(CTC_PEERS): | .venv/oracles
+	$(BIN)/pip install --quiet --no-deps --target $@ \
+		pyctcdecode==0.5.0 pygtrie flashlight-text==0.0.7 ctc-beam-decoder==0.2.0
+
+ctc: .venv/oracles $(CTC_PEERS)
+	PYTHONPATH=$(CTC_PEERS) OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 TF_ENABLE_ONEDNN_OPTS=1 \
+		$(BIN)/python -m recipes.ctc $(DATA)/.. $(STAGES)
 
 shipping: install
 	$(BIN)/python -m recipes.shipping wheel git

@@ -90,6 +90,14 @@ def write_lines(path: Path, lines: Iterable[str]) -> Path:
     return path
 
 
+def cached(path: Path, compute: Callable[[], Any]) -> Any:
+    """Return the content of a JSON file. If there is none, save the result of `compute` there."""
+    if not path.exists():
+        print(f"running {path.stem}", file=sys.stderr, flush=True)
+        write_lines(path, [json.dumps(compute())])
+    return json.loads(path.read_text())
+
+
 class Split(NamedTuple):
     """The files of a development set or a test set."""
 
@@ -143,11 +151,7 @@ class Study:
 
     def stage(self, name: str, compute: Callable[[], Any]) -> Any:
         """Return the result of `compute`, which is cached as JSON under `name` for later runs."""
-        path = self.path(name, ".json")
-        if not path.exists():
-            print(f"running {name}", file=sys.stderr, flush=True)
-            write_lines(path, [json.dumps(compute())])
-        return json.loads(path.read_text())
+        return cached(self.path(name, ".json"), compute)
 
     def path(self, name: str, suffix: str = "") -> Path:
         """Return the path in the work folder for a name that may hold spaces, commas and flags."""
