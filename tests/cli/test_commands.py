@@ -26,6 +26,7 @@ def objects(done):
     return [json.loads(line) for line in done.out.splitlines()]
 
 
+@pytest.mark.slow
 def test_from_text_to_rescored_lattices(run, few):
     for command in [
         ("learn", TEXT, "--encoding", "bpe", "--size", 50, "-o", "bpe"),

@@ -48,6 +48,7 @@ def stopped(run, files, monkeypatch):
 
 @pytest.mark.parametrize("among", [2, 3, pytest.param(23, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("given", ["all.far", "0.far 1.far 2.far", "0.far 1.far 2.far --top 2"])
+@pytest.mark.slow
 def test_shards_make_up_the_whole(run, files, given, among):
     command = "rescore", *given.split(), "--model", "lm.arpa"
     parts = [run(*command, "--shard", f"{n + 1}/{among}") for n in range(among)]
@@ -71,6 +72,7 @@ def test_a_wrong_shard(run, files, shard):
         (28, "tune all.far --model lm.arpa --references meant"),
     ],
 )
+@pytest.mark.slow
 def test_resuming_gives_what_one_run_gives(run, stopped, count, command):
     whole = run(*command.split(), "-o", "whole")
     stopped(count, *command.split(), "-o", "out")

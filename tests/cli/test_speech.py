@@ -112,6 +112,7 @@ def test_a_full_disk_leaves_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_an_interrupt_leaves_nothing(tmp_path, interrupt):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has it ignored
     command = [COMMAND, "best", "-", "-o", tmp_path / "out"]

@@ -9,6 +9,7 @@ import pytest
 from fstlm.demo.sample import DATA, copy_sample
 
 
+@pytest.mark.slow
 def test_the_demo_prints_true_figures_and_a_command_that_repeats_it(run):
     folder = Path("my demo")
     demo = run("demo", "-o", folder)

@@ -147,6 +147,7 @@ def test_the_transducer_gives_kneser_neys_probabilities():
         assert cost + float(fst.final(state)) == pytest.approx(-math.log(np.prod(chances)), 1e-4)
 
 
+@pytest.mark.slow
 def test_a_guesser_learns_english(cmudict):
     guesser = g2p.G2PModel(cmudict[200:])
     assert sum(guesser.guess(word) == phones for word, phones in cmudict[:200]) > 70

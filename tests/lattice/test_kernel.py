@@ -2,6 +2,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 INNER = """
 from fstlm.lattice.kernel import subroutine
 
@@ -34,6 +36,7 @@ print(outer(10**6), shift(0), sum(outer._compiled.stats.cache_hits.values()))
 """
 
 
+@pytest.mark.slow
 def test_a_cached_kernel_follows_a_change_in_another_file(tmp_path):
     def results(factor, offset):
         Path(tmp_path, "inner.py").write_text(INNER.format(factor=factor, offset=offset))

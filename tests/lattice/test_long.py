@@ -43,6 +43,7 @@ def test_every_path_passes_the_cut_states_and_no_others(seed):
     assert strings_of(lattice.take(*concatenate(segments))) == pytest.approx(strings_of(lattice))
 
 
+@pytest.mark.slow
 def test_the_band_keeps_the_oracle_exact(monkeypatch):
     monkeypatch.setattr(oracle_band, "FIRST_LIMIT", 1)
     for seed in range(150):

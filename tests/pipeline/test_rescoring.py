@@ -131,6 +131,7 @@ def test_other_numbers_for_the_words_change_nothing(demo, sample, tmp_path):
     assert list(Rescorer(demo).rescore(lattices)) == list(Rescorer(demo).rescore(sample[:8]))
 
 
+@pytest.mark.slow
 def test_a_model_for_another_language_gets_a_warning(demo, sample, caplog):
     list(Rescorer(demo, beam=0).rescore(sample[:5]))
     assert not caplog.text

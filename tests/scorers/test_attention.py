@@ -34,6 +34,7 @@ def test_costs_are_those_of_the_equations(tmp_path, layers, fused):
 
 
 @pytest.mark.parametrize("memory", [None, 1e-4])
+@pytest.mark.slow
 def test_lattices_are_rescored_with_their_own_sources(model, memory):
     translator, sources = random_translator(), SOURCES * 4
     lattices = [g.lattice().with_source(s) for g, s in zip(GRAPHS, sources, strict=True)]

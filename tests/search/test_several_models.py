@@ -53,6 +53,7 @@ def brute_force(graph, weights):
 
 
 @pytest.mark.parametrize("weights", MIXTURES, ids="+".join)
+@pytest.mark.slow
 def test_the_unpruned_search_equals_brute_force(rescorer, weights):
     both = rescorer(weights, beam=math.inf, method="both")
     for top in (1, 4):
